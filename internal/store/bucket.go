@@ -65,8 +65,8 @@ func (b *Bucket) Get(ctx context.Context, key string) ([]byte, error) {
 }
 
 // List reads one page.
-func (b *Bucket) List(ctx context.Context, folder string, limit int) (keys []string, err error) {
-	objects, _, err := b.bucket.ListPage(ctx, blob.FirstPageToken, limit, &blob.ListOptions{Prefix: folder})
+func (b *Bucket) List(ctx context.Context, prefix string, limit int) (keys []string, err error) {
+	objects, _, err := b.bucket.ListPage(ctx, blob.FirstPageToken, limit, &blob.ListOptions{Prefix: prefix})
 	for _, object := range objects {
 		keys = append(keys, object.Key)
 	}

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -15,11 +17,14 @@ import (
 type Store interface {
 	fmt.Stringer
 	// Create writes an object whole or not at all. If the key is taken, the error is fs.ErrExist.
+	// No error proves that this call wrote nothing: a reply can be lost, and a client that retries
+	// by itself then finds the key taken by its own first attempt.
 	Create(ctx context.Context, key string, data []byte) error
 	// Get reads an object. If there is none, the error is fs.ErrNotExist.
 	Get(ctx context.Context, key string) ([]byte, error)
-	// List returns the first keys in a folder, such as events/, in order.
-	List(ctx context.Context, folder string, limit int) ([]string, error)
+	// List returns the first keys with a prefix, in order. The prefix is a folder, perhaps with the
+	// beginning of a name: events/ or events/00.
+	List(ctx context.Context, prefix string, limit int) ([]string, error)
 }
 
 // Folder is a store in a local folder, which is made at the first write. Processes can share it.
@@ -51,16 +56,26 @@ func (f Folder) Create(_ context.Context, key string, data []byte) error {
 func (f Folder) Get(_ context.Context, key string) ([]byte, error) { return os.ReadFile(f.path(key)) }
 
 // List leaves out the unfinished files of a writer that crashed.
-func (f Folder) List(_ context.Context, folder string, limit int) ([]string, error) {
-	entries, err := os.ReadDir(f.path(folder))
+func (f Folder) List(_ context.Context, prefix string, limit int) ([]string, error) {
+	folder, start := path.Split(prefix)
+	dir, err := os.Open(f.path(folder))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0) // unlike os.ReadDir, it does not sort what is dropped below
+	if err != nil {
+		return nil, err
+	}
 	var keys []string
-	for _, entry := range entries {
-		if len(keys) < limit && !strings.HasPrefix(entry.Name(), ".") {
-			keys = append(keys, folder+entry.Name())
+	for _, name := range names {
+		if strings.HasPrefix(name, start) && !strings.HasPrefix(name, ".") {
+			keys = append(keys, folder+name)
 		}
 	}
-	return keys, err
+	slices.Sort(keys)
+	return keys[:min(limit, len(keys))], nil
 }

@@ -42,3 +42,13 @@ func TestListIsSortedBoundedAndSkipsUnfinishedFiles(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"a/1", "a/2"}, keys)
 }
+
+func TestListTakesTheBeginningOfAName(t *testing.T) {
+	folder := Folder(t.TempDir())
+	for _, key := range []string{"a/11", "a/21", "a/20", "a/30"} {
+		require.NoError(t, folder.Create(t.Context(), key, nil))
+	}
+	keys, err := folder.List(t.Context(), "a/2", 10)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"a/20", "a/21"}, keys)
+}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
@@ -28,10 +27,15 @@ func Hash(c stacks.Cluster) (string, error) {
 
 // Keep stores a frozen description under its Hash.
 func (r *Record) Keep(ctx context.Context, hash string, c stacks.Cluster) error {
-	if err := r.create(ctx, descriptionKey(hash), storedDescription{format, c}); !errors.Is(err, fs.ErrExist) {
+	data, err := json.Marshal(storedDescription{format, c})
+	if err != nil {
 		return err
 	}
-	return nil
+	err = r.create(ctx, descriptionKey(hash), data)
+	if errors.Is(err, errTaken) { // by the same description in an earlier format
+		return nil
+	}
+	return err
 }
 
 // Description returns a description that was kept.

@@ -4,11 +4,8 @@
 package record
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"sync"
 	"time"
@@ -18,13 +15,9 @@ import (
 )
 
 const (
-	// format is the version of everything stored. A reader refuses a higher one.
-	format = 1
-
-	lastNumber = 999_999_999_999
-	// A snapshot costs as much as the fleet is large, so their distance grows with it.
-	leastSnapshotDistance = 100
-
+	// storeTimeout bounds each read, write and listing.
+	storeTimeout = 30 * time.Second
+	// moment is how old the state that Glance shows may be.
 	moment = time.Second / 2
 )
 
@@ -32,31 +25,21 @@ const (
 type Record struct {
 	store store.Store
 
-	mu               sync.Mutex
-	loaded           bool
-	state            rulebook.State
-	last, snapshotAt int
-	readAt           time.Time
+	mu     sync.Mutex
+	loaded bool
+	// state is the sum of the events up to the number last.
+	state rulebook.State
+	last  int
+	// rehearsal is a copy of state on which an event is tried before it is written, or nil.
+	rehearsal *rulebook.State
+	// snapshotAt is the number of the latest usable snapshot, and newestSnapshot that of the latest
+	// one in the store, which is higher if that one is damaged.
+	snapshotAt, newestSnapshot int
+	readAt, gapCheckedAt       time.Time
 }
 
 // New returns the record in a store. Nothing is read or written yet.
-func New(s store.Store) *Record { return &Record{store: s} }
-
-type storedEvent struct {
-	Format int `json:"format"`
-	rulebook.Event
-}
-
-type snapshot struct {
-	Format int            `json:"format"`
-	Event  int            `json:"event"`
-	State  rulebook.State `json:"state"`
-}
-
-func eventKey(number int) string { return fmt.Sprintf("events/%012d.json", number) }
-
-// Snapshots count down, so that the first key of a listing is the latest.
-func snapshotKey(number int) string { return fmt.Sprintf("snapshots/%012d.json", lastNumber-number) }
+func New(s store.Store) *Record { return &Record{store: store.WithDeadline(s, storeTimeout)} }
 
 // Read catches up with the store, and calls read with the state, which it must not keep or change.
 func (r *Record) Read(ctx context.Context, read func(*rulebook.State)) error {
@@ -67,31 +50,6 @@ func (r *Record) Read(ctx context.Context, read func(*rulebook.State)) error {
 	}
 	read(&r.state)
 	return nil
-}
-
-// Append adds the event that decide makes of the latest state, unless that is nil. If another
-// writer comes first, decide is asked again.
-func (r *Record) Append(ctx context.Context, decide func(*rulebook.State) (*rulebook.Event, error)) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for {
-		if err := r.catchUp(ctx); err != nil {
-			return err
-		}
-		event, err := decide(&r.state)
-		if event == nil || err != nil {
-			return err
-		}
-		if err := r.create(ctx, eventKey(r.last+1), storedEvent{format, *event}); errors.Is(err, fs.ErrExist) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		r.state.Apply(*event)
-		r.last++
-		r.snapshotIfDue(ctx, event)
-		return nil
-	}
 }
 
 // Glance is Read, but content with what was read a moment ago. Any number of pollers then cost as one.
@@ -117,89 +75,71 @@ func (r *Record) Last(ctx context.Context) (number int, err error) {
 // that returns false.
 func (r *Record) Backwards(ctx context.Context, before int, visit func(int, rulebook.Event) bool) error {
 	last, err := r.Last(ctx)
+	if err != nil {
+		return err
+	}
 	if before > 0 {
 		last = min(last, before-1)
 	}
-	return cmp.Or(err, r.walk(ctx, last, -1, last, visit))
+	return r.walk(ctx, last, -1, last, visit)
 }
 
 // Forwards calls visit with each event above a number, as far as a glance shows, until that returns false.
 func (r *Record) Forwards(ctx context.Context, after int, visit func(int, rulebook.Event) bool) error {
 	var last int
-	err := r.Glance(ctx, func(*rulebook.State) { last = r.last })
-	return cmp.Or(err, r.walk(ctx, after+1, 1, last, visit))
+	if err := r.Glance(ctx, func(*rulebook.State) { last = r.last }); err != nil {
+		return err
+	}
+	return r.walk(ctx, after+1, 1, last, visit)
 }
 
 func (r *Record) walk(ctx context.Context, from, step, last int, visit func(int, rulebook.Event) bool) error {
 	for number := from; number > 0 && number <= last; number += step {
-		var stored storedEvent
-		if err := r.get(ctx, eventKey(number), &stored); err != nil || !visit(number, stored.Event) {
+		event, err := r.event(ctx, number)
+		if errors.Is(err, fs.ErrNotExist) {
+			return r.gapInHistory(number)
+		}
+		if err != nil || !visit(number, event) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *Record) snapshotIfDue(ctx context.Context, latest *rulebook.Event) {
-	if latest.Kind == rulebook.RunEnded || r.last-r.snapshotAt >= max(leastSnapshotDistance, 2*len(r.state.Clusters), 2*r.state.Run.Size()) {
-		// A missing snapshot only makes the next reader slower.
-		_ = r.create(ctx, snapshotKey(r.last), snapshot{format, r.last, r.state})
-		r.snapshotAt = r.last
-	}
-}
-
+// catchUp brings the state up to the latest event. It fails if the events have a gap.
 func (r *Record) catchUp(ctx context.Context) error {
-	if !r.loaded {
-		keys, err := r.store.List(ctx, "snapshots/", 1)
-		if err != nil {
-			return fmt.Errorf("cannot read the record: %w", err)
-		}
-		var latest snapshot
-		if len(keys) > 0 {
-			if err := r.get(ctx, keys[0], &latest); err != nil {
-				return err
-			}
-		}
-		r.state, r.last, r.snapshotAt, r.loaded = latest.State, latest.Event, latest.Event, true
+	r.readAt = time.Time{}
+	var err error
+	if r.loaded {
+		err = r.replay(ctx)
+	} else {
+		err = r.load(ctx)
 	}
-	for {
-		var next storedEvent
-		if err := r.get(ctx, eventKey(r.last+1), &next); errors.Is(err, fs.ErrNotExist) {
-			r.readAt = time.Now()
-			return nil
-		} else if err != nil {
+	if err != nil {
+		return err
+	}
+	if time.Since(r.gapCheckedAt) > gapCheckInterval {
+		if err := r.checkForGap(ctx); err != nil {
 			return err
 		}
-		r.state.Apply(next.Event)
-		r.last++
 	}
-}
-
-func (r *Record) create(ctx context.Context, key string, value any) error {
-	data, err := json.Marshal(value)
-	if err == nil {
-		err = r.store.Create(ctx, key, data)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot write the record: %w", err)
-	}
+	r.readAt = time.Now()
 	return nil
 }
 
-func (r *Record) get(ctx context.Context, key string, into any) error {
-	data, err := r.store.Get(ctx, key)
-	if err != nil {
-		return fmt.Errorf("cannot read the record: %w", err)
+// replay applies the events after the last one, up to the first number that the store lacks.
+func (r *Record) replay(ctx context.Context) error {
+	for {
+		event, err := r.event(ctx, r.last+1)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		r.rehearsal = nil
+		if err := r.advance(event); err != nil {
+			return err
+		}
 	}
-	var version struct{ Format int }
-	if err = json.Unmarshal(data, &version); err == nil && version.Format > format {
-		return fmt.Errorf("the record's %s in %s was written by a newer fluxfleet; upgrade this one", key, r.store)
-	}
-	if err == nil {
-		err = json.Unmarshal(data, into)
-	}
-	if err != nil || version.Format == 0 {
-		return fmt.Errorf("the record's %s in %s is damaged, and was left as it is; restore it from a backup", key, r.store)
-	}
-	return nil
 }

@@ -1,0 +1,111 @@
+package record
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+)
+
+const (
+	// format is the version of everything that is written. A reader takes this one and the earlier
+	// ones, and refuses a higher one.
+	format = 2
+
+	writeAttempts = 3
+	// readBackGrace is how long a write's outcome is still looked up after the caller's context has ended.
+	readBackGrace = 5 * time.Second
+
+	wayOut = "restore it from a backup or, if there is none, move the record's folder away and start a new record with `fluxfleet rollout --take-over`"
+)
+
+var (
+	errTaken   = errors.New("another writer took the key")
+	errDamaged = errors.New("is damaged")
+)
+
+// create writes an object, or fails with errTaken if the key holds other data. After any error from
+// the store it reads the key back, since the store may have taken the write all the same. Sending the
+// same data again is safe: whichever attempt arrives first, the key holds it once.
+func (r *Record) create(ctx context.Context, key string, data []byte) error {
+	for attempt := 1; ; attempt++ {
+		err := r.store.Create(ctx, key, data)
+		if err == nil {
+			return nil
+		}
+		stored, readErr := r.readBack(ctx, key)
+		switch {
+		case readErr == nil && bytes.Equal(stored, data):
+			return nil
+		case readErr == nil:
+			return errTaken
+		case attempt == writeAttempts || ctx.Err() != nil:
+			return fmt.Errorf("cannot write the record's %s in %s: %w; check access to the backend, then see in `fluxfleet status` whether the write arrived", key, r.store, err)
+		}
+	}
+}
+
+func (r *Record) readBack(ctx context.Context, key string) ([]byte, error) {
+	data, err := r.store.Get(ctx, key)
+	if err == nil || ctx.Err() == nil {
+		return data, err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readBackGrace)
+	defer cancel()
+	return r.store.Get(ctx, key)
+}
+
+// get decodes an object. The error is fs.ErrNotExist if there is none, and errDamaged if it cannot be decoded.
+func (r *Record) get(ctx context.Context, key string, into any) error {
+	data, err := r.store.Get(ctx, key)
+	if err != nil {
+		return r.unreadable(key, err)
+	}
+	var version struct{ Format int }
+	if json.Unmarshal(data, &version) != nil || version.Format < 1 {
+		return r.damaged(key)
+	}
+	if version.Format > format {
+		return fmt.Errorf("the record's %s in %s was written by a newer fluxfleet; upgrade this one", key, r.store)
+	}
+	if json.Unmarshal(data, into) != nil {
+		return r.damaged(key)
+	}
+	return nil
+}
+
+func (r *Record) list(ctx context.Context, prefix string, limit int) ([]string, error) {
+	keys, err := r.store.List(ctx, prefix, limit)
+	if err != nil {
+		return nil, r.unreadable(prefix, err)
+	}
+	return keys, nil
+}
+
+func (r *Record) unreadable(key string, cause error) error {
+	return fmt.Errorf("cannot read the record's %s in %s: %w", key, r.store, cause)
+}
+
+func (r *Record) damaged(key string) error {
+	return fmt.Errorf("the record's %s in %s %w, and was left as it is; %s", key, r.store, errDamaged, wayOut)
+}
+
+// numbersIn returns the numbers that keys are named by. It skips other files, such as an editor's backup.
+func numbersIn(keys []string) []int {
+	var numbers []int
+	for _, key := range keys {
+		name := numberedKey.FindStringSubmatch(key)
+		if name == nil {
+			continue
+		}
+		number, _ := strconv.Atoi(name[1]) // the pattern takes only digits
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
+
+var numberedKey = regexp.MustCompile(`^\w+/(\d{12})\.json$`)

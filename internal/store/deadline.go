@@ -1,0 +1,53 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// WithDeadline returns a store whose operations fail with context.DeadlineExceeded after a timeout.
+func WithDeadline(s Store, timeout time.Duration) Store { return deadlined{s, timeout} }
+
+type deadlined struct {
+	Store
+	timeout time.Duration
+}
+
+func (d deadlined) Create(ctx context.Context, key string, data []byte) error {
+	_, err := within(ctx, d.timeout, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, d.Store.Create(ctx, key, data)
+	})
+	return err
+}
+
+func (d deadlined) Get(ctx context.Context, key string) ([]byte, error) {
+	return within(ctx, d.timeout, func(ctx context.Context) ([]byte, error) { return d.Store.Get(ctx, key) })
+}
+
+func (d deadlined) List(ctx context.Context, prefix string, limit int) ([]string, error) {
+	return within(ctx, d.timeout, func(ctx context.Context) ([]string, error) { return d.Store.List(ctx, prefix, limit) })
+}
+
+// within runs an operation in a goroutine of its own, because a system call on a network file system
+// that hangs ignores the context. At the timeout the goroutine is left to end when that call does.
+func within[T any](ctx context.Context, timeout time.Duration, operation func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := operation(ctx)
+		done <- result{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-time.After(timeout):
+		var none T
+		return none, fmt.Errorf("the store did not answer within %s: %w", timeout, context.DeadlineExceeded)
+	}
+}
