@@ -2,8 +2,11 @@ package gitsource
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"path"
+	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
@@ -13,13 +16,21 @@ import (
 // ErrNoCommit means that the clone does not hold a commit.
 var ErrNoCommit = errors.New("the repository has no such commit")
 
-// Checkout writes a commit's files into a folder. Nothing, whatever its name, lands outside it.
+// Checkout writes a commit's files into a folder. Nothing, whatever its name, lands outside it. A commit
+// that is over MaxCheckoutEntries or MaxCheckoutBytes fails with ErrTooLarge before anything is written.
 func (c *Clone) Checkout(hash, dir string) error {
+	fits, err := c.Fits(hash, MaxCheckoutEntries, MaxCheckoutBytes)
+	if err != nil {
+		return err
+	}
+	if !fits {
+		return tooLarge("commit %.12s is over the limit of %d files and folders or %d MiB", hash, MaxCheckoutEntries, MaxCheckoutBytes>>20)
+	}
 	commit, err := object.GetCommit(c.objects, plumbing.NewHash(hash))
 	if err != nil {
-		return ErrNoCommit
+		return err
 	}
-	files, err := commit.Files()
+	tree, err := commit.Tree()
 	if err != nil {
 		return err
 	}
@@ -28,14 +39,51 @@ func (c *Clone) Checkout(hash, dir string) error {
 		return err
 	}
 	defer root.Close()
-	return files.ForEach(func(f *object.File) error {
-		content, err := f.Contents()
-		if err = errors.Join(err, root.MkdirAll(path.Dir(f.Name), 0o700)); err != nil {
+	walker := object.NewTreeWalker(tree, true, nil)
+	defer walker.Close()
+	for {
+		name, entry, err := walker.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
 			return err
 		}
-		if f.Mode == filemode.Symlink {
-			return root.Symlink(content, f.Name)
+		if err := c.writeEntry(root, name, entry); err != nil {
+			return fmt.Errorf("checking out %q: %w", name, err)
 		}
-		return root.WriteFile(f.Name, []byte(content), 0o600)
-	})
+	}
+}
+
+func (c *Clone) writeEntry(root *os.Root, name string, entry object.TreeEntry) error {
+	if entry.Mode == filemode.Dir || entry.Mode == filemode.Submodule {
+		return nil
+	}
+	if err := root.MkdirAll(path.Dir(name), 0o700); err != nil {
+		return err
+	}
+	if entry.Mode == filemode.Symlink {
+		return c.writeLink(root, name, entry.Hash)
+	}
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	err = c.objects.Copy(file, entry.Hash)
+	return errors.Join(err, file.Close())
+}
+
+func (c *Clone) writeLink(root *os.Root, name string, hash plumbing.Hash) error {
+	size, err := c.objects.EncodedObjectSize(hash)
+	if err != nil {
+		return err
+	}
+	if size > maxLinkBytes {
+		return fmt.Errorf("the link's target is longer than %d bytes; correct the link, or remove it", maxLinkBytes)
+	}
+	var target strings.Builder
+	if err := c.objects.Copy(&target, hash); err != nil {
+		return err
+	}
+	return root.Symlink(target.String(), name)
 }

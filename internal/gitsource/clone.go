@@ -2,29 +2,31 @@ package gitsource
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 
-	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/cache"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/transport"
-	"github.com/go-git/go-git/v5/storage/filesystem"
+
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
 // Clone is a copy of some commits, in a temporary folder.
 type Clone struct {
 	dir     string
-	objects *filesystem.Storage
+	objects *pack
 }
 
 // Clone downloads the commits at the tips of some branches or tags, with their history.
-// The caller closes the result.
+// The caller closes the result. A repository that is over a limit fails with ErrTooLarge.
 func (r Remote) Clone(ctx context.Context, tips []string) (*Clone, error) {
 	return r.clone(ctx, tips, false)
 }
@@ -35,12 +37,33 @@ func (r Remote) CloneTip(ctx context.Context, tip string) (*Clone, error) {
 }
 
 func (r Remote) clone(ctx context.Context, tips []string, shallow bool) (*Clone, error) {
-	dir, err := os.MkdirTemp("", "fluxfleet-clone-")
+	dir, err := scratch.Dir("clone")
 	if err != nil {
 		return nil, err
 	}
-	c := &Clone{dir, filesystem.NewStorage(osfs.New(dir), cache.NewObjectLRUDefault())}
-	err = r.talk(ctx, func(session transport.UploadPackSession) error {
+	file, err := os.Create(filepath.Join(dir, "pack"))
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	c := &Clone{dir, newPack(file)}
+	if err := r.download(ctx, file, tips, shallow); err != nil {
+		c.Close()
+		return nil, err
+	}
+	err = c.objects.index(ctx)
+	if err == nil {
+		return c, nil
+	}
+	c.Close()
+	if errors.Is(err, ErrTooLarge) || ctx.Err() != nil {
+		return nil, err
+	}
+	return nil, fmt.Errorf("the download from the host is incomplete or cannot be unpacked: %w; check the free space in %s, and try again", err, os.TempDir())
+}
+
+// download writes the packfile that the host sends for some tips.
+func (r Remote) download(ctx context.Context, to io.Writer, tips []string, shallow bool) error {
+	return r.talk(ctx, func(session transport.UploadPackSession) error {
 		advertised, err := session.AdvertisedReferencesContext(ctx)
 		if err != nil {
 			return err
@@ -65,13 +88,8 @@ func (r Remote) clone(ctx context.Context, tips []string, shallow bool) (*Clone,
 			return err
 		}
 		defer response.Close()
-		return packfile.UpdateObjectStorage(c.objects, response)
+		return copyDownload(to, response, MaxDownloadBytes)
 	})
-	if err != nil {
-		c.Close()
-		return nil, err
-	}
-	return c, nil
 }
 
 // wanted asks for a tagged commit by its tag: hosts serve only what they advertise.
@@ -91,7 +109,7 @@ func wanted(advertised *packp.AdvRefs, tips []string) []plumbing.Hash {
 
 // Close removes the copy.
 func (c *Clone) Close() {
-	_ = c.objects.Close()
+	c.objects.Close()
 	_ = os.RemoveAll(c.dir)
 }
 

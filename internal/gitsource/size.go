@@ -2,11 +2,47 @@ package gitsource
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 )
+
+// The limits of a clone and of a checkout.
+const (
+	// MaxDownloadBytes is the most that one clone downloads, compressed.
+	MaxDownloadBytes = 2 << 30
+	// MaxObjects is the most commits, folders and versions of files in one clone.
+	MaxObjects = 5_000_000
+	// MaxCheckoutBytes is the most that a commit's files may add up to, and the size of the largest
+	// file anywhere in a clone.
+	MaxCheckoutBytes = 2 << 30
+	// MaxCheckoutEntries is the most files and folders in a commit.
+	MaxCheckoutEntries = 500_000
+
+	// maxMetadataBytes is the size of the largest commit, tag or folder listing, which go-git decodes in memory.
+	maxMetadataBytes = 16 << 20
+	// maxLinkBytes is Linux's PATH_MAX.
+	maxLinkBytes = 4096
+)
+
+// ErrTooLarge is matched by the errors of a clone or a checkout that is over a limit.
+var ErrTooLarge = errors.New("the repository is too large")
+
+func tooLarge(format string, args ...any) error {
+	return fmt.Errorf("%w: %s; keep the manifests in a smaller repository, or publish them as an OCI artifact", ErrTooLarge, fmt.Sprintf(format, args...))
+}
+
+// copyDownload copies a download, and fails once it is over a limit in bytes.
+func copyDownload(to io.Writer, from io.Reader, limit int64) error {
+	copied, err := io.Copy(to, io.LimitReader(from, limit+1))
+	if err == nil && copied > limit {
+		return tooLarge("its download is over the limit of %d MiB", limit>>20)
+	}
+	return err
+}
 
 // Fits reports whether a commit has at most so many files and folders, and so many bytes. It stops at the
 // limit: a small repository can name one tree a billion times.
@@ -15,25 +51,28 @@ func (c *Clone) Fits(hash string, entries int, bytes int64) (bool, error) {
 	if err != nil {
 		return false, ErrNoCommit
 	}
-	tree, err := commit.Tree()
-	if err != nil {
-		return false, err
-	}
-	walker := object.NewTreeWalker(tree, true, nil)
-	defer walker.Close()
-	for ; entries >= 0 && bytes >= 0; entries-- {
-		_, entry, err := walker.Next()
-		if errors.Is(err, io.EOF) {
-			return true, nil
-		} else if err != nil {
-			return false, err
+	for folders := []plumbing.Hash{commit.TreeHash}; len(folders) > 0; folders = folders[1:] {
+		tree, err := object.GetTree(c.objects, folders[0])
+		if err != nil {
+			return false, fmt.Errorf("reading the tree %s of commit %s: %w", folders[0], hash, err)
 		}
-		if entry.Mode.IsFile() {
-			size, err := c.objects.EncodedObjectSize(entry.Hash)
-			if bytes -= size; err != nil {
-				return false, err
+		for _, entry := range tree.Entries {
+			entries--
+			switch entry.Mode {
+			case filemode.Submodule:
+			case filemode.Dir:
+				folders = append(folders, entry.Hash)
+			default:
+				size, err := c.objects.EncodedObjectSize(entry.Hash)
+				if err != nil {
+					return false, fmt.Errorf("reading the file %q of commit %s: %w", entry.Name, hash, err)
+				}
+				bytes -= size
 			}
 		}
+		if entries < 0 || bytes < 0 {
+			return false, nil
+		}
 	}
-	return false, nil
+	return true, nil
 }

@@ -2,7 +2,6 @@
 package ocisource
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,7 +9,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/fluxcd/pkg/tar"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -98,24 +96,4 @@ func (r Repository) talk(ctx context.Context, exchange func(name.Repository, []r
 		}
 	}
 	return err
-}
-
-// Pull unpacks an artifact's first layer into a folder, as Flux does by default.
-func (r Repository) Pull(ctx context.Context, digest, dir string) error {
-	return r.talk(ctx, func(repository name.Repository, options []remote.Option) error {
-		artifact, err := remote.Image(repository.Digest(digest), options...)
-		if err != nil {
-			return err
-		}
-		layers, err := artifact.Layers()
-		if err != nil || len(layers) == 0 {
-			return cmp.Or(err, errors.New("the artifact has no layer"))
-		}
-		archive, err := layers[0].Compressed()
-		if err != nil {
-			return err
-		}
-		defer archive.Close()
-		return tar.Untar(archive, dir, tar.WithSkipSymlinks())
-	})
 }

@@ -1,0 +1,86 @@
+package ocisource
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/fluxcd/pkg/tar"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+)
+
+// The limits of an artifact's layer.
+const (
+	// MaxBytes is the most that is downloaded, and the most that the unpacked files may add up to.
+	MaxBytes = 2 << 30
+	// MaxEntries is the most files and folders.
+	MaxEntries = 500_000
+)
+
+// ErrTooLarge is matched by the error for an artifact that is over a limit.
+var ErrTooLarge = errors.New("the artifact is too large")
+
+// Pull unpacks an artifact's first layer into a folder, as Flux does by default. After an error the
+// folder may hold some of the files.
+func (r Repository) Pull(ctx context.Context, digest, dir string) error {
+	return r.talk(ctx, func(repository name.Repository, options []remote.Option) error {
+		artifact, err := remote.Image(repository.Digest(digest), options...)
+		if err != nil {
+			return err
+		}
+		layers, err := artifact.Layers()
+		if err != nil {
+			return err
+		}
+		if len(layers) == 0 {
+			return errors.New("the artifact has no layer")
+		}
+		archive, err := layers[0].Compressed()
+		if err != nil {
+			return err
+		}
+		defer archive.Close()
+		return unpack(archive, dir, MaxEntries, MaxBytes)
+	})
+}
+
+func unpack(archive io.Reader, dir string, maxEntries int, maxBytes int64) error {
+	b := &budget{archive: archive, entries: maxEntries, downloaded: maxBytes, unpacked: maxBytes}
+	err := tar.Untar(b, dir, tar.WithSkipSymlinks(), tar.WithMaxUntarSize(tar.UnlimitedUntarSize), tar.WithFilter(b.skips))
+	if b.isSpent() {
+		return fmt.Errorf("%w: it is over the limit of %d files and folders or %d MiB; push only the manifests, with `flux push artifact --path` or --ignore-paths",
+			ErrTooLarge, maxEntries, maxBytes>>20)
+	}
+	return err
+}
+
+// budget holds what is left of the limits. Untar counts no entries and its filter cannot fail, so the
+// budget is also the archive's reader, and fails there.
+type budget struct {
+	archive              io.Reader
+	entries              int
+	downloaded, unpacked int64
+}
+
+func (b *budget) isSpent() bool { return b.entries < 0 || b.downloaded < 0 || b.unpacked < 0 }
+
+func (b *budget) Read(p []byte) (int, error) {
+	if b.isSpent() {
+		return 0, ErrTooLarge
+	}
+	n, err := b.archive.Read(p)
+	b.downloaded -= int64(n)
+	return n, err
+}
+
+// skips counts an entry before it is written, and reports whether it is past a limit.
+func (b *budget) skips(_ string, entry os.FileInfo) bool {
+	if !b.isSpent() {
+		b.entries--
+		b.unpacked -= max(entry.Size(), 0)
+	}
+	return b.isSpent()
+}
