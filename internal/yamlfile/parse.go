@@ -15,11 +15,13 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-// Limits on a document. The last two hold after aliases are expanded.
+// Limits on a document. All but the first hold after aliases are expanded.
 const (
 	MaxBytes = 16 << 20
 	MaxDepth = 64
 	MaxNodes = 5_000_000
+	// MaxExpandedBytes is the most that the text of all keys and values may add up to.
+	MaxExpandedBytes = 64 << 20
 )
 
 // Parse reads one YAML document into a tree without aliases or merge keys. An anchored node is
@@ -57,8 +59,8 @@ func syntaxProblem(err error) error {
 }
 
 type expansion struct {
-	node         *yaml.Node
-	size, height int
+	node                *yaml.Node
+	size, bytes, height int
 }
 
 // expander visits each node once, so an alias bomb is measured without being built.
@@ -74,7 +76,7 @@ func (e *expander) expand(n *yaml.Node, depth int) expansion {
 	}
 	result, seen := e.done[n]
 	if !seen {
-		result = expansion{node: n, size: 1}
+		result = expansion{node: n, size: 1, bytes: len(n.Value)}
 	}
 	if depth+result.height > MaxDepth {
 		e.giveUp(n, "nested more than %d levels deep; flatten it, and let no anchor contain itself", MaxDepth)
@@ -89,10 +91,14 @@ func (e *expander) expand(n *yaml.Node, depth int) expansion {
 		c := e.expand(child, depth+1)
 		expanded.Content[i] = c.node
 		result.size += c.size
+		result.bytes += c.bytes
 		result.height = max(result.height, c.height+1)
 	}
 	if result.size > MaxNodes {
 		e.giveUp(n, "expands to more than %d items; use fewer aliases", MaxNodes)
+	}
+	if result.bytes > MaxExpandedBytes {
+		e.giveUp(n, tooManyBytes, MaxExpandedBytes>>20)
 	}
 	if n.Kind == yaml.MappingNode && !e.gaveUp {
 		expanded.Content = e.mergeKeys(&expanded)

@@ -19,14 +19,34 @@ func TestMergeKeysYieldToTheMapsOwn(t *testing.T) {
 	assert.Equal(t, map[string]string{"x": "3", "y": "1", "z": "2"}, got)
 }
 
+// repeated returns a document that aliases a text of some size some times.
+func repeated(size, times int) string {
+	return "a: &a " + strings.Repeat("x", size) + "\nb: [" + strings.Repeat("*a,", times) + "]\n"
+}
+
+func TestAThousandClustersMayShareLargeValues(t *testing.T) {
+	root, err := Parse([]byte(repeated(50_000, 1000)))
+	require.NoError(t, err)
+	assert.Len(t, Get(root, "b").Content, 1000)
+}
+
+func TestCheckAliasesAddsUpAllDocuments(t *testing.T) {
+	document := repeated(1<<20, 40) + "---\n"
+	assert.NoError(t, CheckAliases([]byte(document+"a: 1\na: 2\n---\n\t{")), "other mistakes are the real parser's to report")
+	assert.ErrorContains(t, CheckAliases([]byte(document+document)), "expands to more than 64 MiB")
+	assert.ErrorContains(t, CheckAliases([]byte("a: &a [*a]")), "expands to more than 64 MiB")
+}
+
 func TestParseRefuses(t *testing.T) {
 	bomb := "l0: &l0 [a, a, a, a, a, a, a, a, a, a]\n"
 	for i := 1; i < 12; i++ {
 		bomb += fmt.Sprintf("l%d: &l%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*l%d,", i-1), 10))
 	}
 	for text, cause := range map[string]string{
-		bomb: "use fewer aliases",
-		strings.Repeat("[", 99) + strings.Repeat("]", 99): "nested more than 64",
+		bomb:                    "use fewer aliases",
+		repeated(1<<20, 10_000): "expands to more than 64 MiB",
+		"a: &a {x: " + strings.Repeat("x", 1<<20) + "}\nb: [" + strings.Repeat("{<<: *a},", 100) + "]": "expands to more than 64 MiB",
+		strings.Repeat("[", 99) + strings.Repeat("]", 99):                                              "nested more than 64",
 		"a: &a [*a]":      "let no anchor contain itself",
 		"a: 1\na: 2":      "already given on line 1",
 		"a: 1\n---\nb: 2": "second document",
