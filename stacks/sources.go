@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -91,9 +92,40 @@ func readFile(ref Reference) (reading, error) {
 	if entry == nil {
 		return reading{}, problem.Errorf("%s has no key %q; %s", ref.File, ref.Key, problem.Suggest(ref.Key, yamlfile.Keys(entries)))
 	}
-	value, sensitive := yamlfile.Get(entry, "value"), yamlfile.Get(entry, "sensitive")
-	if value != nil && (sensitive != nil || yamlfile.Get(entry, "type") != nil) { // as Terraform wraps it
-		return reading{value, sensitive != nil && sensitive.Value == "true"}, nil
+	if !isTerraformOutput(entry) {
+		return reading{node: entry}, nil
 	}
-	return reading{node: entry}, nil
+	value, sensitive := yamlfile.Get(entry, "value"), yamlfile.Get(entry, "sensitive")
+	if value == nil {
+		return reading{}, problem.Errorf("the Terraform output %q in %s has no value, as before it is applied or after it was redacted; "+
+			"run `terraform apply`, and write the file again with `terraform output -json`", ref.Key, ref.File)
+	}
+	return reading{value, sensitive != nil && sensitive.Value == "true"}, nil
+}
+
+// isTerraformOutput tells Terraform's wrapper around a value from an object that is the value itself.
+// A wrapper that lacks its value is known by what is left, since a key named type is common in plain data.
+func isTerraformOutput(entry *yaml.Node) bool {
+	kind, sensitive := yamlfile.Get(entry, "type"), yamlfile.Get(entry, "sensitive")
+	hasOneKey := len(yamlfile.Keys(entry)) == 1
+	switch {
+	case yamlfile.Get(entry, "value") != nil:
+		return kind != nil || sensitive != nil
+	case sensitive != nil && sensitive.ShortTag() == "!!bool":
+		return hasOneKey || isTerraformType(kind)
+	default:
+		return hasOneKey && isTerraformType(kind)
+	}
+}
+
+// isTerraformType reports whether a node is a type in Terraform's JSON, such as "string" or ["list", "string"].
+func isTerraformType(n *yaml.Node) bool {
+	switch {
+	case n == nil:
+		return false
+	case n.Kind == yaml.SequenceNode && len(n.Content) > 1:
+		return slices.Contains([]string{"list", "set", "map", "object", "tuple"}, n.Content[0].Value)
+	default:
+		return slices.Contains([]string{"string", "number", "bool", "dynamic"}, n.Value)
+	}
 }
