@@ -21,14 +21,15 @@ type Scaffold struct {
 	Name string
 	// Kubeconfig is a file's path. The default is the one that kubectl would use.
 	Kubeconfig string
-	// Contexts are those to take. The default is one for each server.
+	// Contexts are those to take. If there are several, the first is rolled out first and without an
+	// approval. The default is one for each server: the first by name.
 	Contexts []string
 	// Git, Branch and Path say what the clusters pull. Without Git they only get Flux.
 	Git, Branch, Path string
 }
 
-// File returns the text of a fleet file. The first context is a wave of its own, and the others wait for an
-// approval, since a kubeconfig does not say which of them are production.
+// File returns the text of a fleet file. A kubeconfig does not say which clusters are production, so every
+// cluster waits for an approval unless the caller has put it first in Contexts.
 func (s Scaffold) File() (string, error) {
 	contexts, err := s.contexts()
 	if err != nil {
@@ -58,8 +59,13 @@ func (s Scaffold) File() (string, error) {
 		if s.Kubeconfig != "" {
 			way = "kubeconfig: " + flow(s.Kubeconfig) + ", " + way
 		}
-		fmt.Fprintf(&file, "  %s:\n    labels: {wave: %s}\n    kubernetes: {%s}\n", flow(name), []string{"first", "rest"}[min(i, 1)], way)
+		wave := "rest"
+		if i == 0 && len(s.Contexts) > 1 && len(contexts) > 1 {
+			wave = "first"
+		}
+		fmt.Fprintf(&file, "  %s:\n    labels: {wave: %s}\n    kubernetes: {%s}\n", flow(name), wave, way)
 	}
+	file.WriteString("\n# Clusters with the label `wave: first` change without an approval. Give it to those for development.")
 	file.WriteString("\nwaves:\n  - {name: first, select: wave=first}\n  - {name: rest, select: wave=rest, approval: true}\n")
 	return file.String(), nil
 }
@@ -84,8 +90,6 @@ func (s Scaffold) contexts() ([]string, error) {
 	}
 	if len(s.Contexts) > 0 {
 		all = s.Contexts
-	} else {
-		all = append([]string{config.CurrentContext}, all...)
 	}
 	servers := map[string]bool{}
 	return slices.DeleteFunc(slices.Clone(all), func(name string) bool {

@@ -19,8 +19,9 @@ func (a *app) initCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "init",
 		Short: "Write a first fleet file from the kubeconfig's contexts",
-		Long: `Write a fleet file with a cluster for each server in the kubeconfig. The current context is the first
-wave, and the others wait for an approval. No cluster is asked, and no file is overwritten.`,
+		Long: `Write a fleet file with a cluster for each server in the kubeconfig. Every cluster waits for an
+approval, since a kubeconfig does not say which are production. If you give --context several times, the
+first one goes first and needs none. No cluster is asked, and no file is overwritten.`,
 		Example: `  fluxfleet init --git https://github.com/acme/platform --path 'clusters/${cluster_name}'
   fluxfleet init --context dev --context prod`,
 		Args: cobra.NoArgs,
@@ -56,7 +57,7 @@ wave, and the others wait for an approval. No cluster is asked, and no file is o
 	flags := command.Flags()
 	flags.StringVar(&scaffold.Name, "name", "", "the fleet's `NAME`; the default is its folder's")
 	flags.StringVar(&scaffold.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE`; the default is kubectl's")
-	flags.StringArrayVar(&scaffold.Contexts, "context", nil, "take only the context `NAME`; the first given is the first wave")
+	flags.StringArrayVar(&scaffold.Contexts, "context", nil, "take only the context `NAME`; of several, the first is rolled out without an approval")
 	flags.StringVar(&scaffold.Git, "git", "", "the `URL` of the repository that the clusters pull")
 	flags.StringVar(&scaffold.Branch, "branch", "main", "its `BRANCH`")
 	flags.StringVar(&scaffold.Path, "path", ".", "the `FOLDER` in it to apply")

@@ -18,7 +18,7 @@ clusters:
   - {name: c, cluster: {server: "https://127.0.0.1:3"}}
 contexts:
   - {name: "kind: dev, #1", context: {cluster: a}}
-  - {name: dev-again, context: {cluster: a}}
+  - {name: same-again, context: {cluster: a}}
   - {name: "arn:aws:eks:eu-west-1:012345678901:cluster/prod", context: {cluster: b}}
   - {name: "arn:aws:eks:us-east-1:012345678901:cluster/Prod", context: {cluster: c}}
   - {name: dangling, context: {cluster: gone}}
@@ -31,7 +31,6 @@ func TestInit(t *testing.T) {
 	f, err := fleet.Load("fleet.yaml")
 	require.NoError(t, err)
 	assert.Equal(t, []string{"Prod-2", "kind-dev-1", "prod"}, f.Names())
-	assert.Equal(t, []string{"kind-dev-1"}, f.Members()[0].Clusters)
 	assert.Equal(t, "kind: dev, #1", f.Clusters["kind-dev-1"].Kubernetes.Context)
 	assert.Equal(t, "clusters/${cluster_name}", f.Clusters["prod"].Syncs["platform"].Kustomizations["all"].Path)
 
@@ -43,11 +42,11 @@ func TestInit(t *testing.T) {
 	before, err := os.ReadFile("fleet.yaml")
 	require.NoError(t, err)
 	for line, want := range map[string]string{
-		"init --kubeconfig config":                                 "exists, and was left as it is",
-		"init -f new.yaml --kubeconfig config --context dev-agaim": `did you mean "dev-again"`,
-		"init -f new.yaml --kubeconfig none":                       "cannot be read",
-		"init -f new.yaml --kubeconfig config --git what":          "--git",
-		"init -f new.yaml --kubeconfig config --context dangling":  "names no cluster",
+		"init --kubeconfig config":                                  "exists, and was left as it is",
+		"init -f new.yaml --kubeconfig config --context same-agaim": `did you mean "same-again"`,
+		"init -f new.yaml --kubeconfig none":                        "cannot be read",
+		"init -f new.yaml --kubeconfig config --git what":           "--git",
+		"init -f new.yaml --kubeconfig config --context dangling":   "names no cluster",
 	} {
 		code, _, stderr := command(t, line)
 		assert.Equal(t, 2, code, line)
@@ -63,6 +62,31 @@ func TestInit(t *testing.T) {
 		require.Zero(t, code, stderr)
 		_, err = fleet.Load(strings.Fields(flags)[1])
 		assert.NoError(t, err)
+	}
+}
+
+func TestInitSkipsTheApprovalOnlyForAContextThatWasPutFirst(t *testing.T) {
+	const prod = "arn:aws:eks:eu-west-1:012345678901:cluster/prod"
+	for flags, want := range map[string][]string{
+		"":                  nil,
+		"--context " + prod: nil,
+		"--context " + prod + " --context " + prod: nil,
+		"--context same-again --context " + prod:   {"same-again"},
+	} {
+		t.Run(flags, func(t *testing.T) {
+			inFleet(t, map[string]string{"config": strings.Replace(kubeconfig, "kind: dev, #1", prod, 1)})
+			code, _, stderr := command(t, "init --kubeconfig config "+flags)
+			require.Zero(t, code, stderr)
+			f, err := fleet.Load("fleet.yaml")
+			require.NoError(t, err)
+			var unapproved []string
+			for _, wave := range f.Members() {
+				if !wave.Approval {
+					unapproved = append(unapproved, wave.Clusters...)
+				}
+			}
+			assert.Equal(t, want, unapproved)
+		})
 	}
 }
 

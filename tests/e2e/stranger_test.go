@@ -64,6 +64,8 @@ func TestAStrangersFirstHour(t *testing.T) {
 	assert.NotContains(t, s.exits(0, installed, "doctor").stdout, "✗")
 	assert.NoDirExists(t, filepath.Join(s.dir, ".fluxfleet"))
 	assert.Contains(t, s.exits(0, installed, "plan").stdout, "+ Deployment default/web")
+	s.exits(3, installed, "rollout")
+	s.exits(0, installed, "approve", "rest")
 	s.exits(0, installed, "rollout")
 	assert.Equal(t, "1", s.get("dev", "default/deployment/web", ".status.readyReplicas"))
 	s.exits(0, installed, "doctor")
