@@ -18,7 +18,8 @@ import (
 )
 
 // Fingerprint returns a keyed hash of all that a part's program depends on, secrets and Flux's
-// manifests included. It fetches the release if that is not in the cache.
+// manifests included. It fetches the release if that is not in the cache. The record's first format
+// identifies a stack by it, so its result must not change.
 func (r *Resolved) Fingerprint(ctx context.Context, part gitops.Part, key []byte) (string, error) {
 	c := r.literal
 	c.Labels, c.TaskQueue = nil, ""

@@ -30,8 +30,12 @@ type Resolved struct {
 	// tainted holds the paths of inputs that are secret by origin, whatever their place says.
 	tainted map[string]bool
 	secrets []string
+	// read holds what each reference refers to, by its path.
+	read map[string]pulumi.Input
 	// incomplete says that some reference is unread.
 	incomplete bool
+	// lacksSecretValues says that one of those is a value, which manifests may use.
+	lacksSecretValues bool
 	// substitutesSecrets says that a secret goes into manifests.
 	substitutesSecrets bool
 }
@@ -63,7 +67,7 @@ func hindersReach(at problem.Path) bool {
 
 // resolve adds the description's mistakes to problems. Its error is any other failure.
 func (c Cluster) resolve(ctx context.Context, name string, sources Sources, problems *problem.List) (*Resolved, error) {
-	r := &Resolved{Name: name, tainted: map[string]bool{}}
+	r := &Resolved{Name: name, tainted: map[string]bool{}, read: map[string]pulumi.Input{}}
 	frozen := map[string]pulumi.Input{}
 	var failure error
 	r.literal = c.relativeTo(sources.Dir).rewrite(func(s slot, in pulumi.Input) pulumi.Input {
@@ -90,9 +94,10 @@ func (c Cluster) resolve(ctx context.Context, name string, sources Sources, prob
 			frozen[s.key()] = in
 		}
 		if err != nil {
-			r.incomplete = true
+			r.incomplete, r.lacksSecretValues = true, r.lacksSecretValues || !s.text
 			return ref
 		}
+		r.read[s.key()] = in
 		return in
 	})
 	if failure != nil {
@@ -164,6 +169,9 @@ func (r *Resolved) marked() Cluster {
 
 // Redact masks the cluster's secrets in text that came from elsewhere, such as an error.
 func (r *Resolved) Redact(text string) string { return redact.Mask(text, r.secrets) }
+
+// LacksSecretValues reports whether a secret value was left unread, so that Redact cannot find it.
+func (r *Resolved) LacksSecretValues() bool { return r.lacksSecretValues }
 
 // RedactReport is Redact for what Flux said, which may also quote a secret of an earlier run. If a
 // reference was left unread, so that a secret could go unnoticed, nothing is left of it.

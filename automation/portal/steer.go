@@ -19,13 +19,14 @@ type runRequest struct {
 	Hotfix        bool              `json:"hotfix,omitempty" jsonschema_description:"Pass over waves that have not verified the revision. It needs a reason"`
 	Reason        string            `json:"reason,omitempty"`
 	AllowRevert   bool              `json:"allowRevert,omitempty"`
+	AllowDelete   []string          `json:"allowDelete,omitempty" jsonschema_description:"As KIND/NAME, each Namespace, CRD, PersistentVolumeClaim or Flux controller that the run may prune"`
 	SkipChecks    bool              `json:"skipChecks,omitempty"`
 }
 
 func (r runRequest) forDriver(key string) rollout.Request {
 	return rollout.Request{
 		Revisions: r.Revisions, Select: r.Select, Syncs: r.Syncs, From: r.From, KeepRevisions: r.KeepRevisions,
-		Hotfix: r.Hotfix, Reason: r.Reason, AllowRevert: r.AllowRevert, SkipChecks: r.SkipChecks, Key: key,
+		Hotfix: r.Hotfix, Reason: r.Reason, AllowRevert: r.AllowRevert, AllowDelete: r.AllowDelete, SkipChecks: r.SkipChecks, Key: key,
 	}
 }
 
@@ -49,13 +50,19 @@ func (c call) rollout(request runRequest) (started, error) {
 	})
 }
 
-func (c call) rollback(seen runCommand) (started, error) {
+type rollbackRequest struct {
+	Run         string   `json:"run,omitempty" jsonschema_description:"If given, the command is refused unless this is the latest run"`
+	AllowDelete []string `json:"allowDelete,omitempty" jsonschema_description:"As KIND/NAME, each protected object that the rollback may prune"`
+	SkipChecks  bool     `json:"skipChecks,omitempty" jsonschema_description:"Go ahead even if the earlier revision cannot be downloaded or built"`
+}
+
+func (c call) rollback(request rollbackRequest) (started, error) {
 	return c.start(func(key string) (string, bool, error) {
 		// A repeat finds that its own run has become the latest.
-		if err := c.checkRun(seen.Run, key != ""); err != nil {
+		if err := c.checkRun(request.Run, key != ""); err != nil {
 			return "", false, err
 		}
-		return c.fleet.driver().StartRollback(c.ctx, key)
+		return c.fleet.driver().StartRollbackWith(c.ctx, rollout.RollbackRequest{Key: key, AllowDelete: request.AllowDelete, SkipChecks: request.SkipChecks})
 	})
 }
 

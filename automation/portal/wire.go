@@ -45,7 +45,7 @@ func (p *Portal) errNoFleet(name string) error {
 }
 
 // fieldOfFlag turns the driver's names for the parts of a request, which are the command's, into ours.
-var fieldOfFlag = map[string]string{"--select": "select", "--revision": "revisions", "--sync": "syncs", "--from": "from", "--hotfix": "reason"}
+var fieldOfFlag = map[string]string{"--select": "select", "--revision": "revisions", "--sync": "syncs", "--from": "from", "--hotfix": "reason", "--allow-delete": "allowDelete"}
 
 func refusalOf(err error) *refusal {
 	if r, is := errors.AsType[*refusal](err); is {

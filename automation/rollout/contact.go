@@ -1,16 +1,20 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
 	"github.com/fluxfleet/fluxfleet/automation/internal/azureflux"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
-	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/internal/redact"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -23,6 +27,8 @@ type contact struct {
 	resolved *stacks.Resolved
 	cluster  health.Cluster
 	identity string
+	// target says where secrets go in the cluster's manifests. It is nil before there is a release.
+	target *rulebook.Target
 }
 
 // isNear reports whether this process is expected to reach a cluster, outside a step.
@@ -37,20 +43,26 @@ func fromAfar(sources stacks.Sources, c stacks.Cluster) stacks.Sources {
 // resolver is stacks.Cluster.Resolve, or stacks.Cluster.Reach.
 type resolver func(stacks.Cluster, context.Context, string, stacks.Sources) (*stacks.Resolved, error)
 
-// describeAt reads a target's description, and does not reach the cluster yet.
-func (d *Driver) describeAt(ctx context.Context, target *rulebook.Target, sources stacks.Sources, resolve resolver) (*contact, error) {
+// description returns a target's frozen description, with today's way of reaching the cluster.
+func (d *Driver) description(ctx context.Context, target *rulebook.Target) (stacks.Cluster, error) {
 	description, err := d.record.Description(ctx, target.Description)
-	if err != nil {
-		return nil, err
-	}
 	if current, listed := d.fleet.Clusters[target.Cluster]; listed {
 		description = description.ReachedAs(current)
 	}
-	resolved, err := resolve(pin.Apply(d.withExtra(description, target.Cluster), target.Revisions), ctx, target.Cluster, sources)
+	return description, err
+}
+
+// describeAt reads a target's description, and does not reach the cluster yet.
+func (d *Driver) describeAt(ctx context.Context, target *rulebook.Target, sources stacks.Sources, resolve resolver) (*contact, error) {
+	description, err := d.description(ctx, target)
 	if err != nil {
 		return nil, err
 	}
-	return &contact{resolved: resolved}, nil
+	resolved, err := resolve(asReleased(d.withExtra(description, target.Cluster), target.Release), ctx, target.Cluster, sources)
+	if err != nil {
+		return nil, err
+	}
+	return &contact{resolved: resolved, target: target}, nil
 }
 
 // contactAt reaches a cluster, described as it is in a target. It asks before Pulumi does, since an
@@ -127,13 +139,37 @@ func (c *contact) want(target *rulebook.Target) health.Want {
 
 func (c *contact) describe(report health.Report) string {
 	report.Detail = c.resolved.RedactReport(report.Detail)
+	if c.resolved.LacksSecretValues() && !c.target.FullyBuilt { // any name from Git might be a secret
+		report.Message = cmp.Or(report.Summary, report.Message)
+	}
 	return c.redact(report.String())
+}
+
+// mask hides the cluster's secrets in a text: by where they go, by what is derived from them, and as they are.
+func (c *contact) mask(text string) string {
+	uses := cmp.Or(c.target, &rulebook.Target{}).SecretUses
+	text = c.resolved.Redact(uses.MaskNames(text))
+	if len(uses.Expressions) == 0 {
+		return text
+	}
+	for _, sync := range c.resolved.Syncs() {
+		values := map[string]string{}
+		for _, group := range []pulumi.Map{sync.Values, sync.Secrets} {
+			for name, value := range group {
+				if text, isText := value.(pulumi.String); isText {
+					values[name] = string(text)
+				}
+			}
+		}
+		text = redact.Mask(text, diff.Derived(uses.Expressions, values))
+	}
+	return text
 }
 
 // redact makes text fit to show and to record. There may be no contact yet.
 func (c *contact) redact(text string) string {
 	if c != nil {
-		text = c.resolved.Redact(text)
+		text = c.mask(text)
 	}
 	if runes := []rune(text); len(runes) > longestMessage {
 		return string(runes[:longestMessage/2]) + " … " + string(runes[len(runes)-longestMessage/2:])

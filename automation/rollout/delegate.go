@@ -26,6 +26,8 @@ func (d *Driver) delegate(ctx context.Context, run int, noWait bool) error {
 		_ = d.record.Forwards(lasting, after, func(number int, e rulebook.Event) bool {
 			if after = number; e.Kind == rulebook.ClusterStarted {
 				d.tell(Event{Wave: e.Wave, Cluster: e.Cluster, State: Updating, Message: "started"})
+			} else if e.Kind == rulebook.WaveReopened {
+				d.tell(Event{Wave: e.Wave, Cluster: e.Cluster, Message: e.Message})
 			} else if e.Kind == rulebook.ClusterFinished {
 				d.tell(eventOf(e.Wave, e.Cluster, *e.Result))
 			}

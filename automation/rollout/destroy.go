@@ -13,6 +13,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
 	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/stacks"
@@ -46,7 +47,7 @@ func (d *Driver) Destroy(ctx context.Context, removal Removal) ([]string, error)
 	}
 
 	failures := make([]error, len(names))
-	err = d.withLease(ctx, func(ctx context.Context, s *session) error {
+	err = d.withLease(ctx, nil, func(ctx context.Context, s *session) error {
 		if err := s.abortUnfinished(ctx); err != nil { // or it would put Flux back
 			return err
 		}
@@ -129,16 +130,23 @@ func (s *session) empty(ctx context.Context, known rulebook.Cluster) error {
 	if err := s.removeFromARM(ctx, c, known); err != nil {
 		return err
 	}
+	// Flux does not delete the workloads of a Kustomization that is suspended when it goes.
+	if _, err := c.cluster.Resume(ctx, c.want(known.Target)); err != nil {
+		return errors.New(c.redact(err.Error()))
+	}
 	// The syncs go first, while the controllers can still clear their finalizers.
 	for _, part := range slices.Backward(c.resolved.Parts()) {
-		if err := s.up(ctx, c.resolved, part, engine.Update{Program: c.resolved.Removal()}); err != nil && !errors.Is(err, engine.ErrNoStack) {
+		if err := s.up(ctx, c, part, engine.Update{Program: c.resolved.Removal()}); err != nil && !errors.Is(err, engine.ErrNoStack) {
 			return errors.New(c.redact(err.Error()))
 		}
 	}
 	if s.options.Extra != nil {
-		if err := s.up(ctx, c.resolved, extraPart, engine.Update{Program: func(*pulumi.Context) error { return nil }}); err != nil && !errors.Is(err, engine.ErrNoStack) {
+		if err := s.up(ctx, c, extraPart, engine.Update{Program: func(*pulumi.Context) error { return nil }}); err != nil && !errors.Is(err, engine.ErrNoStack) {
 			return err
 		}
+	}
+	if _, err := c.cluster.Resume(ctx, health.Want{}); err != nil { // nested ones that are left
+		return errors.New(c.redact(err.Error()))
 	}
 	return c.cluster.Stamp(ctx, "", false)
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/rest"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/azureflux"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
@@ -29,7 +28,7 @@ type Drift struct {
 }
 
 // Drift returns the clusters that were edited by hand, or could not be compared. It changes nothing.
-// Through ARM it sees only the configurations.
+// What this machine is not expected to reach goes to Options.OnEvent, as unchecked.
 func (d *Driver) Drift(ctx context.Context) ([]Drift, error) {
 	known, err := d.known(ctx)
 	if err = cmp.Or(d.fleet.Validate(), err); err != nil {
@@ -42,8 +41,13 @@ func (d *Driver) Drift(ctx context.Context) ([]Drift, error) {
 	work.SetLimit(lookConcurrency)
 	for n, name := range slices.Sorted(maps.Keys(known)) {
 		work.Go(func() error {
+			all[n].Cluster = name
 			c, err := d.contactAt(ctx, known[name].Target, known[name], sources, stacks.Cluster.Resolve)
-			if all[n].Cluster = name; err == nil {
+			if queue := known[name].Target.Queue; err != nil && queue != "" {
+				d.tell(Event{Cluster: name, Message: unchecked + "only the workers of task queue " + queue + " reach it"})
+				return nil
+			}
+			if err == nil {
 				all[n].Changes, err = i.drift(ctx, c, known[name].Target)
 			}
 			if err != nil {
@@ -58,9 +62,10 @@ func (d *Driver) Drift(ctx context.Context) ([]Drift, error) {
 
 func (i *inspector) drift(ctx context.Context, c *contact, target *rulebook.Target) ([]string, error) {
 	if azure, isAzure := c.cluster.(*azureflux.Cluster); isAzure {
+		i.tell(Event{Cluster: target.Cluster, Message: unchecked + "its workloads, since ARM shows only the configurations"})
 		return azure.Drift(ctx)
 	}
-	live, err := diff.NewLive(c.cluster.(interface{ Config() *rest.Config }).Config(), c.resolved.Redact)
+	live, err := diff.NewLive(c.cluster.(hasAPI).Config(), c.mask)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +74,10 @@ func (i *inspector) drift(ctx context.Context, c *contact, target *rulebook.Targ
 		return nil, err
 	}
 	if len(built.Failures) > 0 {
-		return nil, errors.New("its revision does not build: " + built.Failures[0])
+		return nil, errors.New("cannot build what it should run: " + built.Failures[0])
+	}
+	for _, note := range built.Notes {
+		i.tell(Event{Cluster: target.Cluster, Message: c.redact(unchecked + note)})
 	}
 	if c.resolved.ManagesFlux() {
 		install, err := c.resolved.Reveal(ctx, gitops.FluxPart)
@@ -79,12 +87,20 @@ func (i *inspector) drift(ctx context.Context, c *contact, target *rulebook.Targ
 		ours = append(ours, objectsOf(install)...)
 	}
 	lines, err := live.Workloads(ctx, built, built)
-	for _, o := range ours {
-		if err == nil {
-			var changes []string
-			changes, err = live.Object(ctx, diff.Built{Object: o}, "flux")
-			lines = append(lines, changes...)
-		}
+	if err != nil {
+		return nil, err
+	}
+	deletions, err := live.Deletions(ctx, built, target.SecretUses)
+	if err != nil {
+		return nil, err
+	}
+	for _, deletion := range deletions {
+		lines = append(lines, "- "+deletion.Shown)
+	}
+	changes, err := compareOurs(ctx, live, ours)
+	lines = append(lines, changes...)
+	for n := range lines {
+		lines[n] = c.resolved.Redact(lines[n])
 	}
 	return lines, err
 }

@@ -65,32 +65,33 @@ func (s *session) advance(ctx context.Context) (action rulebook.Action, j job, e
 
 var errAborted = errors.New("the run was aborted")
 
-// step takes one cluster to its target, and records the result. One that is interrupted or aborted has none.
+// step takes one cluster to its target, and records the result. One that is interrupted, is aborted
+// or must wait for an approval has none.
 func (s *session) step(ctx context.Context, j job) error {
 	ctx, stop := s.untilAborted(ctx)
 	defer stop()
-	var result rulebook.Result
-	switch {
-	case j.known.Suspended:
-		result = rulebook.Result{State: rulebook.Suspended, Message: "left out, since it is suspended"}
-	case s.simulated != nil:
-		result = s.simulate(ctx, j)
-	default:
-		result = s.deploy(ctx, j)
+	if j.known.Suspended {
+		return s.finish(ctx, j, rulebook.Result{State: rulebook.Suspended, Message: "left out, since it is suspended"}, nil)
 	}
+	d := s.deploy(ctx, j)
 	switch cause := context.Cause(ctx); {
-	case cause == nil || result.State == rulebook.Healthy:
-		return s.finish(ctx, j, result)
+	case d.hasNoResult:
+		return nil
+	case d.result.State == rulebook.Healthy:
+		return s.finish(ctx, j, d.result, d.foundIfOther())
 	case errors.Is(cause, errAborted):
 		return nil
-	default:
+	case cause != nil:
 		return cause
+	default:
+		return s.finish(ctx, j, d.result, nil)
 	}
 }
 
-func (s *session) finish(ctx context.Context, j job, result rulebook.Result) error {
-	err := s.append(ctx, rulebook.Event{Kind: rulebook.ClusterFinished, Run: j.run, Wave: j.wave.Name, Cluster: j.target.Cluster, Result: &result})
-	s.announce(eventOf(j.wave.Name, j.target.Cluster, result))
+// finish records a step's result, with the release that it has verified if the plan has another.
+func (s *session) finish(ctx context.Context, j job, result rulebook.Result, found *rulebook.Release) error {
+	err := s.append(ctx, rulebook.Event{Kind: rulebook.ClusterFinished, Run: j.run, Wave: j.wave.Name, Cluster: j.planned.Cluster, Result: &result, Found: found})
+	s.announce(eventOf(j.wave.Name, j.planned.Cluster, result))
 	return err
 }
 

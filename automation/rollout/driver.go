@@ -17,6 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/utils/lru"
+
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
 	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
 	"github.com/fluxfleet/fluxfleet/automation/internal/executor"
@@ -108,6 +110,8 @@ type connections struct {
 	simulated simulated.Clusters
 	// keying keeps the steps of a worker from making two keys.
 	keying sync.Mutex
+	// renderedControllers holds recent digests of rendered installs, which a fleet's clusters mostly share.
+	renderedControllers *lru.Cache
 
 	events sync.Mutex
 	// posted is closed when the latest post to the webhook has ended. Posts heed background.
@@ -120,7 +124,7 @@ type connections struct {
 // checks the fleet, and reports all its mistakes, before it does anything else.
 func Open(ctx context.Context, f *fleet.Fleet, options Options) (d *Driver, err error) {
 	options.Grace, options.Actor = cmp.Or(options.Grace, defaultGrace), cmp.Or(options.Actor, localActor())
-	d = &Driver{fleet: f, connections: &connections{options: options, env: options.Env, simulated: simulated.From(ctx)}}
+	d = &Driver{fleet: f, connections: &connections{options: options, env: options.Env, simulated: simulated.From(ctx), renderedControllers: lru.New(64)}}
 	d.arm = sync.OnceValues(func() (*arm.Client, error) { return arm.NewClientIn(d.env) })
 	if d.home, err = home.Of(f, d.env); err != nil {
 		return nil, err

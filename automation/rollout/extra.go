@@ -2,12 +2,13 @@ package rollout
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
-	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
@@ -17,8 +18,9 @@ const extraPart gitops.Part = "extra"
 // allParts are in the order of their removal.
 var allParts = []gitops.Part{gitops.SyncPart, gitops.FluxPart, extraPart}
 
-// Extra is the caller's own resources for each cluster. They are kept in the stack <cluster>.extra,
-// which is brought up at the start of each of the cluster's steps, but for a rollback's.
+// Extra is the caller's own resources for each cluster. They are kept in the stack <cluster>.extra. A plan
+// does not predict them. Each of the cluster's steps, but for a rollback's, previews the stack first, and
+// a change to its resources or Outputs passes the wave's approval, soak and gates like any other.
 type Extra struct {
 	// Program registers them, and exports the Outputs. It has the wave's timeout, and if it panics or
 	// outlasts that, the cluster fails. A panic inside an ApplyT cannot be caught.
@@ -27,17 +29,32 @@ type Extra struct {
 	Outputs []string
 }
 
-func (s *session) upExtra(ctx context.Context, j job) error {
-	name := j.target.Cluster
-	// So that destroy knows of the stack, whatever comes of the rest.
-	if j.known.Target == nil {
-		if err := s.append(ctx, rulebook.Event{Kind: rulebook.ClusterChanging, Run: j.run, Cluster: name, Change: &rulebook.Change{}}); err != nil {
+// updateExtra brings the stack up, if the wave admits what that changes.
+func (d *deployment) updateExtra(ctx context.Context) error {
+	name := d.planned.Cluster
+	update := engine.Update{
+		Stack: stackName(name, extraPart), Create: true, Timeout: d.wave.Timeout + cloudAllowance,
+		Program: func(program *pulumi.Context) error {
+			return guard(ctx, d.wave.Timeout, func(context.Context) error { return d.options.Extra.Program(program, name) })
+		},
+	}
+	changes, err := d.engine().Preview(ctx, update)
+	if err != nil && !errors.Is(err, engine.ErrNoStack) {
+		return err
+	}
+	if changes || err != nil {
+		d.found.Extra = withExtraResources(d.found.Extra, fmt.Sprint("run ", d.run))
+		if err := d.admit(ctx); err != nil {
 			return err
 		}
+		if err := d.recordChange(ctx, d.known.Identity, d.known.Kind); err != nil {
+			return err
+		}
+	} else if len(d.options.Extra.Outputs) == 0 {
+		return nil
 	}
-	_, err := s.engine().Up(ctx, engine.Update{Stack: stackName(name, extraPart), Create: true, Program: func(program *pulumi.Context) error {
-		return guard(ctx, j.wave.Timeout, func(context.Context) error { return s.options.Extra.Program(program, name) })
-	}})
+	// With no resource to change, this only stores the outputs, which are admitted with the other values.
+	_, err = d.engine().Up(ctx, update)
 	return err
 }
 

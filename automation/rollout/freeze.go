@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash"
@@ -18,9 +18,8 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
-	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -36,8 +35,14 @@ type frozen struct {
 	sources      stacks.Sources
 	// descriptions are those of the plan's targets that the record may lack, by key.
 	descriptions map[string]stacks.Cluster
-	// settled are the clusters that have verified just this, and installs those whose controllers change.
-	settled, installs map[string]bool
+	// names holds each cluster's name by its identity.
+	names map[string]string
+	// rolledBack are the revisions that a rollback has taken off.
+	rolledBack []string
+	// found holds, by cluster, a change that an unfinished run's step has found and that waits for approval.
+	found map[string]string
+	// unchecked holds, by cluster, what the planner could not check.
+	unchecked map[string][]string
 }
 
 // freezer reads all that a run depends on, and so finds every mistake before anything is changed.
@@ -61,20 +66,19 @@ type freezer struct {
 	taken map[track]bool
 	// lagging holds the answers of catchesUp.
 	lagging map[track]bool
-	// tried holds the result of rendering each distinct install.
-	tried map[string]error
 	// outage is the first failure that is not the input's fault. Mistakes are reported before it.
 	outage error
 }
 
 // freeze makes the run that follows the latest.
 func (d *Driver) freeze(ctx context.Context, request Request, run *frozen, checkouts *pin.Checkouts) (_ *frozen, err error) {
-	run.descriptions, run.settled, run.installs = map[string]stacks.Cluster{}, map[string]bool{}, map[string]bool{}
+	run.descriptions, run.unchecked = map[string]stacks.Cluster{}, map[string][]string{}
 	z := &freezer{
 		Driver: d, frozen: run, request: request, checkouts: checkouts, members: d.fleet.Members(), waveOf: map[string]string{},
-		passed: map[string]map[string]rulebook.Revision{}, targets: map[string]rulebook.Target{}, ways: map[string]string{}, tried: map[string]error{},
+		passed: map[string]map[string]rulebook.Revision{}, targets: map[string]rulebook.Target{}, ways: map[string]string{},
 		lagging: map[track]bool{},
 	}
+	inUse := len(run.known) > 0
 	if z.selected, err = request.clusters(d.fleet); err != nil {
 		return nil, cmp.Or(d.fleet.Check(ctx), err)
 	}
@@ -84,11 +88,14 @@ func (d *Driver) freeze(ctx context.Context, request Request, run *frozen, check
 		}
 	}
 	var encryption error
-	if z.pins.Env = d.env; d.home.Check(len(run.known) > 0) == nil { // which is reported with the other mistakes
+	if z.pins.Env = d.env; d.home.Check(inUse) == nil { // which is reported with the other mistakes
 		z.key, z.outage = d.fingerprintKey(ctx)
 		if encryption = d.checkEncryption(ctx, &run.plan, run.known); !errors.Is(encryption, problem.ErrInvalid) {
 			z.outage, encryption = cmp.Or(z.outage, encryption), nil
 		}
+	}
+	if z.key == nil { // the first step makes one. Without any, a fingerprint would let a secret be guessed
+		z.key = []byte(rand.Text())
 	}
 	z.digest = hmac.New(sha256.New, z.key)
 	err = d.record.Read(ctx, func(s *rulebook.State) {
@@ -104,13 +111,14 @@ func (d *Driver) freeze(ctx context.Context, request Request, run *frozen, check
 			return cmp.Or(c.Validate(name), z.checkPromoted(ctx, name, c))
 		}
 		return z.add(ctx, name, c)
-	}, d.home.Check(len(run.known) > 0), encryption)
+	}, d.home.Check(inUse), encryption)
 	if err = cmp.Or(ctx.Err(), err, z.outage); err != nil {
 		return nil, err
 	}
 	run.plan = rulebook.Plan{
 		Request: request.String(), Key: request.Key, Digest: fmt.Sprintf("%.16x", z.digest.Sum(nil)),
 		Waves: z.waves(), RollBackOnFailure: d.fleet.OnFailure == "rollback", TakeOver: request.TakeOver, SecretsProvider: d.fleet.SecretsProvider,
+		AllowDelete: request.AllowDelete,
 	}
 	return run, nil
 }
@@ -130,7 +138,11 @@ func (z *freezer) add(ctx context.Context, name string, c stacks.Cluster) error 
 			z.outage = fmt.Errorf("cluster %s: %w", name, err)
 		}
 	}
-	r, err := c.Resolve(ctx, name, fromAfar(z.frozen.sources, c))
+	sources := fromAfar(z.frozen.sources, c)
+	known, err := z.migrate(ctx, z.frozen.known[name], sources, z.key)
+	note(err)
+	z.frozen.known[name] = known
+	r, target, err := z.resolve(ctx, name, c, sources)
 	if note(err); r == nil {
 		return c.Validate(name)
 	}
@@ -143,15 +155,13 @@ func (z *freezer) add(ctx context.Context, name string, c stacks.Cluster) error 
 		})
 	}
 	var cluster health.Cluster
-	isNear := z.isNear(c)
-	if isNear && (len(problems) == 0 || c.Kubernetes != nil && sound("kubernetes")) {
+	if z.isNear(c) && (len(problems) == 0 || c.Kubernetes != nil && sound("kubernetes")) {
 		cluster, err = z.connect(ctx, r)
 		note(cmp.Or(err, z.claim(r)))
 	}
-	if z.outage == nil && z.simulated == nil && sound("flux") && sound("eks") {
-		note(z.tryInstall(ctx, r))
+	if z.outage == nil && sound("flux") && sound("eks") && (len(problems) == 0 || c.Kubernetes != nil) {
+		note(z.digestControllers(ctx, name, r.Frozen, &target.Release, known.Held()))
 	}
-	target := rulebook.Target{Cluster: name, Queue: c.TaskQueue, Revisions: map[string]rulebook.Revision{}}
 	syncs := r.Syncs()
 	for _, sync := range slices.Sorted(maps.Keys(syncs)) {
 		if pin.Pinnable(syncs[sync]) && sound("syncs", sync, "git") && sound("syncs", sync, "oci") {
@@ -166,21 +176,47 @@ func (z *freezer) add(ctx context.Context, name string, c stacks.Cluster) error 
 		return problems.Map(r.Redact)
 	}
 
-	target.Description, err = record.Hash(r.Frozen)
-	note(err)
-	if kept := z.frozen.known[name].Target; kept == nil || kept.Description != target.Description {
+	if kept := known.Target; kept == nil || kept.Description != target.Description {
 		z.descriptions[target.Description] = r.Frozen
 		// If ARM does not answer, the cluster's own step says so, and the others can go ahead.
-		if err := z.checkInARM(ctx, cluster, z.frozen.known[name], z.frozen.sources, z.request.TakeOver); errors.Is(err, problem.ErrInvalid) {
+		err := z.checkInARM(ctx, cluster, known, z.frozen.sources, z.request.TakeOver)
+		if errors.Is(err, problem.ErrInvalid) {
 			note(err)
+		} else if err != nil {
+			z.unchecked[name] = append(z.unchecked[name], "what ARM has, since it does not answer: "+r.Redact(err.Error()))
 		}
 	}
-	values, err := r.ValuesFingerprint(z.key)
-	note(err)
-	known := z.frozen.known[name]
-	z.targets[name], z.settled[name] = target, target.Equal(known.Verified) && (values == known.Fingerprints[valuesFingerprint] || z.options.Extra != nil || !isNear)
-	fmt.Fprintln(z.digest, target, values)
+	note(z.digestSyncs(ctx, name, r.Frozen, &target.Release, known.Held()))
+	target.Secrets = orNil(r.Fingerprints(z.key, r.Frozen))
+	if c.TaskQueue != "" && len(target.Secrets) > 0 { // this machine's need not be those of the workers
+		target.Secrets, target.Unpredicted = nil, append(target.Unpredicted, rulebook.SecretPart)
+	}
+	if z.options.Extra != nil {
+		target.Unpredicted = append(target.Unpredicted, rulebook.ExtraPart)
+	}
+	z.targets[name] = target
+	fmt.Fprintln(z.digest, name, target.FluxStackDigest(), target.SyncStackDigest())
 	return problems.Map(r.Redact).Err()
+}
+
+// resolve reads a cluster's references, and begins its target. The cluster keeps the Flux that it has, and
+// stays handed over, unless the fleet file names another version.
+func (z *freezer) resolve(ctx context.Context, name string, c stacks.Cluster, sources stacks.Sources) (*stacks.Resolved, rulebook.Target, error) {
+	last := cmp.Or(z.frozen.known[name].Target, &rulebook.Target{})
+	target := rulebook.Target{Cluster: name, Queue: c.TaskQueue, SecretUses: last.SecretUses, FullyBuilt: last.FullyBuilt}
+	target.Revisions, target.HandedOver = map[string]rulebook.Revision{}, c.Flux.Force || last.HandedOver
+	if installsVersion(c) {
+		target.FluxVersion = cmp.Or(c.Flux.Version, last.FluxVersion, flux.DefaultVersion)
+	}
+	r, err := withInstall(c, target.Release).Resolve(ctx, name, sources)
+	if r == nil {
+		return nil, target, err
+	}
+	r.Frozen.Flux.Version, r.Frozen.Flux.Force = c.Flux.Version, c.Flux.Force
+	if err == nil {
+		target.Description, err = record.Hash(r.Frozen)
+	}
+	return r, target, err
 }
 
 // claim refuses a second cluster that is reached in the same way.
@@ -196,27 +232,20 @@ func (z *freezer) claim(r *stacks.Resolved) error {
 	return nil
 }
 
-// tryInstall fetches the release and renders each install that is new.
-func (z *freezer) tryInstall(ctx context.Context, r *stacks.Resolved) error {
-	if !r.ManagesFlux() || r.Frozen.AKS != nil {
-		return nil
-	}
-	options, err := json.Marshal(yamlfile.Encode(r.Frozen.Flux))
-	if err != nil {
-		return err
-	}
-	fingerprint, err := r.Fingerprint(ctx, gitops.FluxPart, z.key)
-	if z.installs[r.Name] = ofThisBuild(fingerprint) != z.frozen.known[r.Name].Fingerprints[string(gitops.FluxPart)]; err != nil || !z.installs[r.Name] {
-		return err
-	}
-	if _, done := z.tried[string(options)]; !done {
-		_, z.tried[string(options)] = r.Render(ctx, gitops.FluxPart)
-	}
-	return z.tried[string(options)]
-}
-
 func concurrencyOf(wave fleet.Members) int {
 	return max(1, cmp.Or(wave.Concurrency, &fleet.Amount{Count: fleet.DefaultConcurrency}).Of(len(wave.Clusters)))
+}
+
+// safeguardsOf returns what a change must pass in a wave. A rollback neither soaks nor passes gates.
+func safeguardsOf(wave fleet.Members, isRollback bool) rulebook.Safeguards {
+	safeguards := rulebook.Safeguards{Approval: wave.Approval, ForbidSelfApproval: wave.ForbidSelfApproval}
+	if !isRollback {
+		safeguards.Soak = wave.Soak
+		for _, gate := range wave.Gates {
+			safeguards.Gates = append(safeguards.Gates, rulebook.Gate(gate))
+		}
+	}
+	return safeguards
 }
 
 func (z *freezer) waves() (waves []rulebook.Wave) {
@@ -225,18 +254,19 @@ func (z *freezer) waves() (waves []rulebook.Wave) {
 		if members.MaxFailures != nil {
 			wave.MaxFailures = new(members.MaxFailures.Of(len(members.Clusters)))
 		}
+		needsApproval := false
 		for _, name := range members.Clusters {
 			if target, selected := z.targets[name]; selected {
-				wave.Targets = append(wave.Targets, target)
-				wave.Settled = wave.Settled && z.settled[name] && target.Equal(z.frozen.known[name].Promoted) && !z.frozen.known[name].Unproven
+				known := z.frozen.known[name]
+				needsApproval = needsApproval || len(known.Unapproved(target.Release)) > 0
+				wave.Targets, wave.Settled = append(wave.Targets, target), wave.Settled && !needsApproval && len(known.Changes(target.Release)) == 0
 			}
 		}
-		// Nobody is asked to approve, and nothing soaks, where nothing changes.
+		// Nothing soaks where nothing changes, and nobody is asked to approve a release a second time.
+		wave.OnChange = new(safeguardsOf(members, false))
 		if !wave.Settled {
-			wave.Approval, wave.ForbidSelfApproval, wave.Soak = members.Approval, members.ForbidSelfApproval, members.Soak
-			for _, gate := range members.Gates {
-				wave.Gates = append(wave.Gates, rulebook.Gate(gate))
-			}
+			wave.Safeguards = *wave.OnChange
+			wave.Approval = wave.Approval && needsApproval
 		}
 		if len(wave.Targets) > 0 {
 			waves = append(waves, wave)

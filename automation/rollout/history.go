@@ -29,6 +29,8 @@ type Entry struct {
 	Revisions map[string]string `json:"revisions,omitempty"`
 	// Message is a cause, or how a run was asked for.
 	Message string `json:"message,omitempty"`
+	// Notes are those of a run that starts: what was left unchecked, and what a rollback restores.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Page chooses a part of the history.
@@ -89,7 +91,7 @@ func entryOf(number int, e rulebook.Event) Entry {
 	if e.Result != nil {
 		entry.State, entry.Revisions, entry.Message = string(e.Result.State), e.Result.Revisions, e.Result.Message
 	} else if e.Plan != nil {
-		entry.Message = e.Plan.Request
+		entry.Message, entry.Notes = e.Plan.Request, e.Plan.Notes
 	}
 	return entry
 }

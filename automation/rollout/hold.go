@@ -58,7 +58,7 @@ func (d *Driver) Unlock(ctx context.Context, cluster string) error {
 	if _, err := d.deployed(ctx, cluster); err != nil {
 		return err
 	}
-	return d.withLease(ctx, func(ctx context.Context, s *session) error {
+	return d.withLease(ctx, nil, func(ctx context.Context, s *session) error {
 		for _, part := range allParts {
 			if err := s.engine().Unlock(ctx, stackName(cluster, part)); err != nil && !errors.Is(err, engine.ErrNoStack) {
 				return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,8 +16,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
-	"github.com/fluxfleet/fluxfleet/internal/gitsource"
-	"github.com/fluxfleet/fluxfleet/internal/ocisource"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -25,9 +24,14 @@ type inspector struct {
 	*Driver
 	checkouts *pin.Checkouts
 	builder   diff.Builder
+	// withDiffs asks for the diffs beside the pre-checks.
+	withDiffs bool
+	// skipsChecks leaves only the check for deletions, and lets that go unchecked if it cannot run.
+	skipsChecks bool
 }
 
-// build returns what Flux would apply for a pinned description, and our own objects.
+// build returns what Flux would apply for a pinned description, and our own objects. A revision that cannot be
+// downloaded is among the failures, unless only the clusters are expected to read its source.
 func (i *inspector) build(ctx context.Context, r *stacks.Resolved, target *rulebook.Target) (diff.Result, []*diff.Object, error) {
 	resources, err := r.Reveal(ctx, gitops.SyncPart)
 	if err != nil {
@@ -44,21 +48,26 @@ func (i *inspector) build(ctx context.Context, r *stacks.Resolved, target *ruleb
 			in.Ours = append(in.Ours, &diff.Object{Object: o})
 		}
 	}
-	var missing []string
-	for name, sync := range r.Syncs() {
+	var failures []string
+	syncs := r.Syncs()
+	for _, name := range slices.Sorted(maps.Keys(syncs)) {
+		sync := syncs[name]
 		revision, pinned := target.Revisions[name]
 		if !pinned || sync.OCI != nil && sync.OCI.Layer != nil {
 			continue
 		}
-		dir, err := i.checkouts.Dir(ctx, sync, revision.Hash)
-		if err == nil { // a source that only the clusters reach is noted by the build
+		switch dir, err := i.checkouts.Dir(ctx, sync, revision.Hash); {
+		case err == nil:
 			in.Checkouts[diff.Name(sync.SourceKind(), sync.Namespace, sync.ObjectName)] = dir
-		} else if errors.Is(err, gitsource.ErrNoCommit) || errors.Is(err, ocisource.ErrNotFound) {
-			missing = append(missing, fmt.Sprintf("sync %s: its source has no revision %s; push it, or correct it", name, health.Short(revision.Hash)))
+		case pin.IsMissing(err):
+			failures = append(failures, fmt.Sprintf("sync %s: its source has no revision %s; push it, or correct it", name, health.Short(revision.Hash)))
+		case pin.IsClusterOnly(sync, revision, err), r.Frozen.TaskQueue != "" && pin.HasNoAccess(err): // the build notes these
+		default:
+			failures = append(failures, fmt.Sprintf("sync %s: cannot download %s to check it: %v; try again once the source and this machine's temporary folder work", name, health.Short(revision.Hash), err))
 		}
 	}
 	result := i.builder.Build(in)
-	result.Failures = slices.Concat(missing, result.Failures)
+	result.Failures = slices.Concat(failures, result.Failures)
 	return result, in.Ours, nil
 }
 
@@ -71,33 +80,28 @@ func objectsOf(resources []stacks.Resource) (objects []*diff.Object) {
 	return objects
 }
 
-// live returns a way to compare with what a cluster runs, or nil for one that is reached through ARM, or
-// only by its workers.
-func (d *Driver) live(ctx context.Context, r *stacks.Resolved) (*diff.Live, error) {
-	const patience = 5 * time.Second // its own step gives a silent cluster longer
-	if !d.isNear(r.Frozen) {
-		return nil, nil
-	}
-	cluster, err := d.connect(ctx, r)
-	kubernetes, hasAPI := cluster.(interface{ Config() *rest.Config })
-	if err != nil || !hasAPI {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if _, err := cluster.Identify(ctx); err != nil {
-		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
-	}
-	return diff.NewLive(kubernetes.Config(), r.Redact)
-}
+// hasAPI is a cluster that is reached through its API server.
+type hasAPI interface{ Config() *rest.Config }
 
-// checkUpgrade returns the failures that a cluster's stored CRD versions would cause.
-func (d *Driver) checkUpgrade(ctx context.Context, r *stacks.Resolved) []string {
-	live, _ := d.live(ctx, r) // if it cannot be reached, its own step says so
-	if live == nil {
-		return nil
+// live returns a way to compare with what a cluster runs. If this machine is not expected to reach its API
+// server, or that is down, it says why not. It fails for a cluster that is not the one that the record means.
+func (i *inspector) live(ctx context.Context, c *contact, known rulebook.Cluster) (_ *diff.Live, whyNot string, err error) {
+	const patience = 5 * time.Second // its own step gives a silent cluster longer
+	switch description := c.resolved.Frozen; {
+	case description.TaskQueue != "":
+		return nil, "only the workers of task queue " + description.TaskQueue + " reach it", nil
+	case description.AKS != nil:
+		return nil, "it is reached only through ARM", nil
+	case i.simulated != nil:
+		return nil, "", nil
 	}
-	install, _ := r.Render(ctx, gitops.FluxPart) // it has been rendered before
-	failures, _ := live.StoredVersions(ctx, objectsOf(install))
-	return failures
+	reaching, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := i.reach(reaching, c, known); errors.Is(err, errUnreachable) {
+		return nil, err.Error(), ctx.Err()
+	} else if err != nil {
+		return nil, "", err
+	}
+	live, err := diff.NewLive(c.cluster.(hasAPI).Config(), c.mask)
+	return live, "", err
 }

@@ -37,13 +37,14 @@ func (d *Driver) session(holder string) *session {
 	return &session{Driver: d, holder: holder, owner: holder, sources: d.sources()}
 }
 
-// withLease calls work with a context that ends if the lease is lost.
-func (d *Driver) withLease(ctx context.Context, work func(context.Context, *session) error) error {
+// withLease calls work with a context that ends if the lease is lost. If onlyIf is given and refuses the
+// record's state, the lease is not even taken, and so cannot stand in another driver's way.
+func (d *Driver) withLease(ctx context.Context, onlyIf func(*rulebook.State) error, work func(context.Context, *session) error) error {
 	s := d.session(rand.Text())
 	if err := d.home.Prepare(ctx); err != nil { // first, so that Git never sees the record
 		return err
 	}
-	if err := s.acquire(ctx); err != nil {
+	if err := s.acquire(ctx, onlyIf); err != nil {
 		return err
 	}
 
@@ -66,11 +67,16 @@ func (d *Driver) withLease(ctx context.Context, work func(context.Context, *sess
 
 // acquire takes a lease that is free, has run out, or belongs to a process that is gone. Whether a
 // holder on another machine lives shows only when it renews, or fails to.
-func (s *session) acquire(ctx context.Context) error {
+func (s *session) acquire(ctx context.Context, onlyIf func(*rulebook.State) error) error {
 	var watched *rulebook.Lease
 	for {
 		var held, abandoned *rulebook.Lease
 		err := s.record.Append(ctx, func(state *rulebook.State) (*rulebook.Event, error) {
+			if onlyIf != nil {
+				if err := onlyIf(state); err != nil {
+					return nil, err
+				}
+			}
 			if held = state.Lease; isLive(held) {
 				return nil, nil
 			}

@@ -3,49 +3,77 @@ package rollout
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
-	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// revision chooses what one sync of one cluster is to run.
+// revision returns what one sync of one cluster is to run, and how Flux is to find it.
 func (z *freezer) revision(ctx context.Context, cluster, name string, sync gitops.Sync) (rulebook.Revision, error) {
-	refuse := func(format string, args ...any) (rulebook.Revision, error) {
-		return rulebook.Revision{}, problem.List{{Path: problem.Path{"syncs", name}, Message: fmt.Sprintf(format, args...)}}
+	revision, isCarried, err := z.choose(ctx, cluster, name, sync)
+	if err != nil {
+		return revision, err
+	}
+	held, isAsked := z.frozen.known[cluster].Held().Revisions[name], z.request.Revisions[name] != ""
+	isHeld := revision.Hash == held.Hash && revision.Source == held.Source
+	switch namesNoRef := revision.Branch+revision.Tag == ""; {
+	case isHeld && namesNoRef:
+		revision.Branch, revision.AnyBranch, revision.Tag = held.Branch, held.AnyBranch, held.Tag
+	case isHeld && held.PinnedBranch()+held.Tag == "" && revision.Tag == "":
+		revision.AnyBranch = true // that pin still holds, and another would only be a change to approve
+	case !isHeld && sync.Git != nil && (isCarried || namesNoRef):
+		// Its branch may have been deleted since. The pre-checks report a commit that cannot be had.
+		revision, _ = z.checkouts.Locate(ctx, sync, revision)
+	}
+	revision.Hotfix = revision.Hotfix || z.request.Hotfix && !isHeld || isHeld && isAsked && held.Hotfix
+	return forCluster(z.fleet.Clusters[cluster], revision), nil
+}
+
+// forCluster keeps the branch in an AKS cluster's pin, since ARM takes a commit only with one.
+func forCluster(c stacks.Cluster, revision rulebook.Revision) rulebook.Revision {
+	revision.AnyBranch = revision.AnyBranch && c.AKS == nil
+	return revision
+}
+
+// choose picks the revision. isCarried says that it comes from the record, and not from the source.
+func (z *freezer) choose(ctx context.Context, cluster, name string, sync gitops.Sync) (_ rulebook.Revision, isCarried bool, _ error) {
+	refuse := func(format string, args ...any) (rulebook.Revision, bool, error) {
+		return rulebook.Revision{}, false, problem.List{{Path: problem.Path{"syncs", name}, Message: fmt.Sprintf(format, args...)}}
 	}
 	request, source := z.request, pin.Source(sync)
 	key := rulebook.RevisionKey(name, source)
-	own, runs := revisionIn(z.frozen.known[cluster].Verified, name)
+	own, runs := revisionIn(z.frozen.known[cluster].Target, name) // passed or not: keeping it must not revert it
 	runs = runs && own.Source == source
 	ofWave, wavePassed := z.passed[z.waveOf[cluster]][key]
-	wavePassed = wavePassed && (sync.Git == nil || sync.Git.Branch == "" || ofWave.Branch == "" || ofWave.Branch == sync.Git.Branch)
+	wavePassed = wavePassed && (sync.Git == nil || sync.Git.Branch == "" || ofWave.Given || ofWave.Branch == "" || ofWave.Branch == sync.Git.Branch)
 	keeps := request.KeepRevisions || len(request.Syncs) > 0 && !slices.Contains(request.Syncs, name)
 
 	switch {
 	case request.Revisions[name] != "":
 	case keeps && runs:
-		return own, nil
+		return own, true, nil
 	case keeps && wavePassed:
-		return ofWave, nil
+		return ofWave, true, nil
 	case keeps:
 		return refuse("there is no revision to keep, since neither this cluster nor its wave has verified one; roll it out once")
 	case request.From != "":
 		if promoted, verified := z.passed[request.From][key]; verified {
-			return promoted, nil
+			return promoted, true, nil
 		}
 		return refuse("wave %s has verified no revision of this source; roll it out there first, or give --revision", request.From)
 	case wavePassed && z.catchesUp(z.waveOf[cluster], name, ofWave):
-		return ofWave, nil
+		return ofWave, true, nil
 	}
-	return z.pins.Resolve(ctx, name, sync, request.Revisions[name])
+	revision, err := z.pins.Resolve(ctx, name, sync, request.Revisions[name])
+	return revision, false, err
 }
 
 // catchesUp reports whether the run takes only clusters of a wave that are new or were skipped, and leaves
@@ -66,16 +94,28 @@ func (z *freezer) catchesUp(wave, sync string, passed rulebook.Revision) bool {
 
 // checkPromoted refuses to promote from a wave that has not run the description as it is now.
 func (z *freezer) checkPromoted(ctx context.Context, name string, c stacks.Cluster) error {
-	promoted, sources := z.frozen.known[name].Promoted, z.frozen.sources
-	if z.request.From != z.waveOf[name] || z.request.Hotfix || promoted == nil {
+	known, sources := z.frozen.known[name], z.frozen.sources
+	if z.request.From != z.waveOf[name] || z.request.Hotfix || known.Promoted == nil {
 		return nil
 	}
 	sources.Elsewhere = true // nobody needs that wave's secrets for this
-	r, err := c.Resolve(ctx, name, sources)
+	known, err := z.migrate(ctx, known, sources, z.key)
 	if err != nil {
 		return err
 	}
-	if now, _ := record.Hash(r.Frozen); now != promoted.Description {
+	z.frozen.known[name] = known
+	r, now, err := z.resolve(ctx, name, c, sources)
+	if err != nil {
+		return err
+	}
+	if err := z.digestControllers(ctx, name, r.Frozen, &now.Release, known.Held()); err != nil {
+		return err
+	}
+	if err := z.digestSyncs(ctx, name, r.Frozen, &now.Release, known.Held()); err != nil {
+		return err
+	}
+	now.Revisions, now.Unpredicted = known.Promoted.Revisions, []rulebook.Part{rulebook.SecretPart, rulebook.ExtraPart}
+	if len(known.Unapproved(now.Release)) > 0 {
 		return problem.Errorf("its values or settings have changed since wave %s passed; roll them out there first, or add --hotfix and --reason", z.request.From)
 	}
 	return nil
@@ -96,8 +136,10 @@ func (z *freezer) checkPromotion(ctx context.Context, cluster, name string, sync
 	if revision.Hash == verified.Hash {
 		return nil
 	}
-	if !z.request.AllowRevert && z.checkouts.GoesBack(ctx, sync, verified.Hash, revision.Hash) {
-		problems.Add(at, "%s is older than %s, which runs; add --allow-revert, or use `fluxfleet rollback`", short, health.Short(verified.Hash))
+	if err := z.checkRevert(ctx, cluster, name, sync, revision); errors.Is(err, problem.ErrInvalid) {
+		problems.Include(at, err)
+	} else if err != nil {
+		return err
 	}
 	key := rulebook.RevisionKey(name, revision.Source)
 	leavesOut := z.request.From == "" && z.request.Select != "" || z.request.From != "" && z.request.Revisions[name] != ""

@@ -29,9 +29,13 @@ type Request struct {
 	Hotfix bool
 	// Reason says why, for the record.
 	Reason string
-	// AllowRevert allows a commit from the history of the one that runs.
+	// AllowRevert allows a revision that was rolled back, is older than the one that runs, lacks a hotfix,
+	// or comes from a rewritten history.
 	AllowRevert bool
-	// SkipChecks leaves the pre-checks out.
+	// AllowDelete names, as KIND/NAME, each Flux controller, CRD, Namespace and PersistentVolumeClaim that
+	// the run may prune. NAME may be NAMESPACE/NAME.
+	AllowDelete []string
+	// SkipChecks leaves the pre-checks out, except the one that AllowDelete answers.
 	SkipChecks bool
 	// TakeOver claims clusters that bear the stamp of another state.
 	TakeOver bool
@@ -51,7 +55,7 @@ func (r Request) String() string {
 	for _, sync := range slices.Sorted(maps.Keys(r.Revisions)) {
 		flags = append(flags, fmt.Sprintf("--revision %s=%s", sync, r.Revisions[sync]))
 	}
-	for _, flag := range [][2]string{{"select", r.Select}, {"sync", strings.Join(r.Syncs, ",")}, {"from", r.From}, {"reason", r.Reason}} {
+	for _, flag := range [][2]string{{"select", r.Select}, {"sync", strings.Join(r.Syncs, ",")}, {"from", r.From}, {"allow-delete", strings.Join(r.AllowDelete, ",")}, {"reason", r.Reason}} {
 		if flag[1] != "" {
 			flags = append(flags, fmt.Sprintf("--%s %q", flag[0], flag[1]))
 		}
@@ -76,6 +80,7 @@ func (r Request) clusters(f *fleet.Fleet) ([]string, error) {
 	if r.Hotfix && strings.TrimSpace(r.Reason) == "" {
 		problems.Add(problem.Path{"--hotfix"}, "a hotfix passes over the earlier waves; say why with --reason")
 	}
+	problems.Include(nil, checkAllowDelete(r.AllowDelete))
 	if r.From != "" {
 		selected = r.after(f, selected, &problems)
 	}

@@ -74,7 +74,7 @@ func (d *Driver) execute(ctx context.Context, run int, noWait bool) error {
 		if err != nil || action.Verb == rulebook.Stop {
 			return err
 		}
-		err = d.withLease(ctx, func(ctx context.Context, s *session) (err error) {
+		err = d.withLease(ctx, nil, func(ctx context.Context, s *session) (err error) {
 			action, err = s.drive(ctx)
 			return err
 		})

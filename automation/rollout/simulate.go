@@ -4,18 +4,29 @@ import (
 	"context"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
 )
 
-// simulate is deploy for a simulated cluster.
-func (s *session) simulate(ctx context.Context, j job) rulebook.Result {
-	if j.target.Equal(j.known.Target) && j.target.Equal(j.known.Verified) {
-		return simulatedResult(j.target, s.simulated.Look(ctx, *j.target))
+// simulate is bringUp for a simulated cluster.
+func (d *deployment) simulate(ctx context.Context) error {
+	act := d.simulated.Look
+	if !d.isWritten() {
+		var outdated []string
+		for _, stack := range []string{string(gitops.FluxPart), string(gitops.SyncPart)} {
+			if d.wanted[stack] != d.written[stack] {
+				outdated = append(outdated, stack)
+			}
+		}
+		if err := d.recordChange(ctx, "", "", outdated...); err != nil {
+			return err
+		}
+		act = d.simulated.Write
 	}
-	err := s.append(ctx, rulebook.Event{Kind: rulebook.ClusterChanging, Run: j.run, Wave: j.wave.Name, Cluster: j.target.Cluster, Change: &rulebook.Change{}})
-	if err == nil {
-		err = s.simulated.Write(ctx, *j.target)
+	d.result = simulatedResult(&d.found, act(ctx, d.found))
+	if d.result.State == rulebook.Healthy {
+		d.result.Fingerprints = d.wanted
 	}
-	return simulatedResult(j.target, err)
+	return nil
 }
 
 func simulatedResult(target *rulebook.Target, err error) rulebook.Result {

@@ -14,11 +14,12 @@ import (
 func stackName(cluster string, part gitops.Part) string { return cluster + "." + string(part) }
 
 // up runs one of a cluster's stacks, and keeps Pulumi's output in a log.
-func (s *session) up(ctx context.Context, r *stacks.Resolved, part gitops.Part, u engine.Update) error {
+func (s *session) up(ctx context.Context, c *contact, part gitops.Part, u engine.Update) error {
+	r := c.resolved
 	var output strings.Builder
 	u.Stack, u.Plugins, u.Log = stackName(r.Name, part), r.Plugins(), &output
 	_, err := s.engine().Up(ctx, u)
-	log, logErr := s.home.Log(u.Stack, r.Redact(output.String()))
+	log, logErr := s.home.Log(u.Stack, c.mask(output.String()))
 	if err == nil {
 		return nil
 	}
@@ -37,6 +38,8 @@ func remedyFor(r *stacks.Resolved, failure string) string {
 		return "set PULUMI_CONFIG_PASSPHRASE as it was when the stack was made"
 	case strings.Contains(failure, engine.ErrLocked.Error()):
 		return "wait for it or, if it has crashed, run `fluxfleet unlock " + r.Name + "`"
+	case strings.Contains(failure, engine.ErrTimeout.Error()):
+		return "see that the cluster takes writes, or raise the wave's timeout, and roll out again"
 	case r.Frozen.AKS != nil:
 		return azure.Remedy(failure)
 	case strings.Contains(failure, "storedVersions"):

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -43,13 +44,13 @@ func (d *Driver) Start(ctx context.Context, request Request) (id string, isNew b
 	case request.IfChanged:
 		err = d.checkChanged(ctx, &run.plan)
 	}
-	if err == nil && !request.SkipChecks {
-		if hasWork(&run.plan) && d.simulated == nil {
-			var meanwhile sync.WaitGroup
-			meanwhile.Go(func() { d.cli.Warm(ctx) })
-			defer meanwhile.Wait()
-		}
-		_, err = (&inspector{Driver: d, checkouts: checkouts}).inspect(ctx, run, false)
+	if err == nil && hasWork(&run.plan) && d.simulated == nil {
+		var meanwhile sync.WaitGroup
+		meanwhile.Go(func() { d.cli.Warm(ctx) })
+		defer meanwhile.Wait()
+	}
+	if err == nil {
+		err = (&inspector{Driver: d, checkouts: checkouts, skipsChecks: request.SkipChecks}).checkRun(ctx, run)
 	}
 	if err != nil {
 		return "", false, err
@@ -93,8 +94,14 @@ func (d *Driver) latest(ctx context.Context) (*frozen, error) {
 	err := d.record.Read(ctx, func(s *rulebook.State) {
 		if s.Run != nil {
 			run.number, run.plan, run.unfinished = s.Run.Number, s.Run.Plan, s.Run.Unfinished()
-			run.owesRollback = s.OwesRollback()
+			run.owesRollback, run.found = s.OwesRollback(), map[string]string{}
+			for name, step := range s.Run.Steps {
+				if run.unfinished && step.State == rulebook.Pending && step.Message != "" {
+					run.found[name] = step.Message
+				}
+			}
 		}
+		run.names, run.rolledBack = maps.Clone(s.Names), slices.Clone(s.RolledBack)
 	})
 	if err == nil {
 		run.known, err = d.known(ctx)
@@ -124,7 +131,16 @@ func (d *Driver) start(ctx context.Context, run *frozen) (id string, isNew bool,
 	if err := d.awaitLease(ctx, 3*time.Second, func(context.Context) error { return nil }); err != nil && !errors.Is(err, ErrBusy) {
 		return "", false, err
 	}
-	err = d.withLease(ctx, func(ctx context.Context, s *session) error {
+	followsLatest := func(state *rulebook.State) error {
+		if state.Run != nil && (state.Run.Number != run.number || state.Run.Unfinished() && !run.plan.Rollback) {
+			return fmt.Errorf("%w: run %d has come in between; try again", ErrBusy, state.Run.Number)
+		}
+		return nil
+	}
+	for _, note := range run.plan.Notes {
+		d.tell(Event{Message: note})
+	}
+	err = d.withLease(ctx, followsLatest, func(ctx context.Context, s *session) error {
 		var keeps errgroup.Group
 		keeps.SetLimit(lookConcurrency)
 		for key, description := range run.descriptions {
@@ -139,8 +155,8 @@ func (d *Driver) start(ctx context.Context, run *frozen) (id string, isNew bool,
 			}
 		}
 		return s.decide(ctx, func(state *rulebook.State) (*rulebook.Event, error) {
-			if state.Run.Unfinished() || state.Run != nil && state.Run.Number != run.number {
-				return nil, fmt.Errorf("%w: run %d has come in between; try again", ErrBusy, state.Run.Number)
+			if err := followsLatest(state); err != nil {
+				return nil, err
 			}
 			return &rulebook.Event{Kind: rulebook.RunStarted, Run: run.number + 1, Plan: &run.plan}, nil
 		})

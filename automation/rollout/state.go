@@ -29,6 +29,8 @@ type Run struct {
 	Message string `json:"message,omitempty"`
 	// Rollback says that it undoes an earlier run.
 	Rollback bool `json:"rollback,omitempty"`
+	// Notes say what was left unchecked or is not predicted, and what a rollback does and does not restore.
+	Notes []string `json:"notes,omitempty"`
 	// SoakEnds is set while a wave soaks.
 	SoakEnds time.Time `json:"soakEnds,omitzero"`
 	// By is who started it.
@@ -67,6 +69,11 @@ type ClusterStatus struct {
 	Wave string `json:"wave"`
 	// State says how it is.
 	State ClusterState `json:"state"`
+	// Health is what the cluster answered when Status asked it: Healthy, Unhealthy or Unreachable. It differs
+	// from State where a healthy cluster is still pending or was skipped, and while a run changes it.
+	Health ClusterState `json:"health,omitempty"`
+	// Notes say what Status could not check, and which pinned commit its repository has lost.
+	Notes []string `json:"notes,omitempty"`
 	// Revisions are the commits or digests that its sources hold, by sync.
 	Revisions map[string]string `json:"revisions"`
 	// Message gives the cause of any state but Healthy. It holds no secret.

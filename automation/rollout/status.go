@@ -7,11 +7,13 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
@@ -44,13 +46,16 @@ func (d *Driver) progress(ctx context.Context) (_ *Status, inRun map[string]Clus
 			if c.Revisions = orEmpty(c.Revisions); len(c.Revisions) == 0 && last.Verified != nil {
 				c.Revisions = hashes(last.Verified)
 			}
-			// One that an ended run did not reach is as it was left before.
-			if isPassedOver := c.State == "" || c.State == Pending && !status.Run.Ended.IsZero(); isPassedOver && last.Target != nil {
-				if c.State = Healthy; last.Since.IsZero() {
+			// One that the run did not reach, or left out while it was suspended, is as it was left before.
+			isPassedOver := c.State == "" || c.State == Suspended || c.State == Pending && !status.Run.Ended.IsZero()
+			if isPassedOver && last.Target != nil {
+				c.State, c.Message = Healthy, ""
+				if last.Since.IsZero() {
 					c.State, c.Message, c.Revisions = Unhealthy, "has not passed since it was last changed", hashes(last.Target)
 				}
 			}
-			if c.State = cmp.Or(c.State, Pending); last.Suspended {
+			c.State = cmp.Or(c.State, Pending)
+			if last.Suspended {
 				c.State, c.Message = Suspended, "is held; lift that with `fluxfleet unsuspend "+c.Name+"`"
 				c.Revisions = hashes(last.Target)
 			}
@@ -74,19 +79,60 @@ func (d *Driver) Status(ctx context.Context) (*Status, error) {
 	}
 	var looks errgroup.Group
 	looks.SetLimit(lookConcurrency)
-	sources := d.sources()
-	for i, c := range status.Clusters {
-		if known[c.Name].Target == nil || c.State == Unlisted || c.State == Suspended || d.fleet.Clusters[c.Name].TaskQueue != "" {
+	sources, checkouts := d.sources(), &pin.Checkouts{Env: d.env}
+	defer checkouts.Close()
+	locating, cancel := context.WithTimeout(ctx, locatePatience)
+	defer cancel()
+	for i := range status.Clusters {
+		c := &status.Clusters[i]
+		last := known[c.Name]
+		if last.Target == nil || c.State == Unlisted || c.State == Suspended {
 			continue
 		}
 		looks.Go(func() error {
+			c.Notes = d.checkPins(locating, last.Target, sources, checkouts)
+			if queue := d.fleet.Clusters[c.Name].TaskQueue; queue != "" {
+				c.Notes = append(c.Notes, unchecked+"its health now, since only the workers of task queue "+queue+" reach it")
+				return nil
+			}
 			_, isInRun := inRun[c.Name]
-			status.Clusters[i].add(d.look(ctx, known[c.Name], sources, routineReconcile), isInRun && status.Run.Ended.IsZero())
+			c.add(d.look(ctx, last, sources, routineReconcile), isInRun && status.Run.Ended.IsZero(), isInRun && status.Run.State == Running)
 			return nil
 		})
 	}
 	_ = looks.Wait() // each look's failure is its cluster's state
 	return status, ctx.Err()
+}
+
+// locatePatience bounds the time that Status spends on the Git hosts.
+const locatePatience = 20 * time.Second
+
+// checkPins names each pinned commit that Flux could no longer fetch. Flux itself notices only at its next
+// fetch, which may be a day away.
+func (d *Driver) checkPins(ctx context.Context, target *rulebook.Target, sources stacks.Sources, checkouts *pin.Checkouts) (notes []string) {
+	sources.Elsewhere = true
+	c, err := d.describeAt(context.WithoutCancel(ctx), target, sources, stacks.Cluster.Reach)
+	if err != nil {
+		return nil // the cluster's own state says so
+	}
+	syncs := c.resolved.Syncs()
+	for _, name := range slices.Sorted(maps.Keys(target.Revisions)) {
+		pinned := target.Revisions[name]
+		if syncs[name].Git == nil {
+			continue
+		}
+		located, err := checkouts.Locate(ctx, syncs[name], pinned)
+		subject := fmt.Sprintf("commit %s of sync %s", health.Short(pinned.Hash), name)
+		switch {
+		case pin.IsMissing(err):
+			notes = append(notes, subject+" is on no branch, so Flux's next fetch will fail; push it to a branch, or roll another revision out")
+		case err != nil:
+			notes = append(notes, c.redact(unchecked+"whether "+subject+" can still be fetched: "+err.Error()))
+		case located.Tag != pinned.Tag || pinned.PinnedBranch() != "" && located.Branch != pinned.Branch:
+			notes = append(notes, subject+" has left the branch or tag that its pin names, so Flux's next fetch will fail; roll out again")
+		}
+	}
+	return notes
 }
 
 // look asks a cluster about the target that was last written to it.
@@ -99,16 +145,25 @@ func (d *Driver) look(ctx context.Context, known rulebook.Cluster, sources stack
 		return rulebook.Result{State: rulebook.Unreachable, Message: c.redact(err.Error())}
 	}
 	report := health.Await(ctx, c.cluster.Watch(c.want(known.Target)), patience, nil)
+	if report.Verdict == health.Healthy && len(report.Held) > 0 { // of a sync that nothing waits for
+		report.Message = "sync " + strings.Join(report.Held, ", ") + " is on hold for a write that has not finished; the next rollout or rollback lifts the hold"
+	}
 	return rulebook.Result{State: stateOf(report), Message: c.describe(report), Revisions: report.Revisions}
 }
 
 // add lays what the cluster says now over what the run recorded.
-func (c *ClusterStatus) add(now rulebook.Result, inUnfinishedRun bool) {
-	c.Revisions = orEmpty(now.Revisions)
-	awaited := inUnfinishedRun && (c.State == Pending || c.State == Updating) || c.State == Skipped
+func (c *ClusterStatus) add(now rulebook.Result, inUnfinishedRun, isRunning bool) {
+	c.Revisions, c.Health = orEmpty(now.Revisions), ClusterState(now.State)
+	isWaiting := inUnfinishedRun && c.State == Pending || c.State == Skipped
+	switch {
+	case inUnfinishedRun && c.State == Updating && isRunning:
 	// After a failed write the cluster may look well, on what it had before.
-	if !awaited && (c.State != NotApplied || now.State != rulebook.Healthy) {
-		c.State, c.Message = ClusterState(now.State), now.Message
+	case c.Health == Healthy && (isWaiting || c.State == NotApplied || c.State == Updating):
+		c.Message = cmp.Or(c.Message, now.Message)
+	case c.State == NotApplied && now.Message != "":
+		c.State, c.Message = c.Health, now.Message+" (its last write failed: "+c.Message+")"
+	default:
+		c.State, c.Message = c.Health, now.Message
 	}
 }
 
@@ -134,7 +189,7 @@ func (d *Driver) recorded(ctx context.Context) (*Status, error) {
 			return
 		}
 		status.Run = &Run{ID: strconv.Itoa(run.Number), State: runState(s), By: run.By, Started: run.Started, Ended: run.Ended, Message: cmp.Or(run.Refusal, run.Cause)}
-		status.Run.Rollback, status.Run.SoakEnds = run.Plan.Rollback, s.Next(time.Now()).Until
+		status.Run.Rollback, status.Run.SoakEnds, status.Run.Notes = run.Plan.Rollback, s.Next(time.Now()).Until, slices.Clone(run.Plan.Notes)
 		if run.Wave < len(run.Plan.Waves) {
 			status.Run.Wave = run.Plan.Waves[run.Wave].Name
 		}

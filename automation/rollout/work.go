@@ -98,7 +98,7 @@ func (w work) Step(ctx context.Context, holder, cluster string) error {
 		return err
 	}
 	if err := w.fleet.Each(nil, nil, w.home.Check(false)); err != nil {
-		return s.finish(ctx, j, rulebook.Result{State: rulebook.NotApplied, Message: "its worker cannot start: " + err.Error()})
+		return s.finish(ctx, j, rulebook.Result{State: rulebook.NotApplied, Message: "its worker cannot start: " + err.Error()}, nil)
 	}
 	if err := s.prepareHome(ctx); err != nil {
 		return err
@@ -116,7 +116,7 @@ func (w work) GiveUp(ctx context.Context, holder, cluster, cause string) error {
 	if !isStarted {
 		return err
 	}
-	return s.finish(ctx, j, rulebook.Result{State: rulebook.Unreachable, Message: cause})
+	return s.finish(ctx, j, rulebook.Result{State: rulebook.Unreachable, Message: cause}, nil)
 }
 
 func (w work) Look(ctx context.Context, queue, cause string) error {

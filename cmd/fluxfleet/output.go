@@ -68,7 +68,12 @@ func (a *app) printStatus(status *rollout.Status) error {
 		fmt.Fprintln(w, "CLUSTER\tWAVE\tSTATE\tREVISIONS\tMESSAGE")
 		counts, changed := map[rollout.ClusterState]int{}, 0
 		for _, c := range status.Clusters {
-			fmt.Fprintf(w, "%s\t%s\t%s %s\t%s\t%s\n", c.Name, c.Wave, mark(c.State), c.State, revisions(c.Revisions), redact.Printable(c.Message))
+			state := string(c.State)
+			if c.Health != "" && c.Health != c.State {
+				state += " (" + string(c.Health) + ")"
+			}
+			messages := slices.DeleteFunc(append([]string{c.Message}, c.Notes...), func(message string) bool { return message == "" })
+			fmt.Fprintf(w, "%s\t%s\t%s %s\t%s\t%s\n", c.Name, c.Wave, mark(c.State), state, revisions(c.Revisions), redact.Printable(strings.Join(messages, "; ")))
 			counts[c.State]++
 			if c.Changed {
 				changed++
@@ -79,6 +84,11 @@ func (a *app) printStatus(status *rollout.Status) error {
 			tally = append(tally, fmt.Sprintf("%d %s", counts[state], state))
 		}
 		fmt.Fprintf(w, "\n%s Clusters: %s.\n", describeRun(status.Run, changed), strings.Join(tally, ", "))
+		if status.Run != nil && status.Run.Rollback {
+			for _, note := range status.Run.Notes {
+				fmt.Fprintln(w, redact.Printable(note))
+			}
+		}
 	})
 }
 

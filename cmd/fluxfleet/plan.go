@@ -76,8 +76,10 @@ func (a *app) driftCommand() *cobra.Command {
 				return err
 			}
 			var verdict error
+			drifted := 0
 			for _, d := range drifts {
 				if d.Error == "" {
+					drifted++
 					verdict = fmt.Errorf("%w: the clusters differ from what was rolled out", rollout.ErrWaiting)
 				} else if verdict == nil {
 					verdict = errors.New("not every cluster could be compared")
@@ -87,7 +89,10 @@ func (a *app) driftCommand() *cobra.Command {
 				for _, d := range drifts {
 					a.writeDiff(w, d.Cluster, cmp.Or(d.Error, strings.Join(d.Changes, "\n")))
 				}
-				fmt.Fprintf(w, "%s with drift.\n", count(len(drifts), "cluster"))
+				fmt.Fprintf(w, "%s with drift.\n", count(drifted, "cluster"))
+				if failed := len(drifts) - drifted; failed > 0 {
+					fmt.Fprintf(w, "%s could not be compared.\n", count(failed, "cluster"))
+				}
 			}))
 		}),
 	}

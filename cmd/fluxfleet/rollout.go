@@ -23,8 +23,13 @@ func requestFlags(command *cobra.Command, r *rollout.Request) {
 	flags.BoolVar(&r.KeepRevisions, "keep-revisions", false, "move no revision, and so change only values and settings")
 	flags.BoolVar(&r.Hotfix, "hotfix", false, "let --select pass over waves that have not verified the revision; needs --reason")
 	flags.StringVar(&r.Reason, "reason", "", "say why, for the record")
-	flags.BoolVar(&r.AllowRevert, "allow-revert", false, "allow a commit that is older than the one that runs")
+	flags.BoolVar(&r.AllowRevert, "allow-revert", false, "allow a revision that was rolled back, is older than the one that runs, or lacks a hotfix")
+	allowDeleteFlag(command, &r.AllowDelete)
 	flags.BoolVar(&r.TakeOver, "take-over", false, "take clusters over from another state")
+}
+
+func allowDeleteFlag(command *cobra.Command, into *[]string) {
+	command.Flags().StringSliceVar(into, "allow-delete", nil, "let Flux prune `KIND/NAME`: a Namespace, CRD, PersistentVolumeClaim or one of its own controllers")
 }
 
 func (a *app) rolloutCommand() *cobra.Command {
@@ -35,7 +40,8 @@ func (a *app) rolloutCommand() *cobra.Command {
 		Long: `Start a run, or go on with the unfinished one. A run:
 
   1. checks all input, reads the referenced stacks, and resolves each branch to a commit;
-  2. builds that commit with each cluster's values, and stops if that would fail;
+  2. builds that commit with each cluster's values, and stops if that would fail, or would prune a
+     Namespace, CRD, PersistentVolumeClaim or Flux controller that --allow-delete does not name;
   3. for each cluster of a wave, installs or updates Flux, and writes the values and sources;
   4. waits until Flux runs that commit and those values healthily, then for the soak and the gates;
   5. goes on to the next wave, after an approval if it needs one, or stops if too many clusters failed.
@@ -61,7 +67,7 @@ One interrupt lets the operations in flight finish, and a second stops at once.`
 	}
 	requestFlags(command, &request)
 	a.temporalFlag(command)
-	command.Flags().BoolVar(&request.SkipChecks, "skip-checks", false, "leave the pre-checks out; this is recorded")
+	command.Flags().BoolVar(&request.SkipChecks, "skip-checks", false, "leave the pre-checks out, except the one for deletions; this is recorded")
 	command.Flags().BoolVar(&request.NoWait, "no-wait", false, "exit with 3 at a soak, and do not wait for its end")
 	return command
 }
@@ -93,17 +99,24 @@ func (a *app) report(status *rollout.Status, err error) error {
 }
 
 func (a *app) rollbackCommand() *cobra.Command {
+	var request rollout.RollbackRequest
 	command := &cobra.Command{
 		Use:   "rollback",
-		Short: "Return the clusters that the latest run changed to what they had verified before",
-		Long: `Return each cluster that the latest change reached to the revision and values that it had verified
-before. It ends an unfinished run, and needs no approval. Controllers, rights and secrets stay as they are.`,
-		Example: "  fluxfleet rollback",
+		Short: "Return the clusters that the latest change reached to the release before it",
+		Long: `Return each cluster that the latest change reached to the revisions, settings and values that it had
+just before. A rollback:
+
+  1. checks that those revisions can still be fetched, and that no PersistentVolumeClaim would be deleted;
+  2. says what it will and will not restore: controllers, rights and secrets stay as they are;
+  3. ends an unfinished run, and restores the last wave first, with no approval, soak or gate.`,
+		Example: "  fluxfleet rollback\n  fluxfleet rollback --allow-delete PersistentVolumeClaim/shop/cache",
 		Args:    cobra.NoArgs,
 		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, _ []string) error {
-			return a.report(driver.Rollback(cmd.Context()))
+			return a.report(driver.RollbackWith(cmd.Context(), request))
 		}),
 	}
+	allowDeleteFlag(command, &request.AllowDelete)
+	command.Flags().BoolVar(&request.SkipChecks, "skip-checks", false, "go ahead even if this machine cannot download or build the earlier revision; this is recorded")
 	a.temporalFlag(command)
 	return command
 }

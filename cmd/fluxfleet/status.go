@@ -40,6 +40,9 @@ func (a *app) historyCommand() *cobra.Command {
 				for _, e := range entries {
 					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
 						e.At.Local().Format(time.DateTime), redact.Printable(e.By), e.Run, e.What, e.Wave, e.Cluster, e.State, revisions(e.Revisions), redact.Printable(e.Message))
+					for _, note := range e.Notes {
+						fmt.Fprintf(w, "\t\t\t\t\t\t\t\t%s\n", redact.Printable(note))
+					}
 				}
 			})
 		}),

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 )
 
 // Refs are a repository's branches and tags, each with the hash of its commit.
 type Refs struct {
 	Branches, Tags map[string]string
+	// Default is the branch that HEAD names, which hosts refuse to delete. It is empty if there is none.
+	Default string
 }
 
 // Refs lists the branches and tags. It downloads nothing else.
@@ -31,6 +34,11 @@ func (r Remote) Refs(ctx context.Context) (Refs, error) {
 				refs.Branches[branch] = hash.String()
 			} else if tag, isTag := strings.CutPrefix(name, "refs/tags/"); isTag {
 				refs.Tags[tag] = hash.String()
+			}
+		}
+		for _, symref := range advertised.Capabilities.Get(capability.SymRef) {
+			if branch, isHead := strings.CutPrefix(symref, "HEAD:refs/heads/"); isHead && refs.Branches[branch] != "" {
+				refs.Default = branch
 			}
 		}
 		return nil

@@ -7,13 +7,15 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Masked stands in place of a secret.
 const Masked = "[secret]"
 
 const (
-	// Masking less than this would mangle ordinary words, and give the secret away by doing so.
+	// A secret shorter than this is masked only where it is a whole word. Masking it inside ordinary
+	// words would mangle them, and give the secret away by doing so.
 	shortest = 4
 	// A run of this many characters from a secret is masked too, since on its way through YAML a
 	// secret can lose its line breaks, its spaces or its end.
@@ -23,8 +25,10 @@ const (
 // Mask replaces each secret and each telling part of one, also where it is quoted or in base64.
 func Mask(text string, secrets []string) string {
 	parts := map[string]bool{}
+	var short []string
 	for _, secret := range secrets {
 		if len(secret) < shortest {
+			short = append(short, strings.TrimSpace(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
 			continue
 		}
 		quoted := strconv.Quote(secret)
@@ -54,7 +58,37 @@ func Mask(text string, secrets []string) string {
 			masked.WriteString(Masked)
 		}
 	}
-	return strings.ToValidUTF8(masked.String(), "")
+	text = strings.ToValidUTF8(masked.String(), "")
+	for _, word := range short {
+		text = maskWord(text, word)
+	}
+	return text
+}
+
+// maskWord masks a word wherever no letter or digit adjoins it.
+func maskWord(text, word string) string {
+	if word == "" {
+		return text
+	}
+	isInWord := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+	var masked strings.Builder
+	for i := 0; i < len(text); {
+		rest, size := text[i:], 1
+		before, _ := utf8.DecodeLastRuneInString(text[:i])
+		after, _ := utf8.DecodeRuneInString(strings.TrimPrefix(rest, word))
+		switch {
+		case strings.HasPrefix(rest, Masked):
+			size = len(Masked)
+			masked.WriteString(Masked)
+		case strings.HasPrefix(rest, word) && !isInWord(before) && !isInWord(after):
+			size = len(word)
+			masked.WriteString(Masked)
+		default:
+			masked.WriteByte(text[i])
+		}
+		i += size
+	}
+	return masked.String()
 }
 
 var quotedValue = regexp.MustCompile(`(?i)(value: |got |unmarshal !!\w+ )("(?:[^"\\]|\\.)*"|` + "`[^`]*`" + `|&?[\w.]*\{[^}]*\}|\d+)`)

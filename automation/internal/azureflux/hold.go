@@ -7,8 +7,10 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/arm"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
@@ -21,6 +23,13 @@ func (c *Cluster) Suspend(ctx context.Context, want health.Want, on bool) error 
 	}
 	return errors.Join(errs...)
 }
+
+// Hold does nothing. ARM takes a configuration's revision, settings and values in one write, and shows no
+// reconcile in flight. PrepareSyncs sends the settings that could destroy something ahead.
+func (c *Cluster) Hold(context.Context, time.Duration, ...gitops.Syncs) error { return nil }
+
+// Resume does nothing, since nothing is held.
+func (c *Cluster) Resume(context.Context, health.Want) ([]string, error) { return nil, nil }
 
 // Stamp only reads: here the mark is a built-in value, which the sync stack writes.
 func (c *Cluster) Stamp(ctx context.Context, id string, takeOver bool) error {

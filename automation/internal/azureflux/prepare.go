@@ -46,10 +46,8 @@ func (c *Cluster) PrepareSyncs(ctx context.Context, state State, earlier []*stac
 		if goes {
 			w.Kustomizations = nil
 		}
-		if !last.DeleteWorkloads {
-			if err := c.stopPruning(ctx, found, w.Kustomizations); err != nil {
-				return nil, err
-			}
+		if err := c.stopPruning(ctx, found, w.Kustomizations, last.DeleteWorkloads); err != nil {
+			return nil, err
 		}
 		if !goes {
 			adopt[w.sync] = held != w.token
@@ -81,13 +79,19 @@ func (c *Cluster) RemoveSyncs(ctx context.Context, state State, earlier []*stack
 	return err
 }
 
-// stopPruning returns once the cluster has heard that no kustomization prunes but those that stay.
-func (c *Cluster) stopPruning(ctx context.Context, found arm.Configuration, staying map[string]arm.Kustomization) error {
+// stopPruning returns once the cluster has heard that a kustomization which goes no longer prunes, unless it
+// is to delete its workloads. One that stays and is to stop pruning or forcing hears that first too, or it
+// could still do so with the next revision.
+func (c *Cluster) stopPruning(ctx context.Context, found arm.Configuration, staying map[string]arm.Kustomization, deleteWorkloads bool) error {
 	patch, leaving := map[string]any{}, false
 	for key, k := range found.Properties.Kustomizations {
-		if _, stays := staying[key]; !stays && k.Prune {
+		switch wanted, stays := staying[key]; {
+		case stays && (k.Prune && !wanted.Prune || k.Force && !wanted.Force):
+			patch[key] = map[string]bool{"prune": k.Prune && wanted.Prune, "force": k.Force && wanted.Force}
+		case stays || deleteWorkloads:
+		case k.Prune:
 			patch[key] = map[string]bool{"prune": false}
-		} else if !stays {
+		default:
 			leaving = true // an interrupted attempt may have patched it a moment ago
 		}
 	}
@@ -110,7 +114,7 @@ func (c *Cluster) stopPruning(ctx context.Context, found arm.Configuration, stay
 		return health.Report{Verdict: health.Healthy}
 	}, agentTimeout, nil)
 	if report.Verdict != health.Healthy {
-		return fmt.Errorf("the cluster has not confirmed that %s no longer prunes, so nothing was removed; see that its agent runs, and try again", found.Name)
+		return fmt.Errorf("the cluster has not confirmed that %s no longer prunes, so nothing more was written; see that its agent runs, and try again", found.Name)
 	}
 	return nil
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/fluxcd/pkg/kustomize"
 	securefs "github.com/fluxcd/pkg/kustomize/filesys"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
 // maxKustomizations bounds the nesting, however a repository refers to itself.
@@ -44,22 +46,38 @@ type Built struct {
 	*Object
 	// By is the Kustomization that applies it.
 	By *Object
-	// hidden holds the fields that a secret goes into, and unknown those that depend on a look-up.
+	// shown is its Name, with a mask where a secret or an unknown value goes.
+	shown string
+	// hidden holds the fields that a secret goes into, and unknown those that depend on a look-up. The
+	// empty path stands for all fields.
 	hidden, unknown map[string]bool
+	// secretKeys are the paths that have a secret in a key, with a mask in its place. plainPaths are the others.
+	secretKeys []string
+	plainPaths map[string]bool
 	// maySeeSecrets says that its Kustomization substitutes some. isUnseen says that what runs is then not to be
 	// shown, since there is no telling where they went.
 	maySeeSecrets, isUnseen bool
 }
 
+// name returns the object's Name as it may be shown.
+func (b Built) name() string { return cmp.Or(b.shown, nameOf(b.Object)) }
+
 // Result is all that one cluster's kustomizations would apply.
 type Result struct {
 	Objects []Built
+	// Roots are fluxfleet's own Kustomizations.
+	Roots []*Object
 	// Kustomizations are those that were built.
 	Kustomizations []*Object
+	// SecretUses says where secrets went.
+	SecretUses redact.Uses
 	// Failures would break the rollout. Each names the file and the remedy.
 	Failures []string
 	// Notes say what could not be looked into.
 	Notes []string
+
+	// unbuilt holds, as patterns of their Names, the objects that Flux would apply and that could not be built.
+	unbuilt []string
 }
 
 // Name identifies an object in a cluster.
@@ -107,51 +125,89 @@ type folderBuild struct {
 // Build goes down through the Kustomizations that are nested in Git.
 func (b *Builder) Build(in Input) Result {
 	var result Result
-	known := map[string]*Object{}
+	var queue []Built
+	known := map[string]Built{}
 	for _, o := range in.Ours {
-		known[nameOf(o)] = o
+		known[nameOf(o)] = Built{Object: o}
+		if isKustomization(o) {
+			queue, result.Roots = append(queue, Built{Object: o}), append(result.Roots, o)
+		}
 	}
-	queue := slices.DeleteFunc(slices.Clone(in.Ours), func(o *Object) bool { return !isKustomization(o) })
-	for i := 0; i < min(len(queue), maxKustomizations); i++ {
-		k, s := queue[i], specOf(queue[i])
-		source := Name(s.SourceRef.Kind, cmp.Or(s.SourceRef.Namespace, k.GetNamespace()), s.SourceRef.Name)
-		root := in.Checkouts[source]
-		if root == "" || s.Suspend || s.KubeConfig != nil {
-			if root == "" {
-				result.Notes = append(result.Notes, fmt.Sprintf("%s reads %s, which the run does not pin or cannot read", nameOf(k), source))
-			}
-			continue
+	for i := 0; i < len(queue); i++ {
+		if i == maxKustomizations {
+			result.Failures = append(result.Failures, fmt.Sprintf("more than %d Kustomizations are nested; split the repository over several syncs or clusters", maxKustomizations))
+			break
 		}
-		folder := b.build(root, specOf(cmp.Or(known[source], new(Object))).Ignore, k)
-		if errors.Is(folder.err, errRemoteBase) {
-			result.Notes = append(result.Notes, fmt.Sprintf("%s %v", nameOf(k), folder.err))
-			continue
-		} else if folder.err != nil {
-			result.Failures = append(result.Failures, fmt.Sprintf("%s: %s: %s", s.Path, nameOf(k), strings.ReplaceAll(folder.err.Error(), root+"/", "")))
-			continue
-		}
-		result.Kustomizations = append(result.Kustomizations, k)
-		values := valuesFor(k, known, in)
-		for _, manifest := range folder.manifests {
-			built, faults := values.substitute(manifest)
-			if built.Object != nil && in.Confined {
-				faults = append(faults, confinement(built.Object, k)...)
-			}
-			for _, f := range faults {
-				result.Failures = append(result.Failures, locate(root, s.Path, f.text)+": "+f.message)
-			}
-			if built.By, built.maySeeSecrets = k, values.open || slices.Contains(slices.Collect(maps.Values(values.secret)), true); built.Object == nil {
+		for _, built := range b.buildKustomization(queue[i], known, in, &result) {
+			if _, seen := known[nameOf(built.Object)]; seen {
 				continue
 			}
-			if _, seen := known[nameOf(built.Object)]; !seen && isKustomization(built.Object) {
-				queue = append(queue, built.Object)
+			known[nameOf(built.Object)] = built
+			if isKustomization(built.Object) {
+				queue = append(queue, built)
 			}
-			known[nameOf(built.Object)] = cmp.Or(known[nameOf(built.Object)], built.Object)
-			result.Objects = append(result.Objects, built)
 		}
 	}
 	result.Failures = slices.Compact(result.Failures)
+	result.SecretUses = result.SecretUses.With(redact.Uses{}) // each once
 	return result
+}
+
+// buildKustomization adds what one Kustomization applies to a result, and returns those objects.
+func (b *Builder) buildKustomization(k Built, known map[string]Built, in Input, result *Result) []Built {
+	s := specOf(k.Object)
+	source := Name(s.SourceRef.Kind, cmp.Or(s.SourceRef.Namespace, k.GetNamespace()), s.SourceRef.Name)
+	root, path := in.Checkouts[source], s.Path
+	if k.hidden["spec.path"] {
+		path = redact.Masked
+	}
+	switch {
+	case root == "" && (k.hidden["spec.sourceRef.name"] || k.hidden["spec.sourceRef.namespace"]):
+		result.Notes = append(result.Notes, k.name()+" reads a source that the run does not pin or cannot read")
+		return nil
+	case root == "":
+		result.Notes = append(result.Notes, fmt.Sprintf("%s reads %s, which the run does not pin or cannot read", k.name(), source))
+		return nil
+	case s.KubeConfig != nil:
+		result.Notes = append(result.Notes, k.name()+" applies to another cluster")
+		return nil
+	case s.Suspend:
+		return nil
+	}
+	folder := b.build(root, specOf(cmp.Or(known[source].Object, new(Object))).Ignore, k.Object)
+	if errors.Is(folder.err, errRemoteBase) {
+		result.Notes = append(result.Notes, fmt.Sprintf("%s %v", k.name(), folder.err))
+		return nil
+	} else if folder.err != nil {
+		result.Failures = append(result.Failures, fmt.Sprintf("%s: %s: %s", path, k.name(), strings.ReplaceAll(folder.err.Error(), root+"/", "")))
+		return nil
+	}
+	result.Kustomizations = append(result.Kustomizations, k.Object)
+
+	first, values := len(result.Objects), valuesFor(k, known, in)
+	for _, manifest := range folder.manifests {
+		built, faults := values.substitute(manifest, &result.SecretUses)
+		built.By, built.maySeeSecrets = k.Object, values.open || slices.Contains(slices.Collect(maps.Values(values.secret)), true)
+		built.inheritSecrets(k)
+		if strings.Contains(built.shown, redact.Masked) {
+			result.SecretUses.Names = append(result.SecretUses.Names, built.shown)
+		}
+		if built.Object != nil && in.Confined {
+			faults = append(faults, confinement(built, k.Object)...)
+		}
+		for _, f := range faults {
+			result.Failures = append(result.Failures, cmp.Or(locate(root, s.Path, f.text), path)+": "+f.message)
+		}
+		if built.Object != nil {
+			result.Objects = append(result.Objects, built)
+			continue
+		}
+		result.unbuilt = append(result.unbuilt, built.shown)
+		if len(faults) == 0 {
+			result.Notes = append(result.Notes, built.shown+" is named after a value that only the cluster has")
+		}
+	}
+	return result.Objects[first:]
 }
 
 func (b *Builder) build(root, ignore string, k *Object) folderBuild {
@@ -197,23 +253,27 @@ func buildFolder(root, ignore string, k *Object) (manifests []string, err error)
 	return manifests, nil
 }
 
-func confinement(o, by *Object) []fault {
+func confinement(built Built, by *Object) []fault {
+	o := built.Object
 	s, isFlux := specOf(o), isKustomization(o) || o.GetKind() == "HelmRelease"
 	if isFlux && (o.GetNamespace() != by.GetNamespace() && s.ServiceAccountName == "" || cmp.Or(s.SourceRef.Namespace, o.GetNamespace()) != o.GetNamespace()) {
 		return []fault{{"name: " + o.GetName(), fmt.Sprintf("Azure's multi-tenancy refuses %s; keep it and its source in %s and use targetNamespace, "+
-			"or set aks.extension.multiTenancy to false", nameOf(o), by.GetNamespace())}}
+			"or set aks.extension.multiTenancy to false", built.name(), by.GetNamespace())}}
 	}
 	return nil
 }
 
-// locate returns FILE:LINE of a text: in the folder if it is there, since a build does not say
+// locate returns FILE:LINE of a text, or nothing. It prefers the folder, since a build does not say
 // where an object came from.
-func locate(root, folder, text string) string {
-	place := folder
-	for _, dir := range []string{root, filepath.Join(root, filepath.Clean("/"+folder))} {
+func locate(root, folder, text string) (place string) {
+	const largestManifest = 8 << 20
+	for _, dir := range []string{filepath.Join(root, filepath.Clean("/"+folder)), root} {
 		_ = filepath.WalkDir(dir, func(path string, entry os.DirEntry, _ error) error {
 			if entry == nil || !entry.Type().IsRegular() {
 				return nil
+			}
+			if info, err := entry.Info(); err != nil || info.Size() > largestManifest {
+				return nil //nolint:nilerr // the failure is then reported without a line
 			}
 			content, _ := os.ReadFile(path)
 			if before, _, holds := strings.Cut(string(content), text); holds {
@@ -222,6 +282,9 @@ func locate(root, folder, text string) string {
 			}
 			return nil
 		})
+		if place != "" {
+			break
+		}
 	}
 	return place
 }

@@ -93,8 +93,44 @@ func TestADiffHidesWhereASecretWasOrIs(t *testing.T) {
 	before := build(t, false, "apps/a.yaml", config("a: x${password}\n  b: one"), "apps/b.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: old}}")
 	after := build(t, false, "apps/a.yaml", config("a: plain\n  b: ${word}\n  c: y${password}"))
 	assert.Equal(t, []string{
-		"~ ConfigMap default/app", "    data.a: [secret] -> [secret]", `    data.b: "one" -> "red"`, "    data.c: (none) -> [secret]", "- Namespace old",
-	}, after.Since(before, func(text string) string { return text }))
+		"~ ConfigMap default/app", "    data.a: [secret] -> [secret]", `    data.b: "one" -> "red"`, "    data.c: (none) -> [secret]",
+	}, after.Since(before, unmasked))
+}
+
+func unmasked(text string) string { return text }
+
+func TestASecretIsHiddenWhereverItGoes(t *testing.T) {
+	passesOn := strings.Replace(child("flux", "platform", "deep"), "{a: b}", "{renamed: '${password}'}", 1)
+	files := func(n string) []string {
+		return []string{
+			"apps/named.yaml", strings.Replace(config("a: v"+n), "name: app", `name: "cfg-${word}-${password:2:4}"`, 1),
+			"apps/keyed.yaml", config("key-${password}: v" + n + "\n  plain: v" + n),
+			"apps/child.yaml", passesOn, "deep/a.yaml", strings.Replace(config("a: ${renamed}"+n), "name: app", "name: deep", 1),
+		}
+	}
+	before, after := build(t, false, files("1")...), build(t, false, files("2")...)
+	assert.ElementsMatch(t, []string{
+		"~ ConfigMap default/app", "    data.key-[secret]: [secret] -> [secret]", `    data.plain: "v1" -> "v2"`,
+		"~ ConfigMap default/cfg-red-[secret]", `    data.a: "v1" -> "v2"`,
+		"~ ConfigMap default/deep", "    data.a: [secret] -> [secret]",
+	}, after.Since(before, unmasked))
+	assert.Empty(t, after.DeletionsSince(before))
+	assert.Equal(t, []string{"ConfigMap default/cfg-red-[secret]"}, after.SecretUses.Names)
+	assert.Equal(t, []string{"same"}, Derived(after.SecretUses.Expressions, map[string]string{"password": "sesame"}))
+}
+
+func TestDeletionsOfAClusterThatCannotBeAsked(t *testing.T) {
+	const spared = "{apiVersion: v1, kind: Namespace, metadata: {name: kept, annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}}}"
+	before := build(t, false, "apps/a.yaml", config("a: b"), "apps/kept.yaml", spared,
+		"apps/child.yaml", strings.Replace(child("flux", "platform", "deep"), "spec: {", "spec: {prune: true, ", 1),
+		"deep/a.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: data}}",
+		"deep/b.yaml", "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: data}}")
+	// The ConfigMap no longer builds, which does not make it a deletion.
+	assert.Equal(t, []Deletion{
+		{Kind: "Kustomization", Namespace: "flux", Name: "child", Shown: "Kustomization flux/child"},
+		{Kind: "Namespace", Name: "data", Shown: "Namespace data", TakesClaims: true},
+		{Kind: "StatefulSet", Namespace: "data", Name: "db", Shown: "StatefulSet data/db"},
+	}, build(t, false, "apps/a.yaml", config("a: ${account}")).DeletionsSince(before))
 }
 
 func TestARemoteBaseIsNotFetched(t *testing.T) {

@@ -45,10 +45,13 @@ func below(path string, marked map[string]bool) bool {
 			return true
 		}
 	}
-	return false
+	return marked[""]
 }
 
-var bookkeeping = map[string]bool{"status": true, "metadata.managedFields": true, "metadata.resourceVersion": true, "metadata.generation": true}
+var bookkeeping = map[string]bool{
+	"status": true, "metadata.managedFields": true, "metadata.resourceVersion": true, "metadata.generation": true,
+	"metadata.annotations.pulumi": true, // pulumi.com/…, which steer the provider
+}
 
 // Fields returns a line for an object that changes, and one for each field that does. Either side
 // may be nil. What mask makes of a value is shown.
@@ -71,12 +74,13 @@ func (b Built) fields(name string, before, after map[string]any, mask func(strin
 		if text, _ := now[path].(string); fmt.Sprint(old[path]) == fmt.Sprint(now[path]) || below(path, bookkeeping) || below(path, b.unknown) || strings.Contains(text, Unknown) {
 			continue
 		}
+		shownPath, hasSecretKey := b.shownPath(path)
 		show := func(value any) string {
 			text, _ := json.Marshal(value) // it came from JSON
 			switch isSecretData := after["kind"] == "Secret" && !strings.HasPrefix(path, "metadata."); {
 			case value == nil:
 				return "(none)"
-			case isSecretData || below(path, b.hidden):
+			case isSecretData || hasSecretKey || below(path, b.hidden):
 				return redact.Masked
 			}
 			return fmt.Sprintf("%.*s", longestValue, mask(string(text)))
@@ -85,7 +89,7 @@ func (b Built) fields(name string, before, after map[string]any, mask func(strin
 		if b.isUnseen && old[path] != nil {
 			was = redact.Masked
 		}
-		lines = append(lines, fmt.Sprintf("    %s: %s -> %s", path, was, show(now[path])))
+		lines = append(lines, fmt.Sprintf("    %s: %s -> %s", shownPath, was, show(now[path])))
 	}
 	if len(lines) > mostFields {
 		lines = append(lines[:mostFields], fmt.Sprintf("    and %d more fields", len(lines)-mostFields))
@@ -96,7 +100,7 @@ func (b Built) fields(name string, before, after map[string]any, mask func(strin
 	return append([]string{"~ " + name}, lines...)
 }
 
-// Since compares with an earlier build, for a cluster that cannot be asked what runs.
+// Since compares with an earlier build, for a cluster that cannot be asked what runs. It lists no deletion.
 func (r Result) Since(earlier Result, mask func(string) string) (lines []string) {
 	old := map[string]Built{}
 	for _, b := range earlier.Objects {
@@ -105,25 +109,9 @@ func (r Result) Since(earlier Result, mask func(string) string) (lines []string)
 	for _, b := range r.Objects {
 		var before map[string]any
 		if was, existed := old[nameOf(b.Object)]; existed {
-			before, b.hidden = was.Object.Object, union(b.hidden, was.hidden)
+			before, b = was.Object.Object, b.hidingAlso(was)
 		}
-		lines = append(lines, b.fields(nameOf(b.Object), before, b.Object.Object, mask)...)
-		delete(old, nameOf(b.Object))
-	}
-	for _, name := range slices.Sorted(maps.Keys(old)) {
-		if slices.ContainsFunc(r.Kustomizations, func(k *Object) bool { return nameOf(k) == nameOf(old[name].By) && specOf(k).Prune }) {
-			lines = append(lines, "- "+name)
-		}
+		lines = append(lines, b.fields(b.name(), before, b.Object.Object, mask)...)
 	}
 	return lines
-}
-
-func union(a, b map[string]bool) map[string]bool {
-	all := map[string]bool{}
-	for _, marks := range []map[string]bool{a, b} {
-		for path, marked := range marks {
-			all[path] = all[path] || marked
-		}
-	}
-	return all
 }

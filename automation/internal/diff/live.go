@@ -3,6 +3,7 @@ package diff
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -62,17 +63,34 @@ func (l *Live) Object(ctx context.Context, b Built, manager string) ([]string, e
 	client, live, err := l.get(ctx, b.Object)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, b.errUnread(err)
 	case live == nil:
-		return []string{"+ " + nameOf(b.Object)}, nil
+		return []string{"+ " + b.name()}, nil
 	case b.Object.Object["sops"] != nil, b.By != nil && (live.GetAnnotations()[owner+"reconcile"] == "disabled" || isLeftAlone(b.Object)):
 		return nil, nil
 	}
 	applied, err := client.Apply(ctx, b.GetName(), b.Object, metav1.ApplyOptions{FieldManager: manager, Force: true, DryRun: []string{metav1.DryRunAll}})
-	if err != nil { // its text may quote a secret
-		return []string{fmt.Sprintf("! %s: the cluster refuses the change (%s)", nameOf(b.Object), apierrors.ReasonForError(err))}, nil
+	if isOutage(err) {
+		return nil, b.errUnread(err)
 	}
-	return b.fields(nameOf(b.Object), live.Object, applied.Object, l.mask), nil
+	if err != nil { // its text may quote a secret
+		return []string{fmt.Sprintf("! %s: the cluster refuses the change (%s)", b.name(), apierrors.ReasonForError(err))}, nil
+	}
+	return b.fields(b.name(), live.Object, applied.Object, l.mask), nil
+}
+
+// isOutage reports whether a request got no verdict from the API server.
+func isOutage(err error) bool {
+	var answer apierrors.APIStatus
+	return err != nil && (!errors.As(err, &answer) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTimeout(err))
+}
+
+// errUnread leaves the cause's text out where that would quote a secret name.
+func (b Built) errUnread(err error) error {
+	if b.shown != "" {
+		return fmt.Errorf("cannot read %s (%s)", b.shown, cmp.Or(string(apierrors.ReasonForError(err)), "no answer"))
+	}
+	return fmt.Errorf("cannot read %s: %w", b.name(), err)
 }
 
 const owner = "kustomize.toolkit.fluxcd.io/"
@@ -82,49 +100,26 @@ func isLeftAlone(o *Object) bool {
 	return policy == "ifnotpresent" || policy == "ignore"
 }
 
-// Workloads compares all that a build holds, and lists what would be pruned. The earlier builds are those
-// that may have written what runs, and say where secrets went.
+// Workloads compares all that a build holds. It lists no deletion. The earlier builds are those that may
+// have written what runs, and say where secrets went.
 func (l *Live) Workloads(ctx context.Context, r Result, earlier ...Result) (lines []string, err error) {
-	hidden, kept := map[string]map[string]bool{}, map[string]bool{}
+	before := map[string]Built{}
 	for _, result := range earlier {
 		for _, b := range result.Objects {
-			hidden[nameOf(b.Object)] = union(hidden[nameOf(b.Object)], b.hidden)
+			before[nameOf(b.Object)] = b.hidingAlso(before[nameOf(b.Object)])
 		}
 	}
 	for _, b := range r.Objects {
-		before, wasBuilt := hidden[nameOf(b.Object)]
-		b.Object, b.hidden, b.isUnseen = asApplied(b), union(b.hidden, before), b.maySeeSecrets && !wasBuilt
+		was, wasBuilt := before[nameOf(b.Object)]
+		b = b.hidingAlso(was)
+		b.Object, b.isUnseen = asApplied(b), b.maySeeSecrets && !wasBuilt
 		changes, err := l.Object(ctx, b, "kustomize-controller")
 		if err != nil {
 			return nil, err
 		}
-		lines, kept[nameOf(b.Object)] = append(lines, changes...), true
-	}
-	pruning := slices.DeleteFunc(slices.Clone(r.Kustomizations), func(k *Object) bool { return !specOf(k).Prune })
-	for i := 0; i < len(pruning); i++ {
-		_, live, err := l.get(ctx, pruning[i])
-		if err != nil {
-			return nil, err
-		}
-		for _, gone := range inventory(live) {
-			if kept[nameOf(gone)] {
-				continue
-			}
-			lines, kept[nameOf(gone)] = append(lines, "- "+nameOf(gone)), true
-			if isKustomization(gone) { // whose workloads may go with it
-				if _, child, err := l.get(ctx, gone); err != nil {
-					return nil, err
-				} else if child != nil && takesItsWorkloads(specOf(child)) {
-					pruning = append(pruning, child)
-				}
-			}
-		}
+		lines = append(lines, changes...)
 	}
 	return lines, nil
-}
-
-func takesItsWorkloads(s spec) bool {
-	return !s.Suspend && s.DeletionPolicy != "Orphan" && (s.Prune || s.DeletionPolicy != "" && s.DeletionPolicy != "MirrorPrune")
 }
 
 // asApplied returns a copy with what Flux adds to the metadata.
@@ -163,8 +158,11 @@ func (l *Live) StoredVersions(ctx context.Context, objects []*Object) (failures 
 			continue
 		}
 		_, live, err := l.get(ctx, crd)
-		if err != nil || live == nil {
-			return failures, err
+		if err != nil {
+			return nil, Built{Object: crd}.errUnread(err)
+		}
+		if live == nil {
+			continue
 		}
 		stored, _, _ := unstructured.NestedStringSlice(live.Object, "status", "storedVersions")
 		versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")

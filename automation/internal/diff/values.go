@@ -11,6 +11,8 @@ import (
 	"github.com/fluxcd/pkg/envsubst"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
 // Unknown stands for what only a rollout finds out.
@@ -27,10 +29,10 @@ type values struct {
 	open, lenient bool
 }
 
-func valuesFor(k *Object, known map[string]*Object, in Input) values {
+func valuesFor(k Built, known map[string]Built, in Input) values {
 	v := values{texts: map[string]string{}, secret: map[string]bool{}, unknown: map[string]bool{}, lenient: in.Lenient}
-	build := specOf(k).PostBuild
-	if build == nil && (len(in.Supplied) == 0 || !slices.Contains(in.Ours, k)) {
+	build := specOf(k.Object).PostBuild
+	if build == nil && (len(in.Supplied) == 0 || !slices.Contains(in.Ours, k.Object)) {
 		return v
 	}
 	v.open = build == nil // the supplied values will switch substitution on, and bring the built-in ones
@@ -39,26 +41,27 @@ func valuesFor(k *Object, known map[string]*Object, in Input) values {
 	}
 	if build != nil {
 		for _, from := range build.SubstituteFrom {
-			o := known[Name(from.Kind, k.GetNamespace(), from.Name)]
-			if o == nil || o.Object["sops"] != nil {
+			from, exists := known[Name(from.Kind, k.GetNamespace(), from.Name)]
+			if !exists || from.Object.Object["sops"] != nil {
 				v.open = true
 				continue
 			}
-			data, _, _ := unstructured.NestedStringMap(o.Object, "data")
+			data, _, _ := unstructured.NestedStringMap(from.Object.Object, "data")
 			for name, text := range data {
-				if v.secret[name] = from.Kind == "Secret"; v.secret[name] {
+				if from.GetKind() == "Secret" {
 					decoded, _ := base64.StdEncoding.DecodeString(text)
 					text = string(decoded)
 				}
-				v.texts[name] = text
+				v.texts[name], v.secret[name], v.unknown[name] = text, from.GetKind() == "Secret" || below("data."+name, from.hidden), from.unknown["data."+name]
 			}
-			data, _, _ = unstructured.NestedStringMap(o.Object, "stringData")
+			data, _, _ = unstructured.NestedStringMap(from.Object.Object, "stringData")
 			for name, text := range data {
 				v.texts[name], v.secret[name] = text, true
 			}
 		}
-		for name, text := range build.Substitute {
-			v.texts[name], v.secret[name] = text, false
+		for name, text := range build.Substitute { // which a parent may have filled in with a secret
+			path := "spec.postBuild.substitute." + name
+			v.texts[name], v.secret[name], v.unknown[name] = text, below(path, k.hidden), k.unknown[path]
 		}
 	}
 	for name, text := range v.texts {
@@ -78,25 +81,33 @@ func parse(manifest string) (*Object, error) {
 	return o, err
 }
 
-func (v values) substitute(manifest string) (Built, []fault) {
+// substitute fills a manifest's values in, and notes where it uses secrets. An object that cannot be built
+// has only its shown name.
+func (v values) substitute(manifest string, uses *redact.Uses) (Built, []fault) {
 	const optOut = "kustomize.toolkit.fluxcd.io/substitute"
 	original, err := parse(manifest)
 	if err != nil || len(v.texts) == 0 && !v.open || original.GetAnnotations()[optOut] == "disabled" || original.GetLabels()[optOut] == "disabled" {
 		return Built{Object: original}, nil
 	}
 	built, faults := Built{hidden: map[string]bool{}, unknown: map[string]bool{}}, []fault{}
+	if strings.Contains(manifest, "${") {
+		built.shown = v.masked(nameOf(original))
+		uses.Expressions = append(uses.Expressions, v.derivations(manifest)...)
+	}
 	fields := flatten(original.Object)
+	built.noteSecretKeys(v, fields)
 	for _, path := range slices.Sorted(maps.Keys(fields)) {
 		text, isText := fields[path].(string)
 		if !isText || !strings.Contains(text, "${") {
 			continue
 		}
 		var last string
+		filledPath := v.filled(path)
 		_, err := envsubst.Eval(text, func(name string) (string, bool) {
 			value, exists := v.texts[name]
 			last = name
-			built.hidden[path] = built.hidden[path] || v.secret[name] || !exists && v.open
-			built.unknown[path] = built.unknown[path] || v.unknown[name] || !exists && v.open
+			built.hidden[filledPath] = built.hidden[filledPath] || v.secret[name] || !exists && v.open
+			built.unknown[filledPath] = built.unknown[filledPath] || v.unknown[name] || !exists && v.open
 			return value, exists || v.open || v.lenient
 		})
 		const escape = "write it as $${…}, or annotate the object with " + optOut + ": disabled"
@@ -110,20 +121,39 @@ func (v values) substitute(manifest string) (Built, []fault) {
 		}
 	}
 	if len(faults) > 0 {
-		return Built{}, faults
+		return Built{shown: built.shown}, faults
 	}
 
-	filled, err := envsubst.Eval(manifest, func(name string) (string, bool) { return strings.ReplaceAll(v.texts[name], "\n", ""), true })
+	filled, err := envsubst.Eval(manifest, v.lookUp)
 	if err == nil {
 		built.Object, err = parse(filled)
 	}
 	if err != nil { // its text may quote a secret
-		return Built{}, []fault{{"name: " + original.GetName(), "with its values filled in, " + nameOf(original) + " is not valid YAML; use ${NAME_json} for a whole field"}}
+		return Built{shown: built.shown}, []fault{{"name: " + original.GetName(), "with its values filled in, " + nameOf(original) + " is not valid YAML; use ${NAME_json} for a whole field"}}
 	}
-	if built.hidden["metadata.name"] { // it could not even be named
-		return Built{}, nil
+	if built.unknown["metadata.name"] || built.unknown["metadata.namespace"] {
+		return Built{shown: built.shown}, nil
+	}
+	if !strings.Contains(built.shown, redact.Masked) {
+		built.shown = ""
 	}
 	return built, nil
+}
+
+func (v values) lookUp(name string) (string, bool) {
+	return strings.ReplaceAll(v.texts[name], "\n", ""), true
+}
+
+// filled returns a text with its values. One that Flux cannot read stays as it is.
+func (v values) filled(text string) string {
+	if !strings.Contains(text, "${") {
+		return text
+	}
+	filled, err := envsubst.Eval(text, v.lookUp)
+	if err != nil {
+		return text
+	}
+	return filled
 }
 
 var (

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +16,8 @@ import (
 	"github.com/blang/semver"
 	"github.com/pulumi/pulumi/sdk/v3"
 	"github.com/pulumi/pulumi/sdk/v3/go/auto"
+
+	"github.com/fluxfleet/fluxfleet/internal/process"
 )
 
 // CLI is the pulumi program: the one on PATH, or else one that is installed at first need. The zero
@@ -107,7 +110,14 @@ func (c command) Run(ctx context.Context, dir string, stdin io.Reader, out, errO
 	// Pulumi stops in good order at the first interrupt and at once at the second, so it must get
 	// only ours.
 	cmd.SysProcAttr = ownProcessGroup()
-	cmd.Cancel = func() error { return interrupt(cmd.Process) }
+	cmd.Cancel = func() error {
+		if !errors.Is(context.Cause(ctx), ErrTimeout) {
+			return interrupt(cmd.Process)
+		}
+		// It would wait for the very request that hangs. Its providers must not finish that later.
+		defer process.KillMarked("TMPDIR=" + dir)
+		return cmd.Process.Kill()
+	}
 	cmd.WaitDelay = c.grace
 	err := cmd.Run()
 	if err != nil {

@@ -2,6 +2,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,12 +14,14 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/auto"
 	"github.com/pulumi/pulumi/sdk/v3/go/auto/events"
+	"github.com/pulumi/pulumi/sdk/v3/go/auto/optpreview"
 	"github.com/pulumi/pulumi/sdk/v3/go/auto/optup"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/tokens"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/workspace"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/internal/environ"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
 // Config says where a project's stacks are kept.
@@ -58,6 +61,8 @@ type Update struct {
 	Recover bool
 	// Create makes the stack if there is none. Otherwise that is ErrNoStack.
 	Create bool
+	// Timeout bounds the update. The default is 1h.
+	Timeout time.Duration
 	// Log gets Pulumi's own output.
 	Log io.Writer
 	// Warn, if set, is told afterwards of the warnings of our own components.
@@ -72,6 +77,8 @@ func (e *Engine) Up(ctx context.Context, u Update) (changed bool, err error) {
 				return err
 			}
 		}
+		ctx, cancel := withTimeout(ctx, cmp.Or(u.Timeout, defaultTimeout))
+		defer cancel()
 		if u.Recover {
 			dropped, err := dropPendingOperations(ctx, w, u.Stack)
 			if u.Refresh = u.Refresh || dropped; err != nil && !errors.Is(err, ErrNoStack) {
@@ -90,7 +97,39 @@ func (e *Engine) Up(ctx context.Context, u Update) (changed bool, err error) {
 		}
 		return update()
 	})
+	if errors.Is(err, ErrTimeout) {
+		_ = e.Unlock(ctx, u.Stack) // the lock is that of our own process; the next update reports one that stays
+	}
 	return changed, err
+}
+
+// Preview reports whether Up would change a stack's resources. It changes nothing.
+func (e *Engine) Preview(ctx context.Context, u Update) (changes bool, err error) {
+	ctx, cancel := withTimeout(ctx, cmp.Or(u.Timeout, defaultTimeout))
+	defer cancel()
+	err = e.inWorkspace(ctx, u.Program, func(w auto.Workspace) error {
+		stack, err := auto.SelectStack(ctx, u.Stack, w)
+		if err != nil {
+			return err
+		}
+		stream := make(chan events.EngineEvent)
+		outcome := listen(stream, func() {
+			_, err = stack.Preview(ctx, optpreview.EventStreams(stream), optpreview.Color("never"), optpreview.SuppressProgress())
+		})
+		changes = outcome.changed
+		return outcome.explain(ctx, err)
+	})
+	return changes, err
+}
+
+const (
+	defaultTimeout = time.Hour
+	// commandTimeout bounds a command that only reads or writes a stack's state, or installs a provider.
+	commandTimeout = 15 * time.Minute
+)
+
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", ErrTimeout, timeout))
 }
 
 // Anticipate makes a stack that is likely to be missing, which spares its first update a failed start.
@@ -151,7 +190,7 @@ func (e *Engine) inWorkspace(ctx context.Context, program pulumi.RunFunc, work f
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", workspacePrefix(e.config.Owner))
+	dir, err := scratch.Dir(e.config.Owner + "-workspace")
 	if err != nil {
 		return err
 	}
@@ -166,6 +205,8 @@ func (e *Engine) inWorkspace(ctx context.Context, program pulumi.RunFunc, work f
 
 // run runs a command for which the Automation API has no call, or none that suits.
 func run(ctx context.Context, w auto.Workspace, args ...string) (stdout string, err error) {
+	ctx, cancel := withTimeout(ctx, commandTimeout)
+	defer cancel()
 	stdout, _, _, err = w.PulumiCommand().Run(ctx, w.WorkDir(), nil, nil, nil, nil, args...)
 	return stdout, outcome{}.explain(ctx, err)
 }

@@ -18,6 +18,7 @@ var (
 	ErrNoStack    = errors.New("there is no such stack")
 	ErrLocked     = errors.New("another update holds the stack's lock")
 	ErrPassphrase = errors.New("the stack's secrets cannot be decrypted")
+	ErrTimeout    = errors.New("the operation timed out")
 )
 
 // outcome is what an operation's events told.
@@ -54,7 +55,7 @@ func listen(stream <-chan events.EngineEvent, operation func()) outcome {
 func (o *outcome) note(event apitype.EngineEvent) {
 	if summary := event.SummaryEvent; summary != nil {
 		for op, count := range summary.ResourceChanges {
-			o.changed = o.changed || op != apitype.OpSame && count > 0
+			o.changed = o.changed || op != apitype.OpSame && op != apitype.OpRead && count > 0
 		}
 	}
 	if d := event.DiagnosticEvent; d != nil && d.Severity == "warning" && resource.URN(d.URN).IsValid() && resource.URN(d.URN).Type().Package() == "fluxfleet" {

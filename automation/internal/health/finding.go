@@ -28,6 +28,13 @@ func (f *finding) message() string {
 	return text + " " + f.trouble
 }
 
+func (f *finding) summary() string {
+	if last := len(f.trail) - 1; last > 0 {
+		return "a " + f.trail[last].Kind + " in " + f.trail[0].String() + " is not healthy"
+	}
+	return f.message()
+}
+
 func (f *finding) rank() int {
 	switch {
 	case f == nil:

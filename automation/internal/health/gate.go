@@ -53,6 +53,13 @@ func (g *gate) look(ctx context.Context) Report {
 		if o := in.flux(source); o != nil && o.Status.Artifact.Revision != "" {
 			report.Revisions[name] = HashOf(o.Status.Artifact.Revision)
 		}
+		if hold := in.onHold(sync); hold != nil && !g.want.Holding {
+			report.Held = append(report.Held, name)
+			if sync.Awaited() {
+				worst = worse(hold, worst)
+				continue
+			}
+		}
 		if !sync.Awaited() {
 			continue
 		}
@@ -73,6 +80,7 @@ func (g *gate) look(ctx context.Context) Report {
 		return Report{Verdict: Unknown, Message: "cannot read the cluster: " + in.err.Error()}
 	case worst != nil:
 		report.Verdict, report.Message, report.Detail = Progressing, worst.message(), worst.detail
+		report.Summary = worst.summary()
 		if worst.final {
 			report.Verdict = Unhealthy
 		}

@@ -26,6 +26,8 @@ type Want struct {
 	Active bool
 	// NewValues says that the values may have changed since the cluster was last verified.
 	NewValues bool
+	// Holding says that the caller knows of a hold, and wants the cause behind it.
+	Holding bool
 }
 
 // Verdict is the result of one look at a cluster.
@@ -47,10 +49,14 @@ type Report struct {
 	Verdict Verdict
 	// Message names the object and its trouble, in our words.
 	Message string
+	// Summary is Message without the names of objects that come from Git, which may hold secrets.
+	Summary string
 	// Detail is what the cluster said. It may hold secrets.
 	Detail string
 	// Damaged says that one of our own objects is missing, or was changed by hand.
 	Damaged bool
+	// Held names the syncs that are on hold.
+	Held []string
 	// Revisions are what the sources hold, by sync.
 	Revisions map[string]string
 }
@@ -70,6 +76,10 @@ type Cluster interface {
 	Watch(want Want) Look
 	// Suspend stops Flux from applying, or lets it again.
 	Suspend(ctx context.Context, want Want, on bool) error
+	// Hold keeps Flux from applying some syncs, and returns once none is being applied.
+	Hold(ctx context.Context, timeout time.Duration, syncs ...gitops.Syncs) error
+	// Resume lifts each hold whose sync's source has its wanted revision, and returns the other syncs.
+	Resume(ctx context.Context, want Want) (stillHeld []string, err error)
 	// Stamp claims the cluster for the state with an ID, or gives it up if that is empty.
 	Stamp(ctx context.Context, id string, takeOver bool) error
 }

@@ -51,6 +51,8 @@ func (in *inspection) judgeOnce(r ref) *finding {
 		return in.missing(r)
 	case o == nil:
 		return found(r, "is missing")
+	case o.Spec.Suspend && o.Labels[write.label] != "":
+		return found(r, "is on hold for a write that has not finished")
 	case o.Spec.Suspend && ours:
 		return suspended(r)
 	case o.Spec.Suspend:

@@ -102,9 +102,10 @@ func (k *Kubernetes) Identify(ctx context.Context) (string, error) {
 }
 
 // Watch looks at the controllers, the sources, and each kustomization with all that is nested in it.
-func (k *Kubernetes) Watch(want Want) Look {
-	g := &gate{client: k.Client, want: want, asked: map[ref]string{}, firstSeen: map[ref]int{}}
-	return g.look
+func (k *Kubernetes) Watch(want Want) Look { return k.newGate(want).look }
+
+func (k *Kubernetes) newGate(want Want) *gate {
+	return &gate{client: k.Client, want: want, asked: map[ref]string{}, firstSeen: map[ref]int{}}
 }
 
 // IsAdmin reports whether the account may do anything. If that cannot be told, it may.

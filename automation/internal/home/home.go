@@ -99,7 +99,7 @@ func (h *Home) Check(inUse bool) error {
 	case !h.lacksPassphrase():
 	case h.state == "":
 		problems.Add(problem.Path{"backend"}, "nothing encrypts the secrets in this backend; give secretsProvider, or set PULUMI_CONFIG_PASSPHRASE")
-	case inUse:
+	case inUse || h.hasStacks():
 		problems.Add(nil, "the state's key is missing; set PULUMI_CONFIG_PASSPHRASE as before, or restore %s", filepath.Join(h.local, passphraseFile))
 	}
 	return problems.Err()
@@ -108,7 +108,8 @@ func (h *Home) Check(inUse bool) error {
 // Prepare makes the folders and keys that are missing.
 func (h *Home) Prepare(ctx context.Context) error {
 	files := [][2]string{{".gitignore", "*\n"}} // first, so Git never sees a key
-	if h.lacksPassphrase() {
+	// A new key would win over the passphrase that existing stacks were made with.
+	if h.lacksPassphrase() && h.state != "" && !h.hasStacks() {
 		files = append(files, [2]string{passphraseFile, rand.Text() + rand.Text()})
 	}
 	for _, file := range files {
@@ -120,6 +121,11 @@ func (h *Home) Prepare(ctx context.Context) error {
 		}
 	}
 	return os.MkdirAll(cmp.Or(h.state, h.local), 0o700)
+}
+
+func (h *Home) hasStacks() bool {
+	entries, _ := os.ReadDir(filepath.Join(h.state, ".pulumi", "stacks", h.fleet.Name))
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), ".json") })
 }
 
 // IsShared reports whether the state lies where other machines may work on it too.

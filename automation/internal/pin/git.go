@@ -20,11 +20,11 @@ var commitHash = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
 func (r *Resolver) git(ctx context.Context, g gitops.Git, asked string) (rulebook.Revision, error) {
 	switch {
 	case commitHash.MatchString(asked):
-		return rulebook.Revision{Hash: strings.ToLower(asked)}, nil
+		return rulebook.Revision{Hash: strings.ToLower(asked), Given: true}, nil
 	case asked != "":
 		g.Branch, g.Tag, g.SemVer = asked, asked, ""
 	case g.Commit != "":
-		return rulebook.Revision{Hash: strings.ToLower(g.Commit), Branch: g.Branch}, nil
+		return rulebook.Revision{Hash: strings.ToLower(g.Commit), Branch: g.Branch, Given: true}, nil
 	}
 	url, err := address.Git(text(g.URL))
 	if err != nil {
@@ -51,7 +51,7 @@ func (r *Resolver) git(ctx context.Context, g gitops.Git, asked string) (ruleboo
 
 func find(ctx context.Context, remote gitsource.Remote, refs gitsource.Refs, g gitops.Git) (revision rulebook.Revision, err error) {
 	if commit, exists := refs.Branches[g.Branch]; exists {
-		return rulebook.Revision{Hash: commit, Branch: g.Branch}, nil
+		return rulebook.Revision{Hash: commit, Branch: g.Branch, AnyBranch: mayBeDeleted(refs, g.Branch)}, nil
 	}
 	branches, tags := slices.Collect(maps.Keys(refs.Branches)), slices.Collect(maps.Keys(refs.Tags))
 	if g.SemVer != "" {
@@ -69,10 +69,18 @@ func find(ctx context.Context, remote gitsource.Remote, refs gitsource.Refs, g g
 		return revision, problem.Errorf("the repository has no branch or tag %q; name one, or give a commit's full hash", g.Tag)
 	}
 	// Flux fetches a commit only through a branch.
-	if revision.Branch, err = remote.BranchOf(ctx, refs, revision.Hash); revision.Branch == "" {
+	revision.Branch, err = remote.BranchOf(ctx, refs, revision.Hash)
+	if revision.Branch == "" {
 		revision.Tag = g.Tag
 	}
+	revision.AnyBranch = mayBeDeleted(refs, revision.Branch)
 	return revision, err
+}
+
+// mayBeDeleted reports whether a pin should leave its branch out. Flux then clones every branch to find the
+// commit, which it can do only in a repository that has a default one.
+func mayBeDeleted(refs gitsource.Refs, branch string) bool {
+	return branch != "" && refs.Default != "" && branch != refs.Default
 }
 
 // Remote signs in to a repository as its sync does or else, in a cloud, as the caller. The inputs must be literals.

@@ -16,11 +16,11 @@ import (
 func (r *Resolver) oci(ctx context.Context, o gitops.OCI, asked string) (rulebook.Revision, error) {
 	switch {
 	case strings.HasPrefix(asked, "sha256:"):
-		return rulebook.Revision{Hash: asked}, nil
+		return rulebook.Revision{Hash: asked, Given: true}, nil
 	case asked != "":
 		o.Tag, o.SemVer = asked, ""
 	case o.Digest != "":
-		return rulebook.Revision{Hash: o.Digest}, nil
+		return rulebook.Revision{Hash: o.Digest, Given: true}, nil
 	}
 	return r.once(question{url: text(o.URL), tag: o.Tag, semver: o.SemVer}, func() (rulebook.Revision, error) {
 		repository, err := Repository(ctx, r.Env, o)

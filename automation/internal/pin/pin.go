@@ -124,7 +124,7 @@ func Apply(c stacks.Cluster, revisions map[string]rulebook.Revision) stacks.Clus
 		switch {
 		case sync.Git != nil:
 			g := *sync.Git
-			g.Branch, g.Tag, g.SemVer, g.Commit = revision.Branch, revision.Tag, "", revision.Hash
+			g.Branch, g.Tag, g.SemVer, g.Commit = revision.PinnedBranch(), revision.Tag, "", revision.Hash
 			if revision.Tag != "" {
 				g.Commit = "" // the gate compares it
 			}

@@ -21,6 +21,8 @@ const (
 	ClusterRemoved  Kind = "cluster-removed"
 	// WaveRefused means that one of the wave's gates failed.
 	WaveRefused Kind = "wave-refused"
+	// WaveReopened means that a step found a change that the plan did not show.
+	WaveReopened Kind = "wave-reopened"
 
 	WaveApproved       Kind = "wave-approved"
 	RunPaused          Kind = "run-paused"
@@ -50,6 +52,11 @@ type Event struct {
 	Outcome RunState `json:"outcome,omitempty"` // RunEnded
 	Change  *Change  `json:"change,omitempty"`  // ClusterChanging
 	Result  *Result  `json:"result,omitempty"`  // ClusterFinished
+
+	Safeguards *Safeguards `json:"safeguards,omitempty"` // WaveReopened
+	// Found is the cluster's release as its step found it, if the plan has it otherwise. It comes with
+	// ClusterChanging and ClusterFinished.
+	Found *Release `json:"found,omitempty"`
 }
 
 // Lease is the right to change clusters. One driver holds it at a time. A workflow's has no

@@ -23,6 +23,7 @@ func (s *State) remember(e Event) {
 		}
 		s.Keys[e.Plan.Key] = Keyed{e.Run, e.Plan.Request}
 	}
+	s.noteRolledBack(e.Plan)
 	if e.Plan.Rollback {
 		s.reject()
 		return
@@ -43,6 +44,24 @@ func (s *State) remember(e Event) {
 			}
 		}
 	}
+}
+
+// noteRolledBack adds the revisions that a rollback replaces, and drops those that a run ships anew.
+func (s *State) noteRolledBack(p *Plan) {
+	for target := range p.targets() {
+		held := s.Known(target.Cluster).Held()
+		for _, sync := range slices.Sorted(maps.Keys(held.Revisions)) {
+			replaced, shipped := held.Revisions[sync].Hash, target.Revisions[sync].Hash
+			if replaced == shipped {
+				continue
+			}
+			s.RolledBack = slices.DeleteFunc(s.RolledBack, func(hash string) bool { return hash == shipped })
+			if p.Rollback && shipped != "" && !slices.Contains(s.RolledBack, replaced) {
+				s.RolledBack = append(s.RolledBack, replaced)
+			}
+		}
+	}
+	s.RolledBack = s.RolledBack[max(0, len(s.RolledBack)-remembered):]
 }
 
 // reject holds the latest change against the revisions that it brought.

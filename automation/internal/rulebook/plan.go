@@ -4,8 +4,9 @@ package rulebook
 
 import (
 	"iter"
-	"maps"
 	"time"
+
+	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
 // Plan is what a run will do. It is frozen when the run starts.
@@ -23,6 +24,10 @@ type Plan struct {
 	// RollBackOnFailure says that a failure is followed by such a run.
 	RollBackOnFailure bool `json:"rollBackOnFailure,omitempty"`
 	TakeOver          bool `json:"takeOver,omitempty"`
+	// AllowDelete names the protected objects that the run may delete, as KIND/NAME.
+	AllowDelete []string `json:"allowDelete,omitempty"`
+	// Notes say what was left unchecked or is not predicted, and what a rollback restores.
+	Notes []string `json:"notes,omitempty"`
 }
 
 func (p *Plan) targets() iter.Seq[*Target] {
@@ -44,14 +49,24 @@ type Wave struct {
 	Concurrency int           `json:"concurrency"`
 	Timeout     time.Duration `json:"timeout"`
 	// MaxFailures is the failure budget. Without one, the first failure ends the wave.
-	MaxFailures *int          `json:"maxFailures,omitempty"`
-	Approval    bool          `json:"approval,omitempty"`
-	Soak        time.Duration `json:"soak,omitempty"`
-	Gates       []Gate        `json:"gates,omitempty"`
-	// ForbidSelfApproval keeps whoever started the run from approving the wave.
-	ForbidSelfApproval bool `json:"forbidSelfApproval,omitempty"`
+	MaxFailures *int `json:"maxFailures,omitempty"`
+	// Safeguards are those that are in force.
+	Safeguards
+	// OnChange are those that come into force if a step finds a change that the plan did not show.
+	OnChange *Safeguards `json:"onChange,omitempty"`
 	// Settled says that the wave has passed with these very targets before, and is not checked again.
 	Settled bool `json:"settled,omitempty"`
+	// Reopened says that a step has found such a change.
+	Reopened bool `json:"reopened,omitempty"`
+}
+
+// Safeguards are what a change must pass in one wave.
+type Safeguards struct {
+	Approval bool          `json:"approval,omitempty"`
+	Soak     time.Duration `json:"soak,omitempty"`
+	Gates    []Gate        `json:"gates,omitempty"`
+	// ForbidSelfApproval keeps whoever started the run from approving the wave.
+	ForbidSelfApproval bool `json:"forbidSelfApproval,omitempty"`
 }
 
 // Gate is a command or a URL that a wave must pass.
@@ -62,29 +77,19 @@ type Gate struct {
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
 
-// Target is what one cluster is to run.
+// Target is a cluster, and the release that it is to run.
 type Target struct {
 	Cluster string `json:"cluster"`
-	// Description is the key under which the record keeps the cluster's frozen description.
-	Description string `json:"description"`
 	// Queue is the task queue of its workers.
 	Queue string `json:"queue,omitempty"`
-	// Revisions are by sync. One that follows its source has none.
-	Revisions map[string]Revision `json:"revisions,omitempty"`
+	Release
+	// SecretUses says where secrets go in the release's manifests.
+	SecretUses redact.Uses `json:"secretUses,omitzero"`
+	// FullyBuilt says that all those manifests could be built, so that secrets go nowhere else.
+	FullyBuilt bool `json:"fullyBuilt,omitempty"`
 }
 
-// Equal reports whether two targets are the same. A nil one equals none.
+// Equal reports whether two targets have the same release. A nil one equals none.
 func (t *Target) Equal(other *Target) bool {
-	return t != nil && other != nil && t.Description == other.Description && maps.Equal(t.Revisions, other.Revisions)
-}
-
-// Revision is a commit or a digest, and how Flux is to find it.
-type Revision struct {
-	Hash string `json:"hash"`
-	// Branch is a branch that holds the commit, if one is known.
-	Branch string `json:"branch,omitempty"`
-	// Tag is set when the commit is on no branch, and Flux can find it only by this tag.
-	Tag string `json:"tag,omitempty"`
-	// Source tells repositories apart, where clusters have different ones under one sync's name.
-	Source string `json:"source,omitempty"`
+	return t != nil && other != nil && len(t.Changes(other.Release)) == 0
 }

@@ -45,13 +45,13 @@ func TestNoRunBreaksTheRules(t *testing.T) {
 func (g *game) play(run int) RunState {
 	g.plan, g.wave, g.approved, g.paused, g.steps, g.wellAt = Plan{}, 0, false, false, map[string]ClusterState{}, map[string]time.Time{}
 	for w := range 1 + g.IntN(3) {
-		wave := Wave{Name: fmt.Sprint(w), Concurrency: 1 + g.IntN(5), Approval: g.IntN(3) == 0, Soak: time.Duration(g.IntN(3)) * time.Hour}
+		wave := Wave{Name: fmt.Sprint(w), Concurrency: 1 + g.IntN(5), Safeguards: Safeguards{Approval: g.IntN(3) == 0, Soak: time.Duration(g.IntN(3)) * time.Hour}}
 		if g.IntN(2) == 0 {
 			wave.MaxFailures = new(g.IntN(3))
 		}
 		for c := range 1 + g.IntN(7) {
 			name := fmt.Sprint(w, "-", c)
-			wave.Targets, g.steps[name] = append(wave.Targets, Target{Cluster: name, Description: fmt.Sprint(run)}), Pending
+			wave.Targets, g.steps[name] = append(wave.Targets, Target{Cluster: name, Release: Release{Description: fmt.Sprint(run)}}), Pending
 		}
 		g.plan.Waves = append(g.plan.Waves, wave)
 	}

@@ -1,6 +1,7 @@
 package rulebook
 
 import (
+	"cmp"
 	"maps"
 	"time"
 )
@@ -29,6 +30,8 @@ type State struct {
 	// OnTrial are the revisions that the latest change brought, and Rejected those that came to no good.
 	OnTrial  map[string]bool `json:"onTrial,omitempty"`
 	Rejected []string        `json:"rejected,omitempty"`
+	// RolledBack are the revisions that a rollback took off a cluster, and that no run has shipped since.
+	RolledBack []string `json:"rolledBack,omitempty"`
 }
 
 // Cluster is what is known of a cluster from one run to the next.
@@ -43,10 +46,12 @@ type Cluster struct {
 	Since time.Time `json:"since,omitzero"`
 	// Promoted is the last target with which its wave passed.
 	Promoted *Target `json:"promoted,omitempty"`
-	// Unproven says that it has been written to since then, if only with another secret.
-	Unproven  bool `json:"unproven,omitempty"`
-	Suspended bool `json:"suspended,omitempty"`
-	// Fingerprints holds one for each stack whose last attempt was verified.
+	// Unproven says that it has been written to since then.
+	Unproven bool `json:"unproven,omitempty"`
+	// ChangeBegan is when the first write of its latest change began.
+	ChangeBegan time.Time `json:"changeBegan,omitzero"`
+	Suspended   bool      `json:"suspended,omitempty"`
+	// Fingerprints holds the release's digest for each stack whose last attempt was verified.
 	Fingerprints map[string]string `json:"fingerprints,omitempty"`
 }
 
@@ -87,6 +92,8 @@ type Step struct {
 	State     ClusterState      `json:"state"`
 	Message   string            `json:"message,omitempty"`
 	Revisions map[string]string `json:"revisions,omitempty"`
+	// Found is the release as the step found it, if the plan has it otherwise.
+	Found *Release `json:"found,omitempty"`
 	// Changed says that something was written.
 	Changed bool      `json:"changed,omitempty"`
 	Started time.Time `json:"started,omitzero"`
@@ -96,13 +103,22 @@ type Step struct {
 // Unfinished reports whether there is a run that has not ended.
 func (r *Run) Unfinished() bool { return r != nil && r.Outcome == "" }
 
-// Target returns a copy of what the run has for a cluster, or nil.
+// Planned returns a copy of what the plan has for one of the run's clusters.
+func (r *Run) Planned(cluster string) *Target {
+	step := r.Steps[cluster]
+	return new(r.Plan.Waves[step.Wave].Targets[step.Index])
+}
+
+// Target returns a copy of what the run has for a cluster, with what its step has found, or nil.
 func (r *Run) Target(cluster string) *Target {
 	if r == nil || r.Steps[cluster] == nil {
 		return nil
 	}
-	step := r.Steps[cluster]
-	return new(r.Plan.Waves[step.Wave].Targets[step.Index])
+	target := r.Planned(cluster)
+	if found := r.Steps[cluster].Found; found != nil {
+		target.Release = *found
+	}
+	return target
 }
 
 // Apply adds an event.
@@ -126,13 +142,15 @@ func (s *State) Apply(e Event) {
 		s.pass()
 	case WaveRefused:
 		r.Refusal = e.Message
+	case WaveReopened:
+		r.reopen(e)
 	case RunEnded:
 		s.end(e.Outcome, e.At)
 		r.Cause = e.Message
 		s.dropUndo()
 	case ClusterStarted:
 		r.move(e.Cluster, Updating)
-		r.Steps[e.Cluster].Started = e.At
+		r.Steps[e.Cluster].Started, r.Steps[e.Cluster].Message = e.At, ""
 	case ClusterChanging:
 		s.change(e)
 	case ClusterFinished:
@@ -168,13 +186,33 @@ func (s *State) pass() {
 	}
 	for _, target := range wave.Targets {
 		if c := s.Clusters[target.Cluster]; c != nil && r.Steps[target.Cluster].State == Healthy && (c.Promoted != nil || !r.Plan.Rollback) {
-			c.Promoted, c.Unproven = c.Verified, false
+			c.promote(r.Plan.Rollback)
 			for sync, revision := range target.Revisions {
 				s.Passed[wave.Name][RevisionKey(sync, revision.Source)] = revision
 			}
 		}
 	}
 	r.Wave, r.FirstPending, r.Failures, r.ApprovedBy = r.Wave+1, 0, 0, ""
+}
+
+// promote notes that the cluster's wave has passed. A rollback leaves the controllers and secrets of the
+// undone change in place, and passes no gate, so it does not vouch for those.
+func (c *Cluster) promote(isRollback bool) {
+	earlier := c.Promoted
+	c.Promoted, c.Unproven = c.Verified, false
+	if !isRollback || c.Verified == nil || c.Verified.IsFirstFormat() {
+		return
+	}
+	promoted := *c.Verified
+	if !earlier.IsFirstFormat() {
+		promoted.Controllers, promoted.Extra, promoted.Secrets = earlier.Controllers, earlier.Extra, maps.Clone(promoted.Secrets)
+		for path := range promoted.Secrets {
+			promoted.Secrets[path] = cmp.Or(earlier.Secrets[path], promoted.Secrets[path])
+		}
+	} else if earlier.Description != promoted.Description {
+		promoted.Controllers = UnknownFingerprint
+	}
+	c.Promoted = &promoted
 }
 
 func newRun(e Event) *Run {
@@ -209,9 +247,11 @@ func (s *State) change(e Event) {
 	if e.Run == 0 {
 		return
 	}
-	c.Target, c.Since, s.Run.Steps[e.Cluster].Changed = s.Run.Target(e.Cluster), time.Time{}, true
-	c.Unproven = true
+	step := s.Run.Steps[e.Cluster]
+	step.Found, step.Changed = e.Found, true
+	c.Target, c.Since = s.Run.Target(e.Cluster), time.Time{}
 	s.noteUndo(e, c)
+	c.Unproven = true
 }
 
 func (s *State) finish(e Event) {
@@ -228,6 +268,7 @@ func (s *State) finish(e Event) {
 	maps.Copy(c.Fingerprints, e.Result.Fingerprints)
 	switch before, changed := s.Undo[e.Cluster]; {
 	case e.Result.State == Healthy:
+		step.Found = e.Found
 		c.Target = s.Run.Target(e.Cluster)
 		if c.Verified = c.Target; c.Since.IsZero() {
 			c.Since = e.At

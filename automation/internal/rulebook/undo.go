@@ -8,6 +8,9 @@ func (s *State) noteUndo(e Event, c *Cluster) {
 	if s.Run.Plan.Rollback || c.Target.Equal(c.Verified) {
 		return
 	}
+	if !c.Unproven {
+		c.ChangeBegan = e.At
+	}
 	if s.UndoRun != e.Run || s.Undo == nil {
 		s.Undo, s.UndoRun = map[string]*Target{}, e.Run
 	}

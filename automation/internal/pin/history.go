@@ -1,0 +1,66 @@
+package pin
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/gitsource"
+)
+
+// Contains reports whether the history of a commit of a Git sync holds another commit.
+func (c *Checkouts) Contains(ctx context.Context, sync gitops.Sync, commit, ancestor string) (bool, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.isAncestor(ctx, sync, ancestor, commit)
+}
+
+func (c *Checkouts) isAncestor(ctx context.Context, sync gitops.Sync, commit, of string) (bool, error) {
+	if commit == of {
+		return true, nil
+	}
+	clone, err := c.clone(ctx, sync)
+	if err != nil {
+		return false, err
+	}
+	return once(&c.ancestry, Source(sync)+commit+of, func() (bool, error) { return clone.IsAncestor(commit, of) })
+}
+
+// Locate returns a Git sync's revision with a branch or a tag through which Flux can fetch it now. It
+// keeps the revision's own, if that still holds the commit. If none does, the error matches IsMissing.
+func (c *Checkouts) Locate(ctx context.Context, sync gitops.Sync, revision rulebook.Revision) (rulebook.Revision, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	listed, err := c.list(ctx, sync)
+	if err != nil {
+		return revision, err
+	}
+	refs := listed.refs
+	if revision.Tag != "" && refs.Tags[revision.Tag] == revision.Hash {
+		return revision, nil
+	}
+	for _, branch := range slices.Concat([]string{revision.Branch, refs.Default}, slices.Sorted(maps.Keys(refs.Branches))) {
+		tip, exists := refs.Branches[branch]
+		if !exists {
+			continue
+		}
+		holds, err := c.isAncestor(ctx, sync, revision.Hash, tip)
+		if err != nil {
+			return revision, err
+		}
+		if holds {
+			namedNoBranch := revision.PinnedBranch()+revision.Tag == ""
+			revision.Branch, revision.Tag, revision.AnyBranch = branch, "", namedNoBranch || mayBeDeleted(refs, branch)
+			return revision, nil
+		}
+	}
+	for _, tag := range slices.Sorted(maps.Keys(refs.Tags)) {
+		if refs.Tags[tag] == revision.Hash {
+			revision.Branch, revision.Tag, revision.AnyBranch = "", tag, false
+			return revision, nil
+		}
+	}
+	return revision, gitsource.ErrNoCommit
+}
