@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"flag"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -146,7 +148,12 @@ func (s *scene) behindProxy(cluster string) *slowCluster {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if delay := slow.delay.Load(); delay > 0 && r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/platform-values") {
 			slow.held <- struct{}{}
-			time.Sleep(time.Duration(delay))
+			body, _ := io.ReadAll(r.Body) // until then the server cannot see the client leave
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			select {
+			case <-time.After(time.Duration(delay)):
+			case <-r.Context().Done():
+			}
 		}
 		proxy.ServeHTTP(w, r)
 	}))

@@ -17,6 +17,8 @@ import (
 var (
 	theLab    *lab.Lab
 	fluxfleet string // the built command
+	// buildEnv is the environment from before the lab changed it.
+	buildEnv = os.Environ()
 )
 
 func TestMain(m *testing.M) {

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/base64"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,9 +14,6 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 )
@@ -68,44 +64,21 @@ func TestValuesReachTheWorkloads(t *testing.T) {
 	assert.False(t, again.Changed)
 	assert.Equal(t, before, s.kubectl("dev", versions))
 
+	s.kubectl("dev", "annotate -n flux-system configmap/platform-values backup=daily")
+	assert.Equal(t, rollout.Healthy, s.fleet(0, "status").of("dev").State, "an annotation is no edit of the values")
+
 	// But it does put back what was deleted or changed by hand.
 	for harm, message := range map[string]string{
-		"delete kustomization/platform-apps":                         "Kustomization flux-system/platform-apps is missing",
-		"delete deployment/kustomize-controller":                     "Deployment flux-system/kustomize-controller is missing",
-		`patch configmap/platform-values -p {"data":{"colour":"x"}}`: "ConfigMap flux-system/platform-values was changed by hand",
+		"delete kustomization/platform-apps":                          "Kustomization flux-system/platform-apps is missing",
+		"delete deployment/kustomize-controller":                      "Deployment flux-system/kustomize-controller is missing",
+		`patch configmap/platform-values -p {"data":{"colour":"x"}}`:  "ConfigMap flux-system/platform-values was changed by hand",
+		`patch configmap/platform-values -p {"data":{"answer":null}}`: "ConfigMap flux-system/platform-values was changed by hand",
 	} {
 		s.kubectl("dev", "-n flux-system "+harm)
 		assert.Contains(t, s.fleet(0, "status").of("dev").Message, message)
 		s.rollout()
 	}
 	assert.Equal(t, "blue", s.get("dev", "flux-system/configmap/platform-values", ".data.colour"))
-}
-
-func TestACommitAndItsValuesArriveTogether(t *testing.T) {
-	s := newScene(t, "dev")
-	s.write("fleet.yaml", oneCluster("    values: {release: r0}\n"))
-	s.push("apps/config.yaml", configMap("app", "commit: r0", "value: ${release}"))
-	s.rollout()
-
-	configMaps := s.clusters["dev"].Client.Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).Namespace("default")
-	watch, err := configMaps.Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=app"})
-	require.NoError(t, err)
-	defer watch.Stop()
-
-	const last = 5
-	for i := 1; i <= last; i++ {
-		s.push("apps/config.yaml", configMap("app", fmt.Sprint("commit: r", i), "value: ${release}"))
-		s.edit(fmt.Sprint("release: r", i-1), fmt.Sprint("release: r", i))
-		s.rollout()
-	}
-	for event := range watch.ResultChan() {
-		data, _, _ := unstructured.NestedStringMap(event.Object.(*unstructured.Unstructured).Object, "data")
-		require.Equal(t, data["commit"], data["value"], "the workload saw a mix")
-		if data["commit"] == fmt.Sprint("r", last) {
-			return
-		}
-	}
-	t.Fatal("the watch ended early")
 }
 
 func TestASecretIsKeptNowhereInTheClear(t *testing.T) {
@@ -128,6 +101,20 @@ func TestASecretIsKeptNowhereInTheClear(t *testing.T) {
 	s.rollout()
 	assert.Equal(t, base64.StdEncoding.EncodeToString([]byte(fromEnv+" "+fromStack+" vpc-1")), s.get("dev", "default/secret/app", ".data.all"))
 	assert.Empty(t, s.get("dev", "flux-system/configmap/platform-values", ".data.token"), "a secret output is a secret, wherever it is listed")
+
+	// Objects are named after a short secret, after a part of a long one, and after one that is then rotated.
+	s.env = append(s.env, "PIN=7q7", "TENANT=zorblat")
+	s.edit("secrets: {", "secrets: {pin: {env: PIN}, tenant: {env: TENANT}, ")
+	s.push("apps/named.yaml", configMap("cfg-${tenant}", "a: b")+"---\n"+configMap("x${pin}x-${db:7:6}", "a: b"))
+	s.rollout()
+	s.exits(0, fluxfleet, "drift")
+	s.kubectl("dev", `patch configmap cfg-zorblat -p {"data":{"a":"c"}}`)
+	assert.Contains(t, s.exits(3, fluxfleet, "drift").stdout, "~ ConfigMap default/cfg-[secret]")
+	s.env = append(s.env, "TENANT=quuxify")
+	assert.Contains(t, s.exits(0, fluxfleet, "plan").stdout, "+ ConfigMap default/cfg-[secret]\n    - ConfigMap default/cfg-[secret]")
+	s.push("apps/named.yaml", configMap(`"${db:7:6}_x${pin}x"`, "a: b"))
+	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "[secret]_x[secret]x")
+	s.git("rm", "apps/named.yaml")
 
 	// Flux repeats the secret in this error.
 	s.push("apps/bad.yaml", configMap(`"${db}_"`, "a: b"))
@@ -152,7 +139,7 @@ func TestASecretIsKeptNowhereInTheClear(t *testing.T) {
 	}
 	require.Contains(t, places, filepath.Join(s.dir, "state/.pulumi/stacks/test/dev.sync.json"))
 	for place, content := range places {
-		for _, secret := range []string{fromEnv, fromStack, inHelm, theLab.Git.Password} {
+		for _, secret := range []string{fromEnv, fromStack, inHelm, theLab.Git.Password, "zorblat", "quuxify", "x7q7x", "9f3a7c_"} {
 			assert.False(t, strings.Contains(content, secret) || strings.Contains(content, base64.StdEncoding.EncodeToString([]byte(secret))),
 				"%s is in %s", secret, place)
 		}

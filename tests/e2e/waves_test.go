@@ -63,7 +63,7 @@ func TestAFailedWaveStopsTheRun(t *testing.T) {
 
 	// Under a second name, a cluster would have two sets of stacks.
 	s.edit("  prod: {labels", "  renamed: {labels")
-	assert.Contains(t, s.fleet(1, "rollout").of("renamed").Message, "was rolled out to as prod")
+	assert.Contains(t, s.exits(1, fluxfleet, "rollout").stderr, "was rolled out to as prod")
 	s.edit("  renamed: {labels", "  prod: {labels")
 
 	// A cluster that leaves the file is reported, and can still be destroyed.
@@ -75,6 +75,7 @@ func TestAFailedWaveStopsTheRun(t *testing.T) {
 
 	// A kubeconfig that has come to point at another cluster is not followed.
 	s.edit("dev.kubeconfig", "prod.kubeconfig")
+	assert.Contains(t, s.exits(1, fluxfleet, "plan").stderr, "not the cluster that was rolled out to")
 	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "not the cluster that was rolled out to")
 }
 
@@ -97,6 +98,7 @@ func TestAnUnreachableClusterFailsByNameAndHarmsNoState(t *testing.T) {
 	run := s.fleet(1, "rollout")
 	assert.Equal(t, rollout.Unreachable, run.of("dev").State)
 	assert.Contains(t, run.progress, "cluster dev of wave all: cannot reach the cluster")
+	assert.Contains(t, s.exits(0, fluxfleet, "history").stdout, "cluster dev: unchecked: what runs on the cluster: cannot reach")
 	assert.Equal(t, state, s.read(stateFile))
 
 	s.clusters["dev"].Stop()

@@ -91,6 +91,31 @@ func (w *World) Push(lines ...string) string {
 	return commit
 }
 
+// Commit writes files, given as names and contents in turn, and pushes them to the current branch. An empty
+// content removes its file.
+func (w *World) Commit(namesAndContents ...string) string {
+	files := map[string]string{}
+	for pair := range slices.Chunk(namesAndContents, 2) {
+		if pair[1] == "" {
+			w.Git("rm", pair[0])
+		} else {
+			files[pair[0]] = pair[1]
+		}
+	}
+	commit, err := w.repo.Push(w.t.Context(), files)
+	require.NoError(w.t, err)
+	return commit
+}
+
+// Git runs git in the repository's working copy.
+func (w *World) Git(args ...string) {
+	_, err := w.repo.Run(w.t.Context(), args)
+	require.NoError(w.t, err)
+}
+
+// RepositoryURL returns the URL that the fleet file gives for its repository.
+func (w *World) RepositoryURL() string { return w.repo.URL }
+
 // PushBad makes a commit that no cluster runs well.
 func (w *World) PushBad() string {
 	w.mu.Lock() // so that no cluster sees it before it is bad
