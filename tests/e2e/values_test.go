@@ -105,7 +105,7 @@ func TestASecretIsKeptNowhereInTheClear(t *testing.T) {
 	// Objects are named after a short secret, after a part of a long one, and after one that is then rotated.
 	s.env = append(s.env, "PIN=7q7", "TENANT=zorblat")
 	s.edit("secrets: {", "secrets: {pin: {env: PIN}, tenant: {env: TENANT}, ")
-	s.push("apps/named.yaml", configMap("cfg-${tenant}", "a: b")+"---\n"+configMap("x${pin}x-${db:7:6}", "a: b"))
+	s.push("apps/named.yaml", configMap(`"cfg-${tenant}"`, "a: b")+"---\n"+configMap(`"x${pin}x-${db:7:6}"`, "a: b"))
 	s.rollout()
 	s.exits(0, fluxfleet, "drift")
 	s.kubectl("dev", `patch configmap cfg-zorblat -p {"data":{"a":"c"}}`)
