@@ -14,6 +14,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/agentspec"
 	"github.com/fluxfleet/fluxfleet/internal/agentstate"
 	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
 const (
@@ -65,6 +66,7 @@ func New(spec agentspec.Spec, log *slog.Logger) (*Agent, error) {
 // Run syncs until the context ends. A deployment under way then goes on in Azure, and the next agent
 // picks it up.
 func (a *Agent) Run(ctx context.Context) {
+	scratch.Sweep()
 	for failures := 0; ; {
 		began := time.Now()
 		state, err := a.sync(ctx)

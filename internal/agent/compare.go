@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -9,13 +10,12 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/agentspec"
 	"github.com/fluxfleet/fluxfleet/internal/agentstate"
 	"github.com/fluxfleet/fluxfleet/internal/arm"
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
 	"github.com/fluxfleet/fluxfleet/internal/whatif"
 )
 
 // compare asks what-if about each deployment, and also returns the indexes of those that would change
 // something. One that ARM cannot judge stops nothing: it may need what an earlier one has yet to make.
-func (p *pass) compare(ctx context.Context, deployments []*armtemplate.Deployment, units []agentstate.Unit) (c agentstate.Comparison, changing []int) {
+func (p *pass) compare(ctx context.Context, deployments []deployment, units []agentstate.Unit) (c agentstate.Comparison, changing []int) {
 	c.Content = content(units)
 	var known, live []string
 	if p.Current != nil && c.Content != content(p.Units) {
@@ -24,10 +24,11 @@ func (p *pass) compare(ctx context.Context, deployments []*armtemplate.Deploymen
 			live = append(live, d.Secrets()...)
 		}
 	}
+	places := p.livePlaces()
 	for i, d := range deployments {
-		source := replacing{d, live}
+		source := replacing{d, live, places}
 		if units[i].Done { // its noise was learnt with its own secrets alone
-			source.live = nil
+			source.liveSecrets = nil
 		}
 		diff, err := predict(ctx, p.azure, p.spec.Target, source, units[i].Noise)
 		if err != nil {
@@ -48,19 +49,14 @@ func (p *pass) compare(ctx context.Context, deployments []*armtemplate.Deploymen
 	return c, changing
 }
 
-// replacing is a deployment, with the secrets of those before it: Azure still holds them, and what-if shows them.
-type replacing struct {
-	*armtemplate.Deployment
-	live []string
-}
-
-func (r replacing) Secrets() []string { return slices.Concat(r.Deployment.Secrets(), r.live) }
-
 func predict(ctx context.Context, azure *arm.Client, target agentspec.Target, d replacing, noise []string) (whatif.Diff, error) {
 	request := request(target, agentstate.Unit{Name: d.Name, Subscription: d.Subscription})
 	request.Properties = d.Properties
 	changes, err := azure.WhatIf(ctx, request)
-	return whatif.Read(changes, d, noise), err
+	if err != nil {
+		return nil, errors.New(d.trace.MaskQuotations(err.Error()))
+	}
+	return whatif.Read(changes, d, noise), nil
 }
 
 func ids(diff whatif.Diff) (all []string) {

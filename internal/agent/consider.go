@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/internal/agentstate"
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
@@ -42,6 +41,9 @@ func (p *pass) consider(ctx context.Context) error {
 
 	units := p.plan(deployments)
 	unchanged := p.Current != nil && content(units) == content(p.Units)
+	if p.Current != nil && !p.hasReadCurrent {
+		_, _, _ = p.deployments(ctx, p.Current.Commit) // to note where its secrets went, before it is replaced; tend reports a failure
+	}
 	diff := next(p.State, wanted.commit).Diff
 	if !unchanged && (p.forced && p.Next.ApprovedBy == "" || diff.Content != content(units) || time.Since(diff.Time) >= p.spec.DriftInterval) {
 		diff, _ = p.compare(ctx, deployments, units)
@@ -85,7 +87,7 @@ func (p *pass) holdBack(ctx context.Context, commit string, phase agentstate.Pha
 }
 
 // plan keeps the units whose deployments have not changed, so that they are not sent again.
-func (p *pass) plan(deployments []*armtemplate.Deployment) (units []agentstate.Unit) {
+func (p *pass) plan(deployments []deployment) (units []agentstate.Unit) {
 	for _, d := range deployments {
 		mac := hmac.New(sha256.New, []byte(p.Key))
 		_ = json.NewEncoder(mac).Encode(d.Properties) // it came from JSON

@@ -11,7 +11,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/agentspec"
 	"github.com/fluxfleet/fluxfleet/internal/agentstate"
 	"github.com/fluxfleet/fluxfleet/internal/arm"
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
 )
 
 // justDeployed is how long after a deployment a difference is more likely noise than someone's change.
@@ -24,17 +23,30 @@ func (p *pass) settle(ctx context.Context) error {
 			continue
 		}
 		outcome, err := p.azure.Follow(ctx, request(p.spec.Target, unit))
-		if outcome != nil && outcome.Failure != nil {
-			_, _, _ = p.deployments(ctx, p.Current.Commit) // for its secrets, which the failure may repeat
-		}
 		if outcome != nil {
-			err = p.conclude(ctx, i, outcome)
+			err = p.conclude(ctx, i, outcome, p.causeOfEarlier(ctx, i, outcome))
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", unit.Source, err)
 		}
 	}
 	return nil
+}
+
+// causeOfEarlier returns why a deployment of an earlier sync failed, or nothing if it did not.
+func (p *pass) causeOfEarlier(ctx context.Context, i int, outcome *arm.Outcome) string {
+	if outcome.Failure == nil {
+		return ""
+	}
+	deployments, _, err := p.deployments(ctx, p.Current.Commit)
+	if err != nil || !p.knowsSecretsOfUnits(deployments) {
+		return withheld + "; see the deployment " + p.Units[i].Name + " in Azure"
+	}
+	cause := outcome.Failure.Error()
+	for _, d := range deployments {
+		cause = d.trace.MaskQuotations(cause)
+	}
+	return cause
 }
 
 // tend brings Azure to the current commit, and watches it there. If the commit cannot be read just now, it
@@ -68,7 +80,7 @@ func (p *pass) tend(ctx context.Context) error {
 }
 
 // deploy sends those that are not done, in order, and stops at one that fails.
-func (p *pass) deploy(ctx context.Context, deployments []*armtemplate.Deployment) error {
+func (p *pass) deploy(ctx context.Context, deployments []deployment) error {
 	for i, d := range deployments {
 		if !p.Units[i].Done {
 			if err := p.send(ctx, i, d); err != nil || !p.Units[i].Done {
@@ -90,7 +102,7 @@ func (p *pass) deploy(ctx context.Context, deployments []*armtemplate.Deployment
 	})
 }
 
-func (p *pass) send(ctx context.Context, i int, d *armtemplate.Deployment) error {
+func (p *pass) send(ctx context.Context, i int, d deployment) error {
 	if err := p.announce(ctx, func(s *agentstate.State) {
 		unit := &s.Units[i]
 		unit.Attempt, unit.Deadline = cmp.Or(unit.Attempt, rand.Text()), time.Now().UTC().Add(p.spec.DeployTimeout)
@@ -105,7 +117,11 @@ func (p *pass) send(ctx context.Context, i int, d *armtemplate.Deployment) error
 	if err != nil {
 		return fmt.Errorf("%s: %w", d.Source, err)
 	}
-	return p.conclude(ctx, i, outcome)
+	var cause string
+	if outcome.Failure != nil {
+		cause = d.trace.MaskQuotations(outcome.Failure.Error())
+	}
+	return p.conclude(ctx, i, outcome, cause)
 }
 
 // unpaused fails with errPaused during a pause, which may have begun since the last write.
@@ -125,7 +141,8 @@ func request(target agentspec.Target, unit agentstate.Unit) arm.Deployment {
 	return d
 }
 
-func (p *pass) conclude(ctx context.Context, i int, outcome *arm.Outcome) error {
+// conclude records an outcome. If it is a failure, cause is what may be said of it.
+func (p *pass) conclude(ctx context.Context, i int, outcome *arm.Outcome, cause string) error {
 	p.metrics.observeDeployment(outcome.Failure)
 	return p.write(ctx, func(s *agentstate.State) {
 		unit := &s.Units[i]
@@ -136,7 +153,7 @@ func (p *pass) conclude(ctx context.Context, i int, outcome *arm.Outcome) error 
 		if outcome.Failure != nil {
 			s.Current.Failures++
 			s.Current.Retry = time.Now().UTC().Add(p.backOff(s.Current.Failures))
-			s.Move(s.Current, agentstate.Failed, p.mask(unit.Source+": "+outcome.Failure.Error()))
+			s.Move(s.Current, agentstate.Failed, p.mask(unit.Source+": "+cause))
 			return
 		}
 		unit.Done, unit.Ended, unit.Resources, unit.Noise = true, outcome.Ended, outcome.Resources, nil
@@ -146,10 +163,10 @@ func (p *pass) conclude(ctx context.Context, i int, outcome *arm.Outcome) error 
 }
 
 // learnNoise keeps noise that nobody has listed from being corrected over and over.
-func (p *pass) learnNoise(ctx context.Context, i int, d *armtemplate.Deployment) error {
+func (p *pass) learnNoise(ctx context.Context, i int, d deployment) error {
 	var marks []string
 	if time.Since(p.Units[i].Ended) < justDeployed && !p.Paused() {
-		diff, _ := predict(ctx, p.azure, p.spec.Target, replacing{Deployment: d}, nil) // the look for drift reports a failure
+		diff, _ := predict(ctx, p.azure, p.spec.Target, replacing{deployment: d, livePlaces: p.SecretPlaces}, nil) // the look for drift reports a failure
 		marks = diff.Marks()
 	}
 	return p.write(ctx, func(s *agentstate.State) { s.Units[i].Ended, s.Units[i].Noise = time.Time{}, marks })

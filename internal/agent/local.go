@@ -4,8 +4,10 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/fluxfleet/fluxfleet/internal/agentsecret"
 	"github.com/fluxfleet/fluxfleet/internal/agentspec"
 	"github.com/fluxfleet/fluxfleet/internal/arm"
 	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
@@ -19,8 +21,8 @@ import (
 func Render(ctx context.Context, path string, files agentspec.Files) ([]*armtemplate.Deployment, problem.List, error) {
 	// An object suits both secure types.
 	deployments, warnings, err := loadLocal(ctx, path, files, func(agentspec.Secret) (string, error) { return `{"unread":true}`, nil })
-	for _, d := range deployments {
-		warnings = append(append(warnings, d.Missing...), d.Warnings...)
+	for _, d := range traced(deployments) {
+		warnings = slices.Concat(warnings, d.Missing, d.secretsInNames(), d.Warnings)
 	}
 	return deployments, warnings, err
 }
@@ -35,7 +37,8 @@ func Compare(ctx context.Context, path string, files agentspec.Files, target age
 		return nil, err
 	}
 	secrets := newSecretReader(azure)
-	deployments, _, err := loadLocal(ctx, path, files, func(s agentspec.Secret) (string, error) { return secrets.read(ctx, s) })
+	bound, _, err := loadLocal(ctx, path, files, func(s agentspec.Secret) (string, error) { return secrets.read(ctx, s) })
+	deployments := traced(bound)
 	if err == nil {
 		err = deployable(target, deployments)
 	}
@@ -44,7 +47,8 @@ func Compare(ctx context.Context, path string, files agentspec.Files, target age
 	}
 	diff := &Diff{Time: time.Now().UTC(), Resources: whatif.Diff{}}
 	for _, d := range deployments {
-		resources, err := predict(ctx, azure, target, replacing{Deployment: d}, nil)
+		// Without the agent's state, nothing says where earlier templates put their secrets.
+		resources, err := predict(ctx, azure, target, replacing{deployment: d, livePlaces: agentsecret.Usual()}, nil)
 		if diff.Resources = append(diff.Resources, resources...); err != nil {
 			diff.Errors = append(diff.Errors, redact.Mask(d.Source+": "+err.Error(), d.Secrets()))
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
 const (
@@ -90,7 +91,7 @@ func (p *pass) tip(ctx context.Context) (string, error) {
 
 // deployments returns what a commit deploys with today's parameters. A mistake in it matches
 // problem.ErrInvalid.
-func (p *pass) deployments(ctx context.Context, commit string) (_ []*armtemplate.Deployment, warnings problem.List, err error) {
+func (p *pass) deployments(ctx context.Context, commit string) (_ []deployment, warnings problem.List, err error) {
 	c := p.checkouts[commit]
 	if c == nil || c.searched != nil {
 		if c, err = p.checkOut(ctx, commit, c); err != nil {
@@ -106,7 +107,14 @@ func (p *pass) deployments(ctx context.Context, commit string) (_ []*armtemplate
 			return nil, nil, err
 		}
 	}
-	deployments, err := armtemplate.Bind(c.templates, p.given)
+	bound, err := armtemplate.Bind(c.templates, p.given)
+	deployments := traced(bound)
+	if err == nil && isCurrent(p.State, commit) {
+		p.hasReadCurrent = true
+		for _, d := range deployments {
+			p.currentPlaces = p.currentPlaces.With(d.trace.Places)
+		}
+	}
 	warnings = slices.Clone(c.warnings)
 	for _, d := range deployments {
 		warnings, p.seen = append(warnings, d.Warnings...), append(p.seen, d.Secrets()...)
@@ -117,10 +125,11 @@ func (p *pass) deployments(ctx context.Context, commit string) (_ []*armtemplate
 	return deployments, warnings, err
 }
 
-func deployable(target agentspec.Target, deployments []*armtemplate.Deployment) error {
+func deployable(target agentspec.Target, deployments []deployment) error {
 	var problems problem.List
 	for _, d := range deployments {
 		problems = append(problems, d.Missing...)
+		problems = append(problems, d.secretsInNames()...)
 		if d.Subscription && target.Location == "" {
 			problems = append(problems, problem.Problem{File: d.Source, Message: "its scope is the subscription, which needs a region; give the agent --location"})
 		} else if !d.Subscription && target.ResourceGroup == "" {
@@ -145,7 +154,7 @@ func (p *pass) checkOut(ctx context.Context, commit string, earlier *checkout) (
 		return earlier, nil
 	}
 	defer debug.FreeOSMemory() // a clone needs many times what an idle agent does
-	dir, err := os.MkdirTemp("", "fluxfleet-checkout-")
+	dir, err := scratch.Dir("checkout")
 	if err != nil {
 		return nil, err
 	}

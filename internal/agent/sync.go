@@ -10,10 +10,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fluxfleet/fluxfleet/internal/agentsecret"
 	"github.com/fluxfleet/fluxfleet/internal/agentstate"
 	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
-	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
 var (
@@ -37,6 +37,10 @@ type pass struct {
 	given map[string]armtemplate.Given
 	// seen are the secrets that a message could repeat.
 	seen []string
+	// currentPlaces are where the current commit's secrets go, once hasReadCurrent is set. Each write
+	// adds them to the state, so they are stored before a deployment is sent.
+	currentPlaces  agentsecret.Places
+	hasReadCurrent bool
 }
 
 func (a *Agent) sync(ctx context.Context) (*agentstate.State, error) {
@@ -153,6 +157,7 @@ func (p *pass) writeIf(ctx context.Context, unpaused bool, change func(*agentsta
 		if unpaused && s.Paused() {
 			return errPaused
 		}
+		s.SecretPlaces = s.SecretPlaces.With(p.currentPlaces)
 		change(s)
 		return nil
 	})
@@ -190,14 +195,6 @@ func (a *Agent) owns(s *agentstate.State) error {
 		return fmt.Errorf("the state in %s is that of %s; give each environment its own --state", a.spec.State, s.Target)
 	}
 	return nil
-}
-
-func (p *pass) mask(text string) string {
-	const longest = 4000
-	if text = redact.Mask(text, p.seen); len(text) > longest {
-		text = fmt.Sprintf("%.*s…", longest, text)
-	}
-	return text
 }
 
 // releases returns the current and the next, as far as there are any.

@@ -11,7 +11,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/agentspec"
 	"github.com/fluxfleet/fluxfleet/internal/agentstate"
 	"github.com/fluxfleet/fluxfleet/internal/arm"
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
 	"github.com/fluxfleet/fluxfleet/internal/whatif"
 )
 
@@ -24,12 +23,12 @@ type health struct {
 }
 
 // watch judges a commit that has been deployed whole. Without its deployments it cannot look for drift.
-func (p *pass) watch(ctx context.Context, deployments []*armtemplate.Deployment) error {
+func (p *pass) watch(ctx context.Context, deployments []deployment) error {
 	r := p.Current
 	if r.Phase == agentstate.Deploying || r.Phase == agentstate.Failed {
 		return nil
 	}
-	h, err := p.health(ctx)
+	h, err := p.health(ctx, deployments)
 	if err != nil {
 		return err
 	}
@@ -77,7 +76,7 @@ func (p *pass) watch(ctx context.Context, deployments []*armtemplate.Deployment)
 	return p.prune(ctx)
 }
 
-func (p *pass) health(ctx context.Context) (health, error) {
+func (p *pass) health(ctx context.Context, deployments []deployment) (health, error) {
 	all := health{revisions: map[string]string{}}
 	var problems []string
 	for _, id := range deployed(p.Units) {
@@ -89,7 +88,7 @@ func (p *pass) health(ctx context.Context) (health, error) {
 			return all, err
 		}
 		if all.revisions[id], all.final = h.Revision, all.final || h.Final; h.Problem != "" {
-			problems = append(problems, path.Base(id)+": "+h.Problem)
+			problems = append(problems, path.Base(id)+": "+p.maskProblem(h.Problem, deployments))
 		}
 	}
 	all.problem = p.mask(strings.Join(problems, "\n"))

@@ -5,6 +5,7 @@ package agentstate
 import (
 	"time"
 
+	"github.com/fluxfleet/fluxfleet/internal/agentsecret"
 	"github.com/fluxfleet/fluxfleet/internal/whatif"
 )
 
@@ -37,6 +38,9 @@ type State struct {
 	Units []Unit `json:"units,omitempty"`
 	// Inventory holds the IDs of all that the agent has deployed and not yet let go of.
 	Inventory []string `json:"inventory,omitempty"`
+	// SecretPlaces are the properties that any commit has written a secret to. None is ever dropped, since a
+	// failed deployment, a resource that has left the repository or a rollback by hand can keep a secret there.
+	SecretPlaces agentsecret.Places `json:"secretPlaces,omitempty"`
 	// Revisions are the apps' latest, as last seen, by ID.
 	Revisions map[string]string `json:"revisions,omitempty"`
 	// Runs are the commits that have been healthy here, oldest first.

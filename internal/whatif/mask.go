@@ -29,10 +29,47 @@ type masker struct {
 	change arm.Change
 }
 
-// line hides both values if either is a secret: the old value of a secure parameter is one that nobody
-// can name any more.
+// line masks a delta by what its values look like, and by where secrets went.
 func (m masker) line(d arm.Delta) Line {
-	before, after := m.mask(d.Path, d.Before), m.mask(d.Path, d.After)
+	before, after := m.maskByText(d)
+	before = m.maskByPlace(m.change.Before, d.Path, before, func(p Property, _ any) bool { return m.source.MayHoldSecret(p) })
+	after = m.maskByPlace(m.change.After, d.Path, after, m.source.GetsSecret)
+	return m.format(d.Path, before, after)
+}
+
+// lineByText masks less than line, and is never shown.
+func (m masker) lineByText(d arm.Delta) Line {
+	before, after := m.maskByText(d)
+	return m.format(d.Path, before, after)
+}
+
+func (m masker) format(path string, before, after any) Line {
+	return Line{redact.Mask(path, m.source.Secrets()), shorten(encode(before)), shorten(encode(after))}
+}
+
+// maskByPlace masks each single value in a part of a resource for which isSecret holds.
+func (m masker) maskByPlace(resource any, path string, value any, isSecret func(Property, any) bool) any {
+	switch value.(type) {
+	case nil:
+		return nil
+	case map[string]any, []any:
+		return rebuild(path, value, func(path string, inner any) any { return m.maskByPlace(resource, path, inner, isSecret) })
+	}
+	property := Property{ResourceID: m.change.ResourceID, Path: path}
+	item := namedValue.FindStringSubmatch(path)
+	if item != nil {
+		property.Item = textAt(resource, item[1]+".name")
+	}
+	if isSecret(property, value) {
+		return redact.Masked
+	}
+	return value
+}
+
+// maskByText hides both values if either is a secret: the old value of a secure parameter is one that nobody
+// can name any more.
+func (m masker) maskByText(d arm.Delta) (before, after any) {
+	before, after = m.mask(d.Path, d.Before), m.mask(d.Path, d.After)
 	if after == redact.Masked && before != nil {
 		before = redact.Masked
 	}
@@ -43,7 +80,7 @@ func (m masker) line(d arm.Delta) Line {
 	if (d.After == nil || replaced && before != nil) && strings.Contains(d.Path+".", ".env.") {
 		before = hideValues(d.Path, before)
 	}
-	return Line{redact.Mask(d.Path, m.source.Secrets()), shorten(encode(before)), shorten(encode(after))}
+	return before, after
 }
 
 func hideValues(path string, value any) any {

@@ -44,8 +44,21 @@ type Diff []Resource
 
 // Source knows a deployment's secrets.
 type Source interface {
+	// Secrets returns their texts.
 	Secrets() []string
+	// MayHide reports whether a text could hold a secret that ARM read from Key Vault.
 	MayHide(text string) bool
+	// MayHoldSecret reports whether a property may hold a secret in Azure now, whatever its text.
+	MayHoldSecret(p Property) bool
+	// GetsSecret reports whether the value that the deployment would give a property may hold a secret.
+	GetsSecret(p Property, value any) bool
+}
+
+// Property is one value of a resource.
+type Property struct {
+	ResourceID, Path string
+	// Item is the name beside it, if it is the value in a list of names and values.
+	Item string
 }
 
 // Read leaves out the resources that are not the template's. Learnt are marks of more noise.
@@ -60,7 +73,10 @@ func Read(changes []arm.Change, source Source, learnt []string) (diff Diff) {
 			r.Action, r.Changes = Create, m.created()
 		case "Modify":
 			for _, d := range leaves("", change.Delta) {
-				if line := m.line(d); isNoise(change.ResourceID, d) || slices.Contains(learnt, mark(r.ID, line)) {
+				line := m.line(d)
+				// A mark may have been learnt before the property was known to hold a secret.
+				isLearnt := slices.Contains(learnt, mark(r.ID, line)) || slices.Contains(learnt, mark(r.ID, m.lineByText(d)))
+				if isNoise(change.ResourceID, d) || isLearnt {
 					r.Noise = append(r.Noise, line)
 				} else {
 					r.Action, r.Changes = Modify, append(r.Changes, line)

@@ -21,6 +21,12 @@ type source struct{}
 func (source) Secrets() []string        { return []string{"hush-of-a-parameter"} }
 func (source) MayHide(text string) bool { return text == "hush-of-the-vault" }
 
+func (source) MayHoldSecret(p whatif.Property) bool {
+	return strings.HasPrefix(p.Path, "args.") || p.Item == "ROTATED"
+}
+
+func (source) GetsSecret(p whatif.Property, _ any) bool { return p.Path == "derived" }
+
 func modify(t *testing.T, deltas string, learnt ...string) whatif.Diff {
 	change := arm.Change{ResourceID: app, ChangeType: "Modify"}
 	require.NoError(t, json.Unmarshal([]byte("["+deltas+"]"), &change.Delta))
@@ -70,6 +76,9 @@ func TestSecretsAreMasked(t *testing.T) {
 		`{"path": "env.1.value", "before": "hush-earlier", "after": "hush-by-its-name"}`,
 		`{"path": "properties.template.containers.0.env.2", "before": {"name": "GONE", "value": "hush-earlier"}}`,
 		`{"path": "env.2", "after": {"name": "API_TOKEN", "value": "hush-by-its-name"}}`,
+		`{"path": "args.1", "before": "hush-rotated", "after": "plain"}`,
+		`{"path": "args", "before": ["--auth", "hush-rotated"]}`,
+		`{"path": "derived", "after": "hush-through-a-function"}`,
 		`{"path": "env.0.value", "after": "postgres://me:hush@db"}`,
 		`{"path": "env.0.value", "after": "Server=db;Password=hush"}`,
 		`{"path": "properties.configuration.secrets", "after": [{"name": "a", "value": "hush-inline"}]}`,
@@ -80,6 +89,27 @@ func TestSecretsAreMasked(t *testing.T) {
 		assert.NotContains(t, diff.Text(), "hush", delta)
 	}
 	assert.Contains(t, modify(t, `{"path": "env.0.value", "before": "info", "after": "debug"}`).Text(), `"info"`)
+}
+
+func TestAVariableIsKnownByItsNameBeforeTheChange(t *testing.T) {
+	var change arm.Change
+	require.NoError(t, json.Unmarshal([]byte(`{"changeType": "Modify",
+		"before": {"vars": [{"name": "MODE", "value": "info"}, {"name": "ROTATED", "value": "hush-rotated"}]},
+		"delta": [{"path": "vars", "before": [{"name": "MODE", "value": "info"}, {"name": "ROTATED", "value": "hush-rotated"}]}]}`), &change))
+	assert.Contains(t, whatif.Read([]arm.Change{change}, source{}, nil).Text(), `[{"name":"MODE","value":"info"},{"name":"ROTATED","value":"[secret]"}]`)
+}
+
+// withoutPlaces knows of no place that a secret went to.
+type withoutPlaces struct{ source }
+
+func (withoutPlaces) MayHoldSecret(whatif.Property) bool { return false }
+
+func TestNoiseStaysNoiseWhenItsPropertyIsMaskedLater(t *testing.T) {
+	changes := []arm.Change{{ResourceID: app, ChangeType: "Modify", Delta: []arm.Delta{{Path: "args.0", Before: "A", After: "a"}}}}
+	marks := whatif.Read(changes, withoutPlaces{}, nil).Marks()
+	diff := whatif.Read(changes, source{}, marks)
+	assert.False(t, diff.Changed())
+	assert.Contains(t, diff.NoiseText(), `args.0: "[secret]"`)
 }
 
 func TestAVariableThatAnotherReplacesKeepsItsSecret(t *testing.T) {

@@ -1,0 +1,182 @@
+package agentsecret
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/redact"
+)
+
+// mostSteps bounds the work on a template whose variables multiply one another.
+const mostSteps = 5_000_000
+
+// Trace is where one deployment's secrets go. It errs towards secrets: a result counts as one if any of
+// its inputs is.
+type Trace struct {
+	// Places are the properties that get a secret.
+	Places Places
+	// InNames are the expressions that put a secret into a resource's name or into a key.
+	InNames []string
+
+	// disguised says that the agent does not know the text of some secret that is written.
+	disguised bool
+	// literals are the texts that stand in the files, apart from secrets.
+	literals map[string]bool
+}
+
+// tracer is what the scopes of one deployment share.
+type tracer struct {
+	Trace
+	// secretOutputs are the names of the outputs, of any module, that hold a secret.
+	secretOutputs map[string]bool
+	steps         int
+}
+
+// Follow traces the secure parameters of a deployment, its references to Key Vault, and the results of
+// functions such as listKeys, through variables and modules.
+func Follow(d *armtemplate.Deployment) Trace {
+	var masked any
+	encoded, _ := d.MarshalJSON() // it never fails
+	_ = json.Unmarshal(encoded, &masked)
+	properties := withSecrets(member(masked, "properties"))
+
+	t := &tracer{secretOutputs: map[string]bool{}}
+	// A module's output can be used before the module is reached, so go round until no more turn up.
+	for outputs := -1; outputs != len(t.secretOutputs); {
+		outputs = len(t.secretOutputs)
+		template := member(properties, "template")
+		t.newScope(template, member(properties, "parameters")).traceResources(template)
+	}
+	if t.steps > mostSteps {
+		t.Places, t.disguised = Places{{}}, true
+	}
+	t.Places = t.Places.With(nil)
+	t.InNames = slices.Compact(slices.Sorted(slices.Values(t.InNames)))
+	t.literals = map[string]bool{}
+	t.noteLiterals(properties)
+	return t.Trace
+}
+
+// IsLiteral reports whether a text stands in the deployment's files as it is, and so is no secret.
+func (t Trace) IsLiteral(text string) bool { return t.literals[text] }
+
+var quotation = regexp.MustCompile(`\B'.*?'\B|"[^"]*"`)
+
+// MaskQuotations masks what a message from ARM quotes, unless that stands in the files, if the deployment
+// writes a secret whose text the agent does not know and so could not find in the message.
+func (t Trace) MaskQuotations(message string) string {
+	if !t.disguised {
+		return message
+	}
+	return quotation.ReplaceAllStringFunc(message, func(quoted string) string {
+		if t.IsLiteral(quoted[1 : len(quoted)-1]) {
+			return quoted
+		}
+		return redact.Masked
+	})
+}
+
+func (t *tracer) spend(steps int) bool {
+	t.steps += steps
+	return t.steps <= mostSteps
+}
+
+func (t *tracer) noteLiterals(value any) {
+	if text, isText := value.(string); isText {
+		t.literals[text] = true
+	}
+	for _, inner := range members(value) {
+		t.noteLiterals(inner)
+	}
+}
+
+func (s *scope) noteName(name any) {
+	found, _ := s.secretIn(s.evaluate(name))
+	expression, isText := name.(string)
+	if found.whole && isText {
+		s.InNames = append(s.InNames, expression)
+	}
+}
+
+// traceResources takes a template, or a resource that has child resources.
+func (s *scope) traceResources(parent any) {
+	for _, resource := range members(member(parent, "resources")) {
+		if member(resource, "existing") == true {
+			continue
+		}
+		s.noteName(member(resource, "name"))
+		if lowerText(member(resource, "type")) == "microsoft.resources/deployments" {
+			s.traceModule(member(resource, "properties"))
+			continue
+		}
+		place := Place{Type: s.lastSegment(member(resource, "type")), Name: s.lastSegment(member(resource, "name"))}
+		for _, key := range keysOf(resource) {
+			key = strings.ToLower(key)
+			if !slices.Contains([]string{"resources", "name", "condition", "copy", "dependson"}, key) {
+				place.Path = key
+				s.notePlaces(place, s.evaluate(member(resource, key)))
+			}
+		}
+		s.traceResources(resource)
+	}
+}
+
+// lastSegment returns the end of a type or a name, or nothing if only ARM can compute it.
+func (s *scope) lastSegment(part any) string {
+	text := strings.TrimSuffix(lowerText(s.evaluate(part)), "/")
+	return text[strings.LastIndex(text, "/")+1:]
+}
+
+func (s *scope) traceModule(properties any) {
+	template, given := member(properties, "template"), s.evaluate(member(properties, "parameters"))
+	if template == nil { // it is linked, and only ARM sees it
+		_, getsSecret := s.secretIn(given)
+		if getsSecret || slices.ContainsFunc(members(given), func(entry any) bool { return member(entry, "reference") != nil }) {
+			s.Places, s.disguised = append(s.Places, Usual()...), true
+		}
+		return
+	}
+	module := s
+	isInner := lowerText(member(properties, "expressionEvaluationOptions", "scope")) == "inner"
+	if isInner || member(s.template, "languageVersion") != nil {
+		module = s.newScope(template, given)
+	}
+	module.traceResources(template)
+	outputs := member(template, "outputs")
+	for _, name := range keysOf(outputs) {
+		_, isSecret := s.secretIn(module.evaluate(member(outputs, name)))
+		if isSecret {
+			s.secretOutputs[strings.ToLower(name)] = true
+		}
+	}
+}
+
+// notePlaces adds the places of the secrets in an evaluated value, which is at a place.
+func (t *tracer) notePlaces(at Place, value any) {
+	if !t.spend(1) {
+		return
+	}
+	below := at
+	below.Item = ""
+	switch value := value.(type) {
+	case secret:
+		t.Places = append(t.Places, at)
+		t.disguised = t.disguised || value.disguised
+	case []any:
+		below.Path += "." + anyStep
+		for _, item := range value {
+			t.notePlaces(below, item)
+		}
+	case map[string]any:
+		for _, key := range keysOf(value) {
+			below.Path, below.Item = at.Path+"."+strings.ToLower(key), ""
+			if strings.EqualFold(key, "value") && strings.HasSuffix(at.Path, anyStep) {
+				below.Item = lowerText(member(value, "name"))
+			}
+			t.notePlaces(below, value[key])
+		}
+	}
+}
