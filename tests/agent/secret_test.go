@@ -2,6 +2,7 @@ package agent
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -142,4 +143,40 @@ func TestASecretInAResourcesNameIsAMistake(t *testing.T) {
 	r := s.start(withAuth...)
 	assert.Contains(t, r.ask(1, "sync"), "web.json: the name [concat('web-', parameters('auth'))] holds a secret")
 	assert.NotContains(t, r.shown()+s.stored(), "hush")
+}
+
+func TestASecretIsFollowedThroughABicepModule(t *testing.T) {
+	s := newScene(t)
+	const main = `@secure()
+param auth string
+
+module web 'modules/app.bicep' = {
+  name: 'web'
+  params: {
+    env: [
+      { name: 'MODE', value: '%s' }
+      { name: 'UPSTREAM', value: %s }
+    ]
+  }
+}
+`
+	s.write("auth", "k9")
+	first := s.push("main.bicep", fmt.Sprintf(main, "info", "'hush/${auth}'"), "modules/app.bicep", `param env array
+
+resource app 'Microsoft.App/containerApps@2024-03-01' = {
+  name: 'web'
+  location: resourceGroup().location
+  properties: { template: { containers: [{ name: 'main', image: 'web:1', env: env }] } }
+}
+`)
+	r := s.start(withAuth...)
+	r.ask(3, "sync")
+	r.ask(0, "approve", first)
+	s.push("main.bicep", fmt.Sprintf(main, "debug", "'none'"))
+	r.ask(3, "sync")
+	assert.Contains(t, r.ask(3, "diff"), `-     properties.template.containers.0.env.0.value: "info"
++     properties.template.containers.0.env.0.value: "debug"
+-     properties.template.containers.0.env.1.value: "[secret]"
++     properties.template.containers.0.env.1.value: "none"
+`)
 }
