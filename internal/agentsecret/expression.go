@@ -75,7 +75,8 @@ func (s *scope) evaluateObject(object map[string]any) any {
 		s.noteName(key)
 		underComputedKeys = append(underComputedKeys, s.evaluate(key), s.evaluate(value))
 	}
-	if found, isSecret := s.secretIn(underComputedKeys); isSecret {
+	found, isSecret := s.secretIn(underComputedKeys)
+	if isSecret {
 		return found
 	}
 	return result
@@ -181,7 +182,8 @@ func (t *tracer) secretIn(value any) (sum secret, found bool) {
 	if !t.spend(1) {
 		return sum, false
 	}
-	if leaf, isSecret := value.(secret); isSecret {
+	leaf, isSecret := value.(secret)
+	if isSecret {
 		return leaf, true
 	}
 	for _, inner := range members(value) {

@@ -39,10 +39,12 @@ func (s *scope) named(function, name string) any {
 
 func (s *scope) parameter(name string) any {
 	entry, declaration := member(s.given, name), member(s.template, "parameters", name)
-	if _, isSecret := s.given.(secret); isSecret {
+	_, allAreSecret := s.given.(secret)
+	if allAreSecret {
 		return secret{disguised: true}
 	}
-	if _, isSecret := entry.(secret); isSecret {
+	_, isSecret := entry.(secret)
+	if isSecret {
 		return entry
 	}
 	if member(entry, "reference") != nil {

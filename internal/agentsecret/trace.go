@@ -85,7 +85,8 @@ func (t *tracer) spend(steps int) bool {
 }
 
 func (t *tracer) noteLiterals(value any) {
-	if text, isText := value.(string); isText {
+	text, isText := value.(string)
+	if isText {
 		t.literals[text] = true
 	}
 	for _, inner := range members(value) {
