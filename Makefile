@@ -24,8 +24,9 @@ test: build tools
 race:
 	go test -race -run "Leak|Parallel|Scenarios" ./automation/portal ./automation/rollout ./automation/internal/engine
 
-## soak: kill the driver at 50 random moments, on real local clusters
+## soak: change every key of a fleet, upgrade a fleet of the released build, and kill the driver at 50 random moments
 soak: build
+	go test -timeout 30m -count 1 ./tests/e2e -run TheReleaseLeftWaiting -released 2c66632
 	@rm -f bin/soak.json
 	@go test -timeout 2h -count 1 -v ./tests/e2e -run TestKilledAtAnyMoment -kills 50 -kill-seed "$${SEED:-$$$$}" -kill-report "$(CURDIR)/bin/soak.json"; \
 		code=$$?; cat bin/soak.json; exit $$code

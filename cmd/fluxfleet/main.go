@@ -20,6 +20,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/buildinfo"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
 const (
@@ -34,6 +35,7 @@ func main() {
 		restore() // a second signal then ends the process
 		fmt.Fprintln(os.Stderr, "stopping once the operations in flight have finished; interrupt again to stop at once")
 	})
+	scratch.Sweep()
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 

@@ -62,6 +62,10 @@ type Built struct {
 // name returns the object's Name as it may be shown.
 func (b Built) name() string { return cmp.Or(b.shown, nameOf(b.Object)) }
 
+func (b Built) hasUnknownFields() bool {
+	return slices.Contains(slices.Collect(maps.Values(b.unknown)), true)
+}
+
 // Result is all that one cluster's kustomizations would apply.
 type Result struct {
 	Objects []Built
@@ -207,6 +211,9 @@ func (b *Builder) buildKustomization(k Built, known map[string]Built, in Input, 
 			result.Notes = append(result.Notes, built.shown+" is named after a value that only the cluster has")
 		}
 	}
+	if values.open && slices.ContainsFunc(result.Objects[first:], Built.hasUnknownFields) {
+		result.Notes = append(result.Notes, k.name()+" substitutes values that only the cluster has")
+	}
 	return result.Objects[first:]
 }
 
@@ -231,6 +238,9 @@ func buildFolder(root, ignore string, k *Object) (manifests []string, err error)
 	dir := filepath.Join(root, filepath.Clean("/"+specOf(k).Path))
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("this revision has no such folder; add it, or correct the path")
+	}
+	if err := checkAliasesIn(dir); err != nil {
+		return nil, err
 	}
 	action, err := kustomize.NewGeneratorWithIgnore(root, ignore+"\n", *k).WriteFile(dir, kustomize.WithSaveOriginalKustomization())
 	if err != nil {
@@ -266,7 +276,6 @@ func confinement(built Built, by *Object) []fault {
 // locate returns FILE:LINE of a text, or nothing. It prefers the folder, since a build does not say
 // where an object came from.
 func locate(root, folder, text string) (place string) {
-	const largestManifest = 8 << 20
 	for _, dir := range []string{filepath.Join(root, filepath.Clean("/"+folder)), root} {
 		_ = filepath.WalkDir(dir, func(path string, entry os.DirEntry, _ error) error {
 			if entry == nil || !entry.Type().IsRegular() {

@@ -56,6 +56,7 @@ func TestPreChecks(t *testing.T) {
 		"a number for a number":   {[]string{"apps/a.yaml", replicas}, ""},
 		"a companion":             {[]string{"apps/a.yaml", config("a: ${account_json}")}, ""},
 		"a number within text":    {[]string{"apps/a.yaml", config("a: arn:${account}")}, ""},
+		"an alias bomb":           {[]string{"apps/a.yaml", config("a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]")}, "apps/a.yaml: .*64 MiB"},
 		"no folder":               {[]string{"other/a.yaml", config("a: b")}, "^apps: Kustomization flux/apps: this revision has no such folder"},
 		"no build":                {[]string{"apps/kustomization.yaml", "resources: [gone.yaml]\n"}, "does not build.*gone.yaml"},
 		"no value":                {[]string{"apps/a.yaml", config("run: |\n    #!/bin/sh\n    echo ${HOME}")}, `^apps/a.yaml:7: \$\{HOME\} has no value.*\$\$`},

@@ -25,6 +25,9 @@ var remote = regexp.MustCompile(`(?i)^(git::|[a-z0-9+.-]+://|[\w.-]+@|github\.co
 
 func (l *localOnly) ReadFile(path string) ([]byte, error) {
 	content, err := l.FileSystem.ReadFile(path)
+	if err == nil && isYAML(path) {
+		err = checkAliases(path, content)
+	}
 	var k types.Kustomization
 	if err != nil || !slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(path)) || yaml.Unmarshal(content, &k) != nil {
 		return content, err
