@@ -20,8 +20,9 @@ func applyCommand() *cobra.Command {
 		Long: `Turn annotations into the comments that Flux reads. Files and folders are edited in place. With no
 path, standard input is filtered to standard output.
 
-JSON becomes YAML, and NAME.json becomes NAME.yaml. An array or a List becomes one document for each
-object. Annotations that a cluster would reject are removed. Other lines stay as they are.
+JSON becomes YAML, and NAME.json becomes NAME.yaml, also in the kustomizations that list it, anywhere in
+its Git work tree. An array or a List becomes one document for each object. Annotations that a cluster
+would reject are removed. Other lines stay as they are.
 After any mistake, no file is changed.`,
 		Example: `  # Generate, and keep the images that Flux has written since the last time
   jsonnet app.jsonnet | fluxfleet-markers apply --previous apps/app.yaml --to apps/app.yaml

@@ -104,7 +104,7 @@ func write(cmd *cobra.Command, files []markers.File) error {
 	for _, f := range files {
 		switch {
 		case f.Replaces != "":
-			say(cmd.ErrOrStderr(), "wrote %s in place of %s, since Flux reads no JSON; change any kustomization that lists it", f.Path, f.Replaces)
+			say(cmd.ErrOrStderr(), "wrote %s in place of %s, since Flux reads no JSON", f.Path, f.Replaces)
 		case !markers.FluxReads(f.Path):
 			say(cmd.ErrOrStderr(), "wrote %s, which Flux will skip; give it a name that ends in .yaml or .yml", f.Path)
 		default:

@@ -123,3 +123,19 @@ func TestTheCommandHoldsNoPulumi(t *testing.T) {
 	assert.Contains(t, string(packages), "kyaml")
 	assert.NotContains(t, string(packages), "pulumi")
 }
+
+func TestApplyKeepsAKustomizationInStepWithARename(t *testing.T) {
+	const pod = `{"kind": "Pod", "metadata": {"annotations": {"fluxcd.io/markers": {"image": "ns:app"}}}, "image": "app:1"}`
+	inFolder(t, map[string]string{"a.json": pod, "kustomization.yaml": "configMapGenerator:\n- files: [a.json]\n"})
+	code, _, stderr := command("apply a.json", "")
+	assert.Equal(t, 2, code)
+	assert.Contains(t, stderr, "kustomization.yaml:2: a.json is used as data here")
+	assert.NoFileExists(t, "a.yaml")
+
+	inFolder(t, map[string]string{"a.json": pod, "kustomization.yaml": "resources:\n- a.json # the pod\n"})
+	code, _, stderr = command("apply a.json", "")
+	assert.Zero(t, code)
+	assert.Contains(t, stderr, "wrote kustomization.yaml")
+	assert.Equal(t, "resources:\n- a.yaml # the pod\n", content(t, "kustomization.yaml"))
+	assert.FileExists(t, "a.yaml")
+}

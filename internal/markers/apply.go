@@ -21,7 +21,8 @@ type Result struct {
 }
 
 // Apply turns the files' annotations into markers. From previous, which may be empty, it carries over
-// the values that Flux wrote. It reports every mistake, and then returns no files.
+// the values that Flux wrote. Where a JSON file becomes a YAML file, the result includes the kustomizations
+// that list it, also those that were not among the files. It reports every mistake, and then returns no files.
 func Apply(files, previous []File) (Result, error) {
 	var problems problem.List
 	a := applier{previous: readPrevious(previous, &problems), problems: &problems}
@@ -41,11 +42,12 @@ func Apply(files, previous []File) (Result, error) {
 			changed = append(changed, f)
 		}
 	}
+	changed = slices.DeleteFunc(changed, func(f File) bool { return converted[f.Path] && f.Replaces == "" })
+	notes := a.previous.notes
+	changed = followRenames(files, changed, &problems, &notes)
 	if len(problems) > 0 {
 		return Result{}, problems
 	}
-	changed = slices.DeleteFunc(changed, func(f File) bool { return converted[f.Path] && f.Replaces == "" })
-	notes := a.previous.notes
 	if !anyMarked {
 		notes.Add(nil, "no object declares a marker, so Flux will update nothing; add the annotation %s. In a folder, only .yaml, .yml, .json and Kustomization files count", Annotation)
 	}
@@ -118,7 +120,8 @@ func (o object) applyDeclarations() {
 // convert moves a JSON file to a name that Flux reads. A file of that name is replaced only if it holds
 // one of the same objects, and so is an earlier result.
 func (f *File) convert(problems *problem.List) {
-	f.Replaces, f.Path = f.Path, strings.TrimSuffix(f.Path, filepath.Ext(f.Path))+".yaml"
+	f.Replaces = f.Path
+	f.Path = yamlName(f.Path)
 	earlier, err := readFile(f.Path)
 	if os.IsNotExist(err) {
 		return
@@ -135,3 +138,6 @@ func (f *File) convert(problems *problem.List) {
 	}
 	*problems = append(*problems, problem.Problem{File: f.Replaces, Message: "Flux reads no JSON, and " + f.Path + " already holds something else; rename one of them"})
 }
+
+// yamlName returns the path that a JSON file has once it is converted.
+func yamlName(path string) string { return strings.TrimSuffix(path, filepath.Ext(path)) + ".yaml" }

@@ -66,6 +66,7 @@ func Migrate(files []File, options MigrateOptions) (Migration, error) {
 			m.Files = append(m.Files, f)
 		}
 	}
+	m.Files = followRenames(files, m.Files, &problems, &m.Notes)
 	if len(problems) > 0 {
 		return Migration{}, problems
 	}
