@@ -79,8 +79,8 @@ func (f *Fleet) Check(ctx context.Context) error {
 }
 
 // Each calls visit for the named clusters. It gathers the mistakes that visit reports with the
-// fleet's own and any others that the caller knows of, and gives each its line in the file. Any
-// other error from visit ends it.
+// fleet's own, the conflicts between those clusters and any others that the caller knows of, and
+// gives each its line in the file. Any other error from visit ends it.
 func (f *Fleet) Each(names []string, visit func(name string, c stacks.Cluster) error, others ...error) error {
 	problems := f.ownProblems()
 	for _, err := range others {
@@ -98,6 +98,8 @@ func (f *Fleet) Each(names []string, visit func(name string, c stacks.Cluster) e
 		}
 		problems.Include(problem.Path{"clusters", name}, err)
 	}
+	// This is not among the fleet's own problems, which would also block an abort or a rollback.
+	problems = append(problems, f.imageUpdateProblems(names)...)
 	return f.origin.locate(problems).Err()
 }
 
