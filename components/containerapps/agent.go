@@ -45,6 +45,7 @@ func NewAgent(ctx *pulumi.Context, name string, args *AgentArgs, opts ...pulumi.
 	if err := s.validate(args); err != nil {
 		return nil, err
 	}
+	args = args.withGuardedGroup()
 	agent := new(Agent)
 	if err := ctx.RegisterComponentResource("fluxfleet:containerapps:Agent", name, agent, opts...); err != nil {
 		return nil, err
@@ -106,7 +107,7 @@ func (s *site) part(pick func(environment azure.ID) string) pulumi.StringOutput 
 
 // beside returns the ID of a resource in the environment's group.
 func (s *site) beside(resourceType string, name pulumi.StringInput) pulumi.StringOutput {
-	group := s.part(func(id azure.ID) string { return "/subscriptions/" + id.Subscription + "/resourceGroups/" + id.Group })
+	group := s.part(groupOf)
 	return pulumi.Sprintf("%s/providers/%s/%s", group, resourceType, name)
 }
 

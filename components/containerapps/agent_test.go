@@ -113,3 +113,50 @@ func TestMistakesAreReportedBeforeAnythingIsRegistered(t *testing.T) {
 		assert.Empty(t, stack.Resources, want)
 	}
 }
+
+func TestTheAgentsOwnGroupIsRefusedAsTheTarget(t *testing.T) {
+	const (
+		environment = platform + "Microsoft.App/managedEnvironments/prod"
+		ownGroup    = "/subscriptions/0/resourcegroups/PLATFORM"
+		want        = "resourceGroup: platform is the environment's resource group, which holds the agent"
+	)
+	for name, c := range map[string]struct {
+		environment, group pulumi.StringInput
+		appsOnly, literals bool
+	}{
+		"literals":                  {environment: pulumi.String(environment), group: pulumi.String(ownGroup), literals: true},
+		"the group is an output":    {environment: pulumi.String(environment), group: later(ownGroup)},
+		"the environment is one":    {environment: later(environment), group: pulumi.String(ownGroup)},
+		"both are, with apps alone": {environment: later(environment), group: later(ownGroup), appsOnly: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			stack, err := fluxtest.Options{}.Try(t, program(func(a *containerapps.AgentArgs) {
+				a.Environment = c.environment
+				a.ResourceGroup = c.group
+				a.AppsOnly = c.appsOnly
+			}))
+			assert.ErrorContains(t, err, want)
+			assert.Empty(t, stack.OfType("ContainerApp"))
+			assert.NotContains(t, strings.Join(roles(stack), "\n"), "platform")
+			if c.literals {
+				assert.Empty(t, stack.Resources)
+			}
+		})
+	}
+}
+
+func TestAGroupOfTheSameNameInAnotherSubscriptionIsAccepted(t *testing.T) {
+	const group = "/subscriptions/1/resourceGroups/platform"
+	for _, given := range []pulumi.StringInput{pulumi.String(group), later(group)} {
+		stack := fluxtest.Run(t, program(func(a *containerapps.AgentArgs) { a.ResourceGroup = given }))
+		assert.Contains(t, roles(stack), "b24988ac platform")
+		assert.Contains(t, stack.Resource("ContainerApp", "prod").Get("template.containers[0].args"), "--resource-group="+group)
+	}
+}
+
+func TestAPreviewShowsTheAppWhileTheTargetGroupIsUnknown(t *testing.T) {
+	stack := fluxtest.Options{Preview: true}.Run(t, program(func(a *containerapps.AgentArgs) {
+		a.ResourceGroup = pulumi.UnsafeUnknownOutput(nil).ApplyT(func(any) string { return "" }).(pulumi.StringOutput)
+	}))
+	assert.Equal(t, "platform", stack.Resource("ContainerApp", "prod").Get("resourceGroupName"))
+}

@@ -14,8 +14,8 @@ type AgentArgs struct {
 	// Environment is the resource ID of the Container Apps environment. The agent, its identity and its
 	// storage account go into that one's resource group.
 	Environment pulumi.StringInput
-	// ResourceGroup is the ID of the group that templates are deployed to. It should be another than the
-	// environment's, or else a commit could change the agent.
+	// ResourceGroup is the ID of the group that templates are deployed to. The environment's own group is
+	// refused, since a commit could then change the agent.
 	ResourceGroup pulumi.StringInput
 	// Image is the agent's container image. None is published: build cmd/fluxfleet-agent/Dockerfile.
 	Image pulumi.StringInput

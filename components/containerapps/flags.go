@@ -95,6 +95,11 @@ func (s *site) validate(a *AgentArgs) error {
 	for _, g := range a.grants() {
 		at.At(g.field).Text(g.scope, g.normalise)
 	}
+	environment, environmentKnown := input.Literal(a.Environment)
+	group, groupKnown := input.Literal(a.ResourceGroup)
+	if environmentKnown && groupKnown {
+		at.At("resourceGroup").Include(refuseOwnGroup(environment, group))
+	}
 	for _, name := range check.Keys(a.Parameters) {
 		if !parameterName.MatchString(name) {
 			at.At("parameters").Fail("%q cannot be a parameter's name; use letters, digits and _", name)
