@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
 const compileTimeout = 5 * time.Minute
@@ -41,7 +42,7 @@ func (l *loader) compileParameters(ctx context.Context, file string) (*Template,
 
 // runBicep gives the compiler none of our environment, which a source could read.
 func (l *loader) runBicep(ctx context.Context, command, file string) ([]byte, error) {
-	home, err := os.MkdirTemp("", "fluxfleet-bicep-")
+	home, err := scratch.Dir("bicep")
 	if err != nil {
 		return nil, err
 	}
