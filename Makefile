@@ -26,6 +26,7 @@ race:
 
 ## soak: change every key of a fleet, upgrade a fleet of the released build, and kill the driver at 50 random moments
 soak: build
+	go test -timeout 30m -count 1 ./automation/rollout -run AnyOneChange -all-inputs
 	go test -timeout 30m -count 1 ./tests/e2e -run TheReleaseLeftWaiting -released 2c66632
 	@rm -f bin/soak.json
 	@go test -timeout 2h -count 1 -v ./tests/e2e -run TestKilledAtAnyMoment -kills 50 -kill-seed "$${SEED:-$$$$}" -kill-report "$(CURDIR)/bin/soak.json"; \

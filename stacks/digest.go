@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"github.com/fluxfleet/fluxfleet/components/aks"
 	"github.com/fluxfleet/fluxfleet/components/eks"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
@@ -27,6 +28,23 @@ func (c Cluster) written() Cluster {
 	return c
 }
 
+// digested returns what a digest takes of a description: written, less the keys that only permit something.
+func (c Cluster) digested() Cluster {
+	c = c.written()
+	if c.AKS == nil {
+		return c
+	}
+	args := *c.AKS
+	args.Extension.Adopt, args.ImagesInGit, args.Configurations = false, false, nil
+	for name, settings := range c.AKS.Configurations {
+		if settings.Scope != "" {
+			args.Configurations = both(args.Configurations, map[string]aks.ConfigurationSettings{name: {Scope: settings.Scope}})
+		}
+	}
+	c.AKS = &args
+	return c
+}
+
 // ControllersDigest returns a digest of all that the flux stack depends on, with Flux's manifests, or nothing
 // if the cluster has no such stack. Paths start from dir. It fetches the release if that is not in the cache.
 func (c Cluster) ControllersDigest(ctx context.Context, dir string) (string, error) {
@@ -37,7 +55,7 @@ func (c Cluster) ControllersDigest(ctx context.Context, dir string) (string, err
 	if err != nil {
 		return "", err
 	}
-	c = c.written().controllersAndRights()
+	c = c.digested().controllersAndRights()
 	c.Flux.Manifests = ""
 	return sum(nil, yamlfile.Encode(c), sha256.Sum256(manifests))
 }
@@ -52,7 +70,7 @@ func (c Cluster) SettingsDigests() (bySync map[string]string, all string, err er
 			return nil, "", err
 		}
 	}
-	all, err = sum(nil, yamlfile.Encode(c.written()))
+	all, err = sum(nil, yamlfile.Encode(c.digested()))
 	return bySync, all, err
 }
 
@@ -67,6 +85,7 @@ func (c Cluster) RenderedDigest(ctx context.Context, name, dir string, part gito
 	for i := range resources {
 		resources[i].Cluster = ""
 	}
+	c = c.digested()
 	return sum(nil, resources, yamlfile.Encode(Cluster{EKS: c.EKS, AKS: c.AKS}))
 }
 
@@ -90,7 +109,7 @@ func (r *Resolved) Fingerprints(key []byte, of Cluster) map[string]string {
 
 // RightsDigest returns a digest of the controllers and rights that a result of Keeping stands for.
 func (r *Resolved) RightsDigest(key []byte) (string, error) {
-	return sum(key, yamlfile.Encode(r.literal.written().controllersAndRights()))
+	return sum(key, yamlfile.Encode(r.literal.digested().controllersAndRights()))
 }
 
 // WithSecretsOf returns the description with a newer one's reference for each secret and credential that

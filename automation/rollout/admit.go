@@ -22,6 +22,7 @@ func (d *deployment) findRelease(ctx context.Context) (err error) {
 	if d.options.Extra != nil { // the session's must not read the outputs of Extra before its update
 		sources = d.Driver.sources()
 	}
+	d.isMigrated = d.known.Verified != nil && d.known.Verified.IsFirstFormat() || d.known.Promoted != nil && d.known.Promoted.IsFirstFormat()
 	if d.known, err = d.migrate(ctx, d.known, sources, d.key); err != nil {
 		return err
 	}
@@ -33,7 +34,10 @@ func (d *deployment) findRelease(ctx context.Context) (err error) {
 		return err
 	}
 	held := d.known.Held()
-	d.found.Unpredicted, d.found.Secrets, d.found.Extra = nil, held.Secrets, held.Extra
+	if d.planned.IsFirstFormat() || slices.Contains(d.planned.Unpredicted, rulebook.SecretPart) {
+		d.found.Secrets = held.Secrets // until they are read
+	}
+	d.found.Unpredicted, d.found.Extra = nil, held.Extra
 	if d.options.Extra != nil && !d.plan.Rollback && d.simulated == nil {
 		if err := d.updateExtra(ctx); err != nil {
 			return err
@@ -152,6 +156,9 @@ func (d *deployment) recordChange(ctx context.Context, identity, kind string, fo
 		forget = append(forget, valuesFingerprint)
 	}
 	name, change := d.planned.Cluster, &rulebook.Change{Identity: identity, Kind: kind, Forget: forget}
+	if d.isMigrated {
+		change.Verified, change.Promoted = d.known.Verified, d.known.Promoted
+	}
 	return d.decide(ctx, func(s *rulebook.State) (*rulebook.Event, error) {
 		if other := s.Names[identity]; other != "" && other != name {
 			return nil, d.errSameCluster(other)

@@ -17,6 +17,9 @@ import (
 // descriptions and as builds, the latest first.
 func (i *inspector) compare(ctx context.Context, in *inspection, before []*stacks.Resolved, built diff.Result, earlier []diff.Result, deletions []diff.Deletion) (err error) {
 	planned := in.planned
+	if len(before) > 0 && before[0].ManagesFlux() && !in.resolved.ManagesFlux() {
+		planned.Notes = append(planned.Notes, "Flux stays installed, and is no longer managed")
+	}
 	if in.changesControllers() {
 		if planned.Resources, err = i.compareControllers(ctx, in, before); err != nil {
 			return err
@@ -43,7 +46,7 @@ func (i *inspector) compare(ctx context.Context, in *inspection, before []*stack
 		planned.Workloads = built.Since(diff.Result{}, in.mask)
 	}
 	for _, deletion := range deletions {
-		planned.Workloads = append(planned.Workloads, "- "+deletion.Shown)
+		planned.Workloads = append(planned.Workloads, deletion.String())
 	}
 	return err
 }
@@ -61,7 +64,6 @@ func (i *inspector) compareControllers(ctx context.Context, in *inspection, befo
 	if len(before) > 0 && slices.Contains(before[len(before)-1].Parts(), gitops.FluxPart) {
 		last := before[len(before)-1]
 		if last.ManagesFlux() && !r.ManagesFlux() {
-			in.planned.Notes = append(in.planned.Notes, "Flux stays installed, and is no longer managed")
 			return nil, nil
 		}
 		if last.Frozen.Flux.Manifests == "" || r.Frozen.AKS != nil {

@@ -147,8 +147,13 @@ func (c *contact) describe(report health.Report) string {
 
 // mask hides the cluster's secrets in a text: by where they go, by what is derived from them, and as they are.
 func (c *contact) mask(text string) string {
+	return c.maskValues(cmp.Or(c.target, &rulebook.Target{}).SecretUses.MaskNames(text))
+}
+
+// maskValues is mask for a text whose objects' names have been masked one by one.
+func (c *contact) maskValues(text string) string {
 	uses := cmp.Or(c.target, &rulebook.Target{}).SecretUses
-	text = c.resolved.Redact(uses.MaskNames(text))
+	text = c.resolved.Redact(text)
 	if len(uses.Expressions) == 0 {
 		return text
 	}

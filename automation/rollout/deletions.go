@@ -51,7 +51,7 @@ const clockSkew = 2 * time.Second
 func refusedDeletions(deletions []diff.Deletion, plan *rulebook.Plan, known rulebook.Cluster) (failures []string) {
 	for _, d := range deletions {
 		isFromUndoneChange := plan.Rollback && (d.Created.IsZero() || d.Created.Add(clockSkew).After(known.ChangeBegan))
-		if !d.IsProtected() || isAllowed(d, plan.AllowDelete) || isFromUndoneChange && !d.TakesClaims && !d.IsController {
+		if !d.IsProtected() || isAllowed(d, plan.AllowDelete) || isFromUndoneChange && !d.TakesClaims && !d.IsController && d.MovesTo == "" {
 			continue
 		}
 		var loss string
@@ -63,6 +63,10 @@ func refusedDeletions(deletions []diff.Deletion, plan *rulebook.Plan, known rule
 		remedy := "keep it in Git"
 		if plan.Rollback {
 			remedy = "annotate it in the cluster with kustomize.toolkit.fluxcd.io/prune: disabled"
+		}
+		if d.MovesTo != "" {
+			loss += ", before " + d.MovesTo + " takes it over"
+			remedy = "first roll out the annotation kustomize.toolkit.fluxcd.io/prune: disabled on it"
 		}
 		failures = append(failures, fmt.Sprintf("Flux would delete %s%s; %s, or add --allow-delete %s", d.Shown, loss, remedy, strings.Replace(d.Shown, " ", "/", 1)))
 	}

@@ -47,6 +47,8 @@ type deployment struct {
 	refresh bool
 	// wasUnwell says that the cluster was not healthy before anything was written.
 	wasUnwell bool
+	// isMigrated says that the record lacks the digests that known has.
+	isMigrated bool
 	// hasNoResult says that the step has stopped for an approval, or because the run has ended.
 	hasNoResult bool
 	result      rulebook.Result

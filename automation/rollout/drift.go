@@ -95,12 +95,12 @@ func (i *inspector) drift(ctx context.Context, c *contact, target *rulebook.Targ
 		return nil, err
 	}
 	for _, deletion := range deletions {
-		lines = append(lines, "- "+deletion.Shown)
+		lines = append(lines, deletion.String())
 	}
 	changes, err := compareOurs(ctx, live, ours)
 	lines = append(lines, changes...)
 	for n := range lines {
-		lines[n] = c.resolved.Redact(lines[n])
+		lines[n] = c.maskValues(lines[n])
 	}
 	return lines, err
 }

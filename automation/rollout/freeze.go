@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
@@ -28,6 +28,9 @@ type frozen struct {
 	// number is that of the latest run, which is this one if it is unfinished.
 	number     int
 	unfinished bool
+	// started and awaitsApproval are about the latest, too.
+	started        time.Time
+	awaitsApproval bool
 	// owesRollback says that the latest has failed, and is yet to be undone.
 	owesRollback bool
 	plan         rulebook.Plan
@@ -93,9 +96,6 @@ func (d *Driver) freeze(ctx context.Context, request Request, run *frozen, check
 		if encryption = d.checkEncryption(ctx, &run.plan, run.known); !errors.Is(encryption, problem.ErrInvalid) {
 			z.outage, encryption = cmp.Or(z.outage, encryption), nil
 		}
-	}
-	if z.key == nil { // the first step makes one. Without any, a fingerprint would let a secret be guessed
-		z.key = []byte(rand.Text())
 	}
 	z.digest = hmac.New(sha256.New, z.key)
 	err = d.record.Read(ctx, func(s *rulebook.State) {
@@ -188,11 +188,18 @@ func (z *freezer) add(ctx context.Context, name string, c stacks.Cluster) error 
 	}
 	note(z.digestSyncs(ctx, name, r.Frozen, &target.Release, known.Held()))
 	target.Secrets = orNil(r.Fingerprints(z.key, r.Frozen))
+	if z.key == nil { // the first step makes one. Without any, a fingerprint would let a secret be guessed
+		for path := range target.Secrets {
+			target.Secrets[path] = rulebook.UnkeyedFingerprint
+		}
+	}
 	if c.TaskQueue != "" && len(target.Secrets) > 0 { // this machine's need not be those of the workers
 		target.Secrets, target.Unpredicted = nil, append(target.Unpredicted, rulebook.SecretPart)
 	}
 	if z.options.Extra != nil {
 		target.Unpredicted = append(target.Unpredicted, rulebook.ExtraPart)
+	} else { // its stack is left as it is
+		target.Extra = withExtraResources(nil, known.Held().Extra[rulebook.ExtraResources])
 	}
 	z.targets[name] = target
 	fmt.Fprintln(z.digest, name, target.FluxStackDigest(), target.SyncStackDigest())
@@ -259,7 +266,8 @@ func (z *freezer) waves() (waves []rulebook.Wave) {
 			if target, selected := z.targets[name]; selected {
 				known := z.frozen.known[name]
 				needsApproval = needsApproval || len(known.Unapproved(target.Release)) > 0
-				wave.Targets, wave.Settled = append(wave.Targets, target), wave.Settled && !needsApproval && len(known.Changes(target.Release)) == 0
+				isWritten := len(known.Changes(target.Release))+len(known.Unfinished()) == 0
+				wave.Targets, wave.Settled = append(wave.Targets, target), wave.Settled && isWritten && !needsApproval
 			}
 		}
 		// Nothing soaks where nothing changes, and nobody is asked to approve a release a second time.

@@ -66,7 +66,7 @@ func (i *inspector) inspect(ctx context.Context, run *frozen) (*Plan, error) {
 	maps.Copy(names, run.names)
 	for _, in := range inspections {
 		if other := names[in.identity]; other != "" && other != in.planned.Name {
-			in.planned.Failures = append(in.planned.Failures, i.errSameCluster(other).Error())
+			in.refuse(i.errSameCluster(other))
 		} else if in.identity != "" {
 			names[in.identity] = in.planned.Name
 		}
@@ -82,8 +82,11 @@ func (in *inspection) nameChanges() {
 	for _, change := range in.changes {
 		planned.Changes = append(planned.Changes, change.String())
 	}
-	if len(in.changes) == 0 && in.known.Fingerprints[string(gitops.SyncPart)] == "" {
-		planned.Changes = []string{"nothing, but repeats the last write, which did not pass"}
+	for _, part := range in.known.Unfinished() {
+		isNamed := slices.Contains(in.changes, part) || part.Part == rulebook.SettingsPart && len(in.changes) > 0
+		if !isNamed && (part.Part != rulebook.ControllersPart || !in.run.plan.Rollback) {
+			in.changes, planned.Changes = append(in.changes, part), append(planned.Changes, part.String()+", since their last write did not pass")
+		}
 	}
 	if found := in.run.found[name]; found != "" {
 		planned.Notes = append(planned.Notes, "its step "+found)
@@ -111,14 +114,14 @@ func (i *inspector) inspectCluster(ctx context.Context, in *inspection) (err err
 	defer func() {
 		for _, lines := range [][]string{planned.Resources, planned.Workloads, planned.Failures, planned.Notes} {
 			for n := range lines {
-				lines[n] = in.resolved.Redact(lines[n])
+				lines[n] = in.maskValues(lines[n])
 			}
 		}
 	}()
 
 	var whyNotLive string
 	if in.live, whyNotLive, err = i.live(ctx, in.contact, in.known); err != nil {
-		planned.Failures = append(planned.Failures, err.Error())
+		in.refuse(err)
 		return ctx.Err()
 	}
 	if len(planned.Changes) == 0 && !i.withDiffs {
@@ -131,6 +134,16 @@ func (i *inspector) inspectCluster(ctx context.Context, in *inspection) (err err
 		i.fail(in, "a check could not run: "+in.mask(err.Error()))
 	}
 	return ctx.Err()
+}
+
+// refuse reports a cluster that is not the one that the record means. Its step refuses it too, so it need
+// not stop a rollback of the others, or a run that leaves it out.
+func (in *inspection) refuse(cause error) {
+	if in.run.plan.Rollback || in.known.Suspended {
+		in.planned.Notes = append(in.planned.Notes, unchecked+cause.Error())
+	} else {
+		in.planned.Failures = append(in.planned.Failures, cause.Error())
+	}
 }
 
 // fail adds a failure or, where the checks are skipped, a note.
@@ -225,7 +238,12 @@ func (in *inspection) deletionsSince(built diff.Result, earlier []diff.Result) (
 		if note := unchecked + "some deletions, since an earlier release no longer builds"; len(old.Failures) > 0 && !slices.Contains(in.planned.Notes, note) {
 			in.planned.Notes = append(in.planned.Notes, note)
 		}
-		for _, d := range built.DeletionsSince(old) {
+		gone := built.DeletionsSince(old)
+		// The earlier build was made with today's secrets, so it does not show an object that a rotation renames.
+		if slices.ContainsFunc(in.changes, func(d rulebook.Difference) bool { return d.Part == rulebook.SecretPart && isValue(d.Name) }) {
+			gone = append(gone, old.NamedAfterSecrets()...)
+		}
+		for _, d := range gone {
 			if name := fmt.Sprint(d.Kind, " ", d.Namespace, "/", d.Name); !seen[name] {
 				seen[name], deletions = true, append(deletions, d)
 			}

@@ -105,3 +105,16 @@ func TestACheckThatCannotRunFails(t *testing.T) {
 	_, err = w.Open().RollbackWith(t.Context(), rollout.RollbackRequest{SkipChecks: true})
 	assert.NoError(t, err)
 }
+
+func TestARotationThatRenamesANamespaceIsADeletion(t *testing.T) {
+	t.Parallel()
+	w := fleettest.New(t, []int{1})
+	w.Options.Env["DB"] = "zorblat"
+	w.Edit("  values:", withSecret+"\n  values:")
+	w.Commit("app/ns.yaml", strings.Replace(namespace, "shop", "'t-${db}'", 1))
+	w.Rollout(request{}, nil)
+	w.Written()
+	w.Options.Env["DB"] = "quuxify"
+	assert.Contains(t, failedChecks(t, w, request{}), "--allow-delete Namespace/t-[secret]")
+	w.Rollout(request{AllowDelete: []string{"Namespace/t-[secret]"}}, nil)
+}

@@ -29,11 +29,13 @@ func (z *freezer) revision(ctx context.Context, cluster, name string, sync gitop
 		revision.Branch, revision.AnyBranch, revision.Tag = held.Branch, held.AnyBranch, held.Tag
 	case isHeld && held.PinnedBranch()+held.Tag == "" && revision.Tag == "":
 		revision.AnyBranch = true // that pin still holds, and another would only be a change to approve
+	case isHeld && revision.Branch == held.Branch:
+		revision.AnyBranch = held.AnyBranch
 	case !isHeld && sync.Git != nil && (isCarried || namesNoRef):
 		// Its branch may have been deleted since. The pre-checks report a commit that cannot be had.
 		revision, _ = z.checkouts.Locate(ctx, sync, revision)
 	}
-	revision.Hotfix = revision.Hotfix || z.request.Hotfix && !isHeld || isHeld && isAsked && held.Hotfix
+	revision.Hotfix = revision.Hotfix || z.request.Hotfix && !isHeld || isAsked && held.Hotfix && (isHeld || !z.request.AllowRevert)
 	return forCluster(z.fleet.Clusters[cluster], revision), nil
 }
 
@@ -132,14 +134,13 @@ func revisionIn(target *rulebook.Target, sync string) (revision rulebook.Revisio
 func (z *freezer) checkPromotion(ctx context.Context, cluster, name string, sync gitops.Sync, revision rulebook.Revision) error {
 	var problems problem.List
 	at, short := problem.Path{"syncs", name}, health.Short(revision.Hash)
-	verified, _ := revisionIn(z.frozen.known[cluster].Verified, name)
-	if revision.Hash == verified.Hash {
-		return nil
-	}
 	if err := z.checkRevert(ctx, cluster, name, sync, revision); errors.Is(err, problem.ErrInvalid) {
 		problems.Include(at, err)
 	} else if err != nil {
 		return err
+	}
+	if verified, _ := revisionIn(z.frozen.known[cluster].Verified, name); revision.Hash == verified.Hash {
+		return problems.Err()
 	}
 	key := rulebook.RevisionKey(name, revision.Source)
 	leavesOut := z.request.From == "" && z.request.Select != "" || z.request.From != "" && z.request.Revisions[name] != ""

@@ -66,6 +66,8 @@ var unrendered = map[string]string{
 	"backend":                         "another backend holds no stacks yet",
 	"cluster.syncs.*.follow":          "the run adds the pin",
 	"cluster.syncs.*.deleteWorkloads": "on AKS the recorded release says what a later removal deletes",
+	"cluster.syncs.*.gate":            "the recorded release says which syncs a later health check looks at",
+	"cluster.eks.oidcIssuer":          "a cloud's settings count whole, since some reach a resource only after a look-up",
 }
 
 // sampleOf picks one key, and the content of one reference. There are fewer of those, and a rotated secret

@@ -113,6 +113,15 @@ func TestAFileOfManifestsPassesItsWaves(t *testing.T) {
 	w.Rollout(request{}, rollout.ErrFailed)
 	refuses.Store(false)
 
+	// A write of them that failed is repeated, and the plan says so.
+	require.NoError(t, os.WriteFile(file, controllers("failing"), 0o600))
+	w.Break("a1", true)
+	w.Rollout(request{}, rollout.ErrFailed)
+	w.Break("a1", false)
+	rollBack(t, w, nil)
+	dev, _ := planOf(t, w)
+	assert.Equal(t, []string{"Flux's controllers or cloud rights, since their last write did not pass"}, dev.Changes)
+
 	// What dev has not run does not reach prod under dev's run.
 	w.Rollout(request{}, rollout.ErrWaiting)
 	require.NoError(t, w.Open().Approve(t.Context(), "", "b"))
@@ -160,4 +169,30 @@ func TestAClusterThatWasUnsuspendedNoLongerShowsAsSuspended(t *testing.T) {
 	status, err := w.Open().Progress(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "a1:healthy b1:healthy", fleettest.States(status))
+}
+
+func TestAnApprovedRotationIsWrittenWithThePlannedValue(t *testing.T) {
+	w := devAndProd(t, "  secrets: {db: {env: DB}, other: {env: DB_V2}}", "")
+	w.Options.Env["DB"] = "planned"
+	w.Rollout(request{}, rollout.ErrWaiting)
+	w.Written()
+	for _, variable := range []string{"DB", "DB_V2"} {
+		require.NoError(t, w.Open().Approve(t.Context(), "", "b"))
+		w.Options.Env[variable] = "first-password" // for DB, the one that prod has
+		w.Rollout(request{}, rollout.ErrWaiting)
+		assert.Empty(t, w.Written())
+	}
+}
+
+func TestAnUnpredictedChangeThatBreaksDevDoesNotReachProd(t *testing.T) {
+	t.Parallel()
+	w := fleettest.New(t, []int{1, 1}, "maxFailures: 1")
+	w.Options.Env["DB"] = "first"
+	w.Edit("  values:", withSecret+"\n  taskQueue: factory\n  values:")
+	w.Rollout(request{}, nil)
+	w.Written()
+	w.Options.Env["DB"] = "second"
+	w.Break("a1", true)
+	w.Rollout(request{}, rollout.ErrFailed)
+	assert.Equal(t, []string{"a1"}, w.Written())
 }

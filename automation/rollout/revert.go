@@ -19,14 +19,18 @@ func (z *freezer) checkRevert(ctx context.Context, cluster, name string, sync gi
 	if z.request.AllowRevert || revision.Hash == known.Held().Revisions[name].Hash {
 		return nil
 	}
-	if slices.Contains(z.rolledBack, revision.Hash) && z.request.IfChanged {
+	wasRolledBack := slices.Contains(z.rolledBack, rulebook.RollbackKey(name, revision.Hash))
+	if wasRolledBack && z.request.IfChanged {
 		return fmt.Errorf("%w: %s was rolled back; push another revision", ErrUnchanged, short)
 	}
-	if slices.Contains(z.rolledBack, revision.Hash) {
+	if wasRolledBack {
 		return problem.Errorf("%s was rolled back; push a fix, or add --allow-revert to ship it again", short)
 	}
 
 	running, runs := revisionIn(known.Verified, name)
+	if revision.Hash == running.Hash {
+		return nil
+	}
 	runningShort := health.Short(running.Hash)
 	lacksHotfix := problem.Errorf("%s is not known to contain the hotfix %s, which runs; merge that first, or add --allow-revert if it was squashed or is no longer needed", short, runningShort)
 	if !runs || sync.Git == nil || running.Source != revision.Source {

@@ -48,6 +48,8 @@ func TestAHotfixStaysUntilItIsMerged(t *testing.T) {
 	w.Commit("README.md", "the fix")
 	w.Rollout(request{Select: "wave=b", Hotfix: true, Reason: "outage", Revisions: map[string]string{"app": "fix/urgent"}}, nil)
 
+	w.Commit("README.md", "the fix, improved")
+	w.Rollout(request{Revisions: map[string]string{"app": "fix/urgent"}}, nil)
 	w.Git("checkout", "main")
 	w.Push()
 	assert.Contains(t, badInput(t, w, request{}), "is not known to contain the hotfix")
@@ -127,6 +129,21 @@ func TestARollbackDoesNotSlipANewSecretPastApproval(t *testing.T) {
 	w.Options.Env["DB"] = "rotated"
 	assert.Contains(t, strings.Join(rollBack(t, w, rollout.ErrWaiting).Run.Notes, "\n"), "will write a new value of the secret")
 	assert.Empty(t, w.Written())
-	require.NoError(t, w.Open().Approve(t.Context(), "", "b"))
+	w.Options.Env["DB"] = "first-password"
 	assert.Equal(t, "b1:healthy a1:healthy", fleettest.States(rollBack(t, w, nil)))
+}
+
+func TestARollbackIsRememberedForItsOwnSyncEvenIfItFails(t *testing.T) {
+	t.Parallel()
+	w := fleettest.New(t, []int{1})
+	w.Edit("syncs: {", "syncs: {other: {git: {url: '"+w.RepositoryURL()+"'}, kustomizations: {}}, ")
+	w.Rollout(request{}, nil)
+	w.Push()
+	w.Rollout(request{Syncs: []string{"app"}}, nil)
+	w.Break("a1", true)
+	rollBack(t, w, rollout.ErrFailed)
+	w.Break("a1", false)
+	assert.Contains(t, badInput(t, w, request{}), "was rolled back")
+	w.Rollout(request{Syncs: []string{"other"}}, nil)
+	assert.Contains(t, badInput(t, w, request{}), "was rolled back")
 }

@@ -72,7 +72,7 @@ func (d *Driver) StartRollbackWith(ctx context.Context, request RollbackRequest)
 	switch err = cmp.Or(d.fleet.Each(nil, nil, d.home.Check(run.number > 0)), err); {
 	case err != nil:
 		return "", false, err
-	case run.unfinished && run.plan.Rollback:
+	case run.unfinished && run.plan.Rollback && !run.awaitsApproval: // that one is planned anew, as its secret may be back
 		return strconv.Itoa(run.number), false, nil
 	}
 	// This comes first, since what a driver at work changes is among what is to be undone.
@@ -166,6 +166,7 @@ func (p *rollbackPlanner) targetBefore(ctx context.Context, before *rulebook.Tar
 	if err != nil {
 		return target, err
 	}
+	known.ChangeBegan = cmp.Or(known.ChangeBegan, p.run.started) // a first-format snapshot lacks it
 	p.run.known[name] = known
 	if before, err = d.migrateTarget(ctx, before, stored, sources, p.key); err != nil {
 		return target, err
@@ -262,7 +263,7 @@ func (p *rollbackPlanner) announce(r *stacks.Resolved, before, held, planned rul
 		case isOfInstall(change.Name) || was == rulebook.UnknownFingerprint:
 			continue
 		case now != "" && was != "" && now != before.Secrets[change.Name]:
-			p.note(r.Name, "will write a new value of "+change.String()+", which its wave must approve like any change; to avoid that, set it back first")
+			p.note(r.Name, "will write a new value of "+change.String()+", which its wave must approve like any change; to avoid that, set it back and roll back again")
 			continue
 		}
 		restored = append(restored, change)
@@ -277,6 +278,9 @@ func (p *rollbackPlanner) announce(r *stacks.Resolved, before, held, planned rul
 	p.note(r.Name, "restores "+cmp.Or(rulebook.Describe(restored), "nothing"))
 	if len(kept) > 0 {
 		p.note(r.Name, "will not restore "+rulebook.Describe(kept)+"; to undo that, change it back and roll out")
+	}
+	if before.FluxVersion != "" && before.FluxVersion != held.FluxVersion {
+		p.note(r.Name, "had Flux "+before.FluxVersion+"; set flux.version to that to return to it")
 	}
 	for name, sync := range r.Syncs() {
 		if !pin.Pinnable(sync) {

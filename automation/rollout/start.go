@@ -95,13 +95,14 @@ func (d *Driver) latest(ctx context.Context) (*frozen, error) {
 		if s.Run != nil {
 			run.number, run.plan, run.unfinished = s.Run.Number, s.Run.Plan, s.Run.Unfinished()
 			run.owesRollback, run.found = s.OwesRollback(), map[string]string{}
+			run.started, run.awaitsApproval = s.Run.Started, s.Next(time.Now()).State == rulebook.AwaitingApproval
 			for name, step := range s.Run.Steps {
 				if run.unfinished && step.State == rulebook.Pending && step.Message != "" {
 					run.found[name] = step.Message
 				}
 			}
 		}
-		run.names, run.rolledBack = maps.Clone(s.Names), slices.Clone(s.RolledBack)
+		run.names, run.rolledBack = maps.Clone(s.Names), s.RolledBackRevisions()
 	})
 	if err == nil {
 		run.known, err = d.known(ctx)

@@ -60,7 +60,12 @@ type Built struct {
 }
 
 // name returns the object's Name as it may be shown.
-func (b Built) name() string { return cmp.Or(b.shown, nameOf(b.Object)) }
+func (b Built) name() string {
+	if b.shown != "" {
+		return b.shown
+	}
+	return nameOf(b.Object)
+}
 
 func (b Built) hasUnknownFields() bool {
 	return slices.Contains(slices.Collect(maps.Values(b.unknown)), true)
@@ -80,8 +85,8 @@ type Result struct {
 	// Notes say what could not be looked into.
 	Notes []string
 
-	// unbuilt holds, as patterns of their Names, the objects that Flux would apply and that could not be built.
-	unbuilt []string
+	// unbuilt holds, by Kustomization, the patterns of the Names of its objects that could not be built.
+	unbuilt map[string][]string
 }
 
 // Name identifies an object in a cluster.
@@ -99,6 +104,7 @@ type spec struct {
 	Path, ServiceAccountName, DeletionPolicy, Ignore string
 	CommonMetadata                                   struct{ Labels, Annotations map[string]string }
 	Suspend, Prune                                   bool
+	DependsOn                                        []struct{ Namespace, Name string }
 	KubeConfig                                       *struct{}
 	SourceRef                                        struct{ Kind, Namespace, Name string }
 	PostBuild                                        *struct {
@@ -128,7 +134,7 @@ type folderBuild struct {
 
 // Build goes down through the Kustomizations that are nested in Git.
 func (b *Builder) Build(in Input) Result {
-	var result Result
+	result := Result{unbuilt: map[string][]string{}}
 	var queue []Built
 	known := map[string]Built{}
 	for _, o := range in.Ours {
@@ -206,7 +212,7 @@ func (b *Builder) buildKustomization(k Built, known map[string]Built, in Input, 
 			result.Objects = append(result.Objects, built)
 			continue
 		}
-		result.unbuilt = append(result.unbuilt, built.shown)
+		result.unbuilt[nameOf(k.Object)] = append(result.unbuilt[nameOf(k.Object)], built.shown)
 		if len(faults) == 0 {
 			result.Notes = append(result.Notes, built.shown+" is named after a value that only the cluster has")
 		}

@@ -141,3 +141,39 @@ func TestARemoteBaseIsNotFetched(t *testing.T) {
 	assert.Empty(t, result.Failures)
 	assert.Equal(t, []string{"Kustomization flux/apps has a remote base, which the run does not pin or fetch"}, result.Notes)
 }
+
+func TestAProtectedDeletionIsNotOverlooked(t *testing.T) {
+	const shop = "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}"
+	nested := func(name, settings string) string {
+		return strings.NewReplacer("name: child", "name: "+name, "postBuild: {substitute: {a: b}}", settings).Replace(child("flux", "platform", name))
+	}
+	const open = "prune: true, postBuild: {substituteFrom: [{kind: ConfigMap, name: theirs}]}"
+	before := build(t, false, "apps/a.yaml", nested("a", "prune: true"), "a/shop.yaml", shop)
+	for name, c := range map[string]struct {
+		files []string
+		want  []string
+	}{
+		"pruning is turned off with it": {[]string{"apps/a.yaml", nested("a", "prune: false"), "a/c.yaml", config("a: b")}, []string{"- Namespace shop"}},
+		"another has an unknown name":   {[]string{"apps/a.yaml", nested("a", open), "a/t.yaml", strings.Replace(shop, "shop", "'${tenant}'", 1)}, []string{"- Namespace shop"}},
+		"it moves": {
+			[]string{"apps/a.yaml", nested("a", "prune: true"), "a/c.yaml", config("a: b"), "apps/b.yaml", nested("b", "prune: true"), "b/shop.yaml", shop},
+			[]string{"- Namespace shop (unless Kustomization flux/b applies it first)"},
+		},
+		"it moves to what goes first": {
+			[]string{"apps/a.yaml", nested("a", "prune: true, dependsOn: [{name: b}]"), "a/c.yaml", config("a: b"), "apps/b.yaml", nested("b", "prune: true"), "b/shop.yaml", shop}, nil,
+		},
+		"it moves to the parent that deletes its owner": {[]string{"apps/shop.yaml", shop}, []string{"- Kustomization flux/a"}},
+	} {
+		var lines []string
+		for _, d := range build(t, false, c.files...).DeletionsSince(before) {
+			lines = append(lines, d.String())
+		}
+		assert.Equal(t, c.want, lines, name)
+	}
+}
+
+func TestAnObjectThatCannotBeBuiltHidesItsSecretNamespace(t *testing.T) {
+	parent := strings.Replace(child("flux", "platform", "deep"), "postBuild: {substitute: {a: b}}", "targetNamespace: 't-${password:0:4}', postBuild: {substituteFrom: [{kind: Secret, name: theirs}]}", 1)
+	result := build(t, false, "apps/child.yaml", parent, "deep/a.yaml", strings.Replace(config("a: b"), "name: app", "name: 'c-${theirs}'", 1))
+	assert.Equal(t, []string{"ConfigMap [secret]/c-[secret] is named after a value that only the cluster has"}, result.Notes)
+}

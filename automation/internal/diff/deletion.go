@@ -28,8 +28,18 @@ type Deletion struct {
 	IsController bool
 	// TakesClaims says that it is a PersistentVolumeClaim, or a Namespace that holds some.
 	TakesClaims bool
+	// MovesTo is the Kustomization that applies it from now on, and so creates it again.
+	MovesTo string
 	// Created is when it was created, if the cluster could be asked.
 	Created time.Time
+}
+
+// String returns the deletion's line in a diff.
+func (d Deletion) String() string {
+	if d.MovesTo != "" {
+		return "- " + d.Shown + " (unless " + d.MovesTo + " applies it first)"
+	}
+	return "- " + d.Shown
 }
 
 // IsProtected reports whether the deletion would take data, other objects or Flux itself along.
@@ -37,10 +47,10 @@ func (d Deletion) IsProtected() bool {
 	return d.IsController || d.TakesClaims || d.Kind == "Namespace" || d.Kind == "CustomResourceDefinition"
 }
 
-func deletionOf(o *Object, shown string) Deletion {
+func deletionOf(o *Object, shown, movesTo string) Deletion {
 	isController := o.GetKind() == "Deployment" && (o.GetLabels()["app.kubernetes.io/part-of"] == "flux" || slices.Contains(flux.Controllers(), flux.Controller(o.GetName())))
 	return Deletion{
-		Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName(), Shown: shown,
+		Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName(), Shown: shown, MovesTo: movesTo,
 		IsController: isController, TakesClaims: o.GetKind() == claimKind, Created: o.GetCreationTimestamp().Time,
 	}
 }
@@ -53,18 +63,12 @@ func isSpared(o *Object) bool {
 	return has("prune", "disabled") || has("reconcile", "disabled") || has("ssa", "ignore")
 }
 
-func takesItsWorkloads(s spec) bool {
-	return !s.Suspend && s.DeletionPolicy != "Orphan" && (s.Prune || s.DeletionPolicy != "" && s.DeletionPolicy != "MirrorPrune")
-}
-
-// keeps returns a function that reports whether the build still has an object.
-func (r Result) keeps() func(*Object) bool {
-	names := map[string]bool{}
-	for _, b := range r.Objects {
-		names[nameOf(b.Object)] = true
-		names[Name(b.GetKind(), "", b.GetName())] = true // a manifest may give a namespace to a kind that has none
-	}
-	return func(o *Object) bool { return names[nameOf(o)] || matching(r.unbuilt, o) != "" }
+// takesItsWorkloads reports whether deleting a Kustomization deletes what it applied. A suspension of our own
+// is lifted before Flux comes to that.
+func takesItsWorkloads(k *Object) bool {
+	s, labels := specOf(k), k.GetLabels()
+	staysSuspended := s.Suspend && labels["fluxfleet.io/held"]+labels["fluxfleet.io/suspended"] == ""
+	return !staysSuspended && s.DeletionPolicy != "Orphan" && (s.Prune || s.DeletionPolicy != "" && s.DeletionPolicy != "MirrorPrune")
 }
 
 // matching returns the first pattern that fits an object's Name, or nothing.
@@ -81,40 +85,39 @@ func matching(patterns []string, o *Object) string {
 	return ""
 }
 
-// pruning returns the Kustomizations that prune what has left their folder.
-func (r Result) pruning() []*Object {
-	return slices.DeleteFunc(slices.Clone(r.Kustomizations), func(k *Object) bool { return !specOf(k).Prune })
-}
-
-// leaving returns the Kustomizations of our own that an earlier build had, and this one has not.
-func (r Result) leaving(earlier Result) []*Object {
-	return slices.DeleteFunc(slices.Clone(earlier.Roots), func(old *Object) bool {
-		return slices.ContainsFunc(r.Roots, func(k *Object) bool { return nameOf(k) == nameOf(old) })
-	})
-}
-
 // DeletionsSince returns what Flux would delete of an earlier build, for a cluster that cannot be asked.
 func (r Result) DeletionsSince(earlier Result) (deletions []Deletion) {
-	keeps, applied := r.keeps(), map[string][]Built{}
+	applied := map[string][]Built{}
 	for _, b := range earlier.Objects {
 		applied[nameOf(b.By)] = append(applied[nameOf(b.By)], b)
 	}
-	pruning := append(r.pruning(), slices.DeleteFunc(r.leaving(earlier), func(k *Object) bool { return !takesItsWorkloads(specOf(k)) })...)
-	for i := 0; i < len(pruning); i++ {
-		for _, b := range applied[nameOf(pruning[i])] {
-			if keeps(b.Object) || isSpared(b.Object) {
+	ownership, pruners := newOwnership(r, earlier), r.pruners(earlier)
+	for i := 0; i < len(pruners); i++ {
+		for _, b := range applied[nameOf(pruners[i].Object)] {
+			isKept, movesTo := ownership.fate(b.Object, pruners[i])
+			deletion := deletionOf(b.Object, b.name(), movesTo)
+			if isKept || isSpared(b.Object) || movesTo != "" && !deletion.IsProtected() {
 				continue
 			}
-			deletion := deletionOf(b.Object, b.name())
 			if b.GetKind() == "Namespace" {
 				deletion.TakesClaims = slices.ContainsFunc(earlier.Objects, func(other Built) bool { return mayHaveClaimsIn(other.Object, b.GetName()) })
 			}
 			deletions = append(deletions, deletion)
-			if isKustomization(b.Object) && takesItsWorkloads(specOf(b.Object)) {
-				pruning = append(pruning, b.Object)
+			if isKustomization(b.Object) && takesItsWorkloads(b.Object) {
+				pruners = append(pruners, pruner{b.Object, pruners[i].cause})
 			}
 		}
-		delete(applied, nameOf(pruning[i])) // repositories hold circles
+		delete(applied, nameOf(pruners[i].Object)) // repositories hold circles
+	}
+	return deletions
+}
+
+// NamedAfterSecrets returns the protected objects that a new value of a secret would rename, and so delete.
+func (r Result) NamedAfterSecrets() (deletions []Deletion) {
+	for _, b := range r.Objects {
+		if deletion := deletionOf(b.Object, b.name(), ""); b.shown != "" && specOf(b.By).Prune && !isSpared(b.Object) && deletion.IsProtected() {
+			deletions = append(deletions, deletion)
+		}
 	}
 	return deletions
 }
@@ -127,17 +130,12 @@ func mayHaveClaimsIn(o *Object, namespace string) bool {
 // Deletions returns what Flux would delete from the cluster. The earlier builds are those that may have
 // written what runs. Those and the uses say which names hold a secret.
 func (l *Live) Deletions(ctx context.Context, r Result, uses redact.Uses, earlier ...Result) (deletions []Deletion, err error) {
-	pruning, shown := r.pruning(), map[string]string{}
+	shown := map[string]string{}
 	uses = uses.With(r.SecretUses)
 	for _, result := range earlier {
 		uses = uses.With(result.SecretUses)
 		for _, b := range result.Objects {
 			shown[nameOf(b.Object)] = b.name()
-		}
-		for _, root := range r.leaving(result) {
-			if takesItsWorkloads(specOf(root)) {
-				pruning = append(pruning, root)
-			}
 		}
 	}
 	named := func(o *Object) Built {
@@ -147,14 +145,15 @@ func (l *Live) Deletions(ctx context.Context, r Result, uses redact.Uses, earlie
 		return Built{Object: o}
 	}
 
-	keeps, seen := r.keeps(), map[string]bool{}
-	for i := 0; i < len(pruning); i++ {
-		_, k, err := l.get(ctx, pruning[i])
+	ownership, pruners, seen := newOwnership(r, earlier...), r.pruners(earlier...), map[string]bool{}
+	for i := 0; i < len(pruners); i++ {
+		_, k, err := l.get(ctx, pruners[i].Object)
 		if err != nil {
-			return nil, named(pruning[i]).errUnread(err)
+			return nil, named(pruners[i].Object).errUnread(err)
 		}
 		for _, entry := range inventory(k) {
-			if seen[nameOf(entry)] || keeps(entry) {
+			isKept, movesTo := ownership.fate(entry, pruners[i])
+			if seen[nameOf(entry)] || isKept || movesTo != "" && !deletionOf(entry, "", "").IsProtected() {
 				continue
 			}
 			_, gone, err := l.get(ctx, entry)
@@ -170,7 +169,7 @@ func (l *Live) Deletions(ctx context.Context, r Result, uses redact.Uses, earlie
 			if err != nil {
 				return nil, named(entry).errUnread(err)
 			}
-			deletion := deletionOf(gone, named(gone).name())
+			deletion := deletionOf(gone, named(gone).name(), movesTo)
 			if gone.GetKind() == "Namespace" {
 				deletion.TakesClaims, claims = len(claims) > 0, nil
 			}
@@ -180,10 +179,10 @@ func (l *Live) Deletions(ctx context.Context, r Result, uses redact.Uses, earlie
 				if named(gone).shown != "" { // a claim is named after its owner
 					name = Name(claimKind, "", redact.Masked)
 				}
-				deletions = append(deletions, deletionOf(claim, name))
+				deletions = append(deletions, deletionOf(claim, name, ""))
 			}
-			if isKustomization(gone) && takesItsWorkloads(specOf(gone)) {
-				pruning = append(pruning, gone)
+			if isKustomization(gone) && takesItsWorkloads(gone) {
+				pruners = append(pruners, pruner{gone, pruners[i].cause})
 			}
 		}
 	}

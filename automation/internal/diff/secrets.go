@@ -75,9 +75,6 @@ func (b Built) shownPath(path string) (shown string, isSecret bool) {
 // inheritSecrets hides what a Kustomization's own settings bring into an object, where a parent has
 // substituted a secret into those.
 func (b *Built) inheritSecrets(k Built) {
-	if b.Object == nil {
-		return
-	}
 	for path, isHidden := range k.hidden {
 		setting, isSpec := strings.CutPrefix(path, "spec.")
 		if isHidden && isSpec && !strings.HasPrefix(setting, "postBuild.") {
@@ -89,6 +86,9 @@ func (b *Built) inheritSecrets(k Built) {
 	}
 	hidesNamespace, hidesName := k.hidden["spec.targetNamespace"], k.hidden["spec.namePrefix"] || k.hidden["spec.nameSuffix"]
 	if !hidesNamespace && !hidesName {
+		return
+	}
+	if b.Object == nil && b.shown == "" {
 		return
 	}
 	kind, qualified, _ := strings.Cut(b.name(), " ")

@@ -53,7 +53,8 @@ type Event struct {
 	Change  *Change  `json:"change,omitempty"`  // ClusterChanging
 	Result  *Result  `json:"result,omitempty"`  // ClusterFinished
 
-	Safeguards *Safeguards `json:"safeguards,omitempty"` // WaveReopened
+	Safeguards *Safeguards  `json:"safeguards,omitempty"` // WaveReopened
+	Unplanned  []Difference `json:"unplanned,omitempty"`  // WaveReopened
 	// Found is the cluster's release as its step found it, if the plan has it otherwise. It comes with
 	// ClusterChanging and ClusterFinished.
 	Found *Release `json:"found,omitempty"`
@@ -76,6 +77,9 @@ type Change struct {
 	Kind string `json:"kind,omitempty"`
 	// Forget names the fingerprints that no longer hold.
 	Forget []string `json:"forget"`
+	// Verified and Promoted are the cluster's, with digests, if the record has them in the first format.
+	Verified *Target `json:"verified,omitempty"`
+	Promoted *Target `json:"promoted,omitempty"`
 }
 
 // Result is how a cluster's step ended.

@@ -46,6 +46,29 @@ func (s *State) remember(e Event) {
 	}
 }
 
+// RollbackKey is a revision's entry in State.RolledBack. Syncs may share a repository, and so its commits.
+func RollbackKey(sync, hash string) string { return sync + " " + hash }
+
+// RolledBackRevisions returns a copy of RolledBack. A snapshot in the first format lacks that list, but
+// still tells what its latest run has rolled back.
+func (s *State) RolledBackRevisions() []string {
+	keys := slices.Clone(s.RolledBack)
+	if s.Run == nil || !s.Run.Plan.Rollback {
+		return keys
+	}
+	for target := range s.Run.Plan.targets() {
+		for sync := range target.Revisions {
+			for hash := range s.OnTrial {
+				if target.IsFirstFormat() {
+					keys = append(keys, RollbackKey(sync, hash))
+				}
+			}
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
 // noteRolledBack adds the revisions that a rollback replaces, and drops those that a run ships anew.
 func (s *State) noteRolledBack(p *Plan) {
 	for target := range p.targets() {
@@ -55,9 +78,9 @@ func (s *State) noteRolledBack(p *Plan) {
 			if replaced == shipped {
 				continue
 			}
-			s.RolledBack = slices.DeleteFunc(s.RolledBack, func(hash string) bool { return hash == shipped })
-			if p.Rollback && shipped != "" && !slices.Contains(s.RolledBack, replaced) {
-				s.RolledBack = append(s.RolledBack, replaced)
+			s.RolledBack = slices.DeleteFunc(s.RolledBack, func(key string) bool { return key == RollbackKey(sync, shipped) })
+			if p.Rollback && shipped != "" && !slices.Contains(s.RolledBack, RollbackKey(sync, replaced)) {
+				s.RolledBack = append(s.RolledBack, RollbackKey(sync, replaced))
 			}
 		}
 	}

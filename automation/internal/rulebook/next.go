@@ -85,7 +85,7 @@ func (r *Run) conclusion() Action {
 // isVouchedFor keeps a change from the waves after one whose clusters have all failed or are suspended.
 func (s *State) isVouchedFor(wave *Wave) bool {
 	r, allSkipped := s.Run, true
-	if wave.Settled || !slices.ContainsFunc(r.Plan.Waves[r.Wave+1:], func(w Wave) bool { return !w.Settled }) {
+	if wave.Settled || !slices.ContainsFunc(r.Plan.Waves[r.Wave+1:], Wave.mayChange) {
 		return true
 	}
 	for _, target := range wave.Targets {
@@ -96,6 +96,10 @@ func (s *State) isVouchedFor(wave *Wave) bool {
 		allSkipped = allSkipped && state == Skipped
 	}
 	return allSkipped
+}
+
+func (w Wave) mayChange() bool {
+	return !w.Settled || slices.ContainsFunc(w.Targets, func(t Target) bool { return len(t.Unpredicted) > 0 })
 }
 
 // Limit returns how many of a wave's clusters may be in flight. Within a failure budget, that is no

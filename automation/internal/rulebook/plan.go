@@ -56,8 +56,8 @@ type Wave struct {
 	OnChange *Safeguards `json:"onChange,omitempty"`
 	// Settled says that the wave has passed with these very targets before, and is not checked again.
 	Settled bool `json:"settled,omitempty"`
-	// Reopened says that a step has found such a change.
-	Reopened bool `json:"reopened,omitempty"`
+	// Unplanned are the changes that its steps have found, and that the plan did not show.
+	Unplanned []Difference `json:"unplanned,omitempty"`
 }
 
 // Safeguards are what a change must pass in one wave.

@@ -59,9 +59,9 @@ const (
 
 // Difference is one thing in which two releases differ.
 type Difference struct {
-	Part Part
+	Part Part `json:"part"`
 	// Name is a sync, a secret's path or an output. It is empty for the part as a whole.
-	Name string
+	Name string `json:"name,omitempty"`
 }
 
 func (d Difference) String() string {
@@ -107,7 +107,7 @@ func (r Release) Changes(from Release) []Difference {
 	}
 
 	var changes []Difference
-	if r.Controllers != from.Controllers {
+	if r.Controllers != from.Controllers && r.Controllers != "" { // without a flux stack, the controllers are left alone
 		changes = append(changes, Difference{Part: ControllersPart})
 	}
 	isSame := func(a, b string) bool { return a == b }
@@ -198,13 +198,35 @@ func (r Revision) pin() string {
 // Changes returns what a release would change on the cluster. After a write that did not pass, the
 // cluster may hold parts of both the release that was written and the one before it.
 func (c Cluster) Changes(release Release) []Difference {
-	changes := release.Changes(c.Target.release())
-	for _, d := range release.Changes(c.Verified.release()) {
-		if !slices.Contains(changes, d) {
-			changes = append(changes, d)
+	return union(release.Changes(c.Target.release()), release.Changes(c.Verified.release()))
+}
+
+func union(a, b []Difference) []Difference {
+	all := slices.Clone(a)
+	for _, d := range b {
+		if !slices.Contains(all, d) {
+			all = append(all, d)
 		}
 	}
-	return changes
+	return all
+}
+
+// The keys of a cluster's stacks in Cluster.Fingerprints.
+const (
+	FluxStack = "flux"
+	SyncStack = "sync"
+)
+
+// Unfinished returns the parts whose last write did not pass. The next step repeats it, whatever it changes.
+func (c Cluster) Unfinished() (parts []Difference) {
+	held := c.Held()
+	if held.Controllers != "" && c.Fingerprints[FluxStack] != held.FluxStackDigest() {
+		parts = append(parts, Difference{Part: ControllersPart})
+	}
+	if c.Fingerprints[SyncStack] != held.SyncStackDigest() {
+		parts = append(parts, Difference{Part: SettingsPart})
+	}
+	return parts
 }
 
 // Unapproved returns all in which a release differs from the one that the cluster's wave last passed with.

@@ -247,6 +247,7 @@ func (s *State) change(e Event) {
 	if e.Run == 0 {
 		return
 	}
+	c.Verified, c.Promoted = cmp.Or(e.Change.Verified, c.Verified), cmp.Or(e.Change.Promoted, c.Promoted)
 	step := s.Run.Steps[e.Cluster]
 	step.Found, step.Changed = e.Found, true
 	c.Target, c.Since = s.Run.Target(e.Cluster), time.Time{}

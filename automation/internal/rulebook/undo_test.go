@@ -1,0 +1,26 @@
+package rulebook
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestTheFirstChangeAfterAnUpgradeReplacesWhatARollbackUndoes(t *testing.T) {
+	firstFormat := func(commit string) *Target {
+		return &Target{Cluster: "dev", Release: Release{Description: "d", Revisions: map[string]Revision{"app": {Hash: commit}}}}
+	}
+	withSecret := func(fingerprint string) *Target {
+		target := firstFormat("b")
+		target.Resources, target.Secrets = "r", map[string]string{"secrets.db": fingerprint}
+		return target
+	}
+	running := firstFormat("b")
+	s := State{
+		Clusters: map[string]*Cluster{"dev": {Target: running, Verified: running, Promoted: running}},
+		Undo:     map[string]*Target{"dev": firstFormat("a"), "prod": firstFormat("a")}, UndoRun: 2,
+	}
+	s.Apply(Event{Kind: RunStarted, Run: 3, Plan: &Plan{Waves: []Wave{{Targets: []Target{*withSecret("rotated")}}}}})
+	s.Apply(Event{Kind: ClusterChanging, Run: 3, Cluster: "dev", Change: &Change{Verified: withSecret("old"), Promoted: withSecret("old")}})
+	assert.Equal(t, map[string]*Target{"dev": withSecret("old")}, s.Undo)
+}
