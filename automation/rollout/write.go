@@ -37,6 +37,11 @@ func (d *deployment) updateFlux(ctx context.Context, keeping ...*stacks.Resolved
 	}
 	if kept != own {
 		fingerprint += "+" + kept
+		// Where rights only go, the stack holds all that is needed until then.
+		held, err := keeping[0].Keeping().RightsDigest(d.key)
+		if err != nil || held == kept && r.Frozen.Flux.Manifests == "" && d.written[stack] == d.known.Held().FluxStackDigest() {
+			return err
+		}
 	}
 	if d.written[stack] != fingerprint {
 		delete(d.result.Fingerprints, stack)
