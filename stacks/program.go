@@ -92,9 +92,10 @@ func (c Cluster) register(ctx *pulumi.Context, name string, fleet *gitops.Fleet)
 		return err
 	}
 	install := flux.ExistingInstall(c.install())
-	if c.Flux.Managed() && fleet.Includes(gitops.FluxPart) {
-		if install, err = flux.NewInstall(ctx, "flux", c.install(), pulumi.Provider(provider)); err != nil {
-			return inFlux(err)
+	if fleet.Includes(gitops.FluxPart) {
+		install, err = c.registerInstall(ctx, provider, fleet)
+		if err != nil {
+			return err
 		}
 	}
 	if fleet.Includes(gitops.SyncPart) {
@@ -103,8 +104,20 @@ func (c Cluster) register(ctx *pulumi.Context, name string, fleet *gitops.Fleet)
 	return err
 }
 
+// registerInstall installs Flux or, with install: false, leaves running what an earlier update installed.
+func (c Cluster) registerInstall(ctx *pulumi.Context, provider pulumi.ProviderResource, fleet *gitops.Fleet) (*flux.Install, error) {
+	args := *c.install()
+	args.Fleet = fleet
+	if !c.Flux.Managed() {
+		return flux.KeepInstall(ctx, "flux", &args, pulumi.Provider(provider))
+	}
+	install, err := flux.NewInstall(ctx, "flux", &args, pulumi.Provider(provider))
+	return install, inFlux(err)
+}
+
 func (c Cluster) provider(ctx *pulumi.Context) (pulumi.ProviderResource, error) {
-	return flux.NewProvider(ctx, "cluster", &flux.ProviderArgs{Kubeconfig: c.Kubernetes.Kubeconfig, Context: c.Kubernetes.Context})
+	const name = "cluster"
+	return flux.NewProvider(ctx, name, &flux.ProviderArgs{Kubeconfig: c.Kubernetes.Kubeconfig, Context: c.Kubernetes.Context, ClusterID: pulumi.String(name)})
 }
 
 func builtIns(name string) pulumi.StringMap {

@@ -10,6 +10,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/internal/azurenative"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
+	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 )
 
@@ -25,6 +26,9 @@ type site struct {
 	ctx      *pulumi.Context
 	parent   azurenative.Component
 	provider pulumi.ProviderResource
+	guard    *ownership.Guard
+	// unchecked is the cluster's ID, normalised. The guard uses it, since the checks wait for the guard.
+	unchecked pulumi.StringOutput
 	// id is the cluster's, normalised. It is known only once every check on it has passed, which is
 	// what makes them come before any write.
 	id pulumi.StringOutput
@@ -40,15 +44,33 @@ func validateCluster(at check.Place, cluster pulumi.StringInput) {
 	at.At("cluster").Text(cluster, normalCluster)
 }
 
-// newSite registers a component, with a provider for the cluster's subscription unless it has one.
-func newSite(ctx *pulumi.Context, kind, name string, parent azurenative.Component, cluster pulumi.StringInput, opts []pulumi.ResourceOption) (*site, error) {
-	if err := ctx.RegisterComponentResource("fluxfleet:aks:"+kind, name, parent, opts...); err != nil {
+// declaration is what a constructor says of its component.
+type declaration struct {
+	kind, name string
+	component  azurenative.Component
+	cluster    pulumi.StringInput
+	inFleet    bool
+}
+
+// newSite registers a component, with a provider for the cluster's subscription unless it has one. The
+// caller closes its guard.
+func newSite(ctx *pulumi.Context, d declaration, opts []pulumi.ResourceOption) (*site, error) {
+	token := "fluxfleet:aks:" + d.kind
+	guard, err := ownership.NewGuard(ctx, token, d.name, d.inFleet, opts)
+	if err != nil {
 		return nil, err
 	}
-	s := &site{ctx: ctx, parent: parent, id: input.Convert(cluster, normalCluster)}
-	var err error
-	s.provider, err = azurenative.Provider(ctx, name, parent, s.part(func(id azure.ID) string { return id.Subscription }))
-	return s, err
+	id := input.Convert(d.cluster, normalCluster)
+	s := &site{ctx: ctx, parent: d.component, guard: guard, unchecked: id, id: id}
+	err = guard.Register(token, d.name, d.component, opts)
+	if err == nil {
+		s.provider, err = azurenative.Provider(ctx, d.name, d.component, s.part(func(id azure.ID) string { return id.Subscription }))
+	}
+	if err != nil {
+		guard.Close()
+		return nil, err
+	}
+	return s, nil
 }
 
 func (s *site) options(opts ...pulumi.ResourceOption) []pulumi.ResourceOption {

@@ -9,6 +9,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/components/internal/azurenative"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 )
@@ -59,10 +60,11 @@ func NewConfiguration(ctx *pulumi.Context, name string, args *ConfigurationArgs,
 		return nil, err
 	}
 	configuration := new(Configuration)
-	s, err := newSite(ctx, "Configuration", name, configuration, args.Cluster, opts)
+	s, err := newSite(ctx, declaration{kind: "Configuration", name: name, component: configuration, cluster: args.Cluster}, opts)
 	if err != nil {
 		return nil, err
 	}
+	defer s.guard.Close()
 	c := carried{syncs.WithDefaults(Namespace)[name], args.ConfigurationSettings, withBuiltIns(s, args.BuiltIns), nil}
 	s.require(func(id azure.ID) error { return c.checkChange(s, id) })
 	resource, err := s.registerConfiguration(name, c)
@@ -70,7 +72,7 @@ func NewConfiguration(ctx *pulumi.Context, name string, args *ConfigurationArgs,
 		return nil, err
 	}
 	configuration.PublicKey = resource.RepositoryPublicKey
-	return configuration, ctx.RegisterResourceOutputs(configuration, pulumi.Map{"publicKey": configuration.PublicKey})
+	return configuration, s.guard.Finish(configuration, pulumi.Map{"publicKey": configuration.PublicKey})
 }
 
 // carried is a sync, with its defaults spelt out, on its way into ARM.
@@ -101,8 +103,16 @@ func (c carried) checkChange(s *site, id azure.ID) error {
 		Scope, Namespace string
 		Kustomizations   map[string]struct{ Prune bool }
 	}
-	if c.fleet != nil || c.DeleteWorkloads || s.lookUp(id, "FluxConfiguration", c.ObjectName, &old) != nil {
-		return nil //nolint:nilerr // a new configuration is not found
+	if c.fleet != nil || c.DeleteWorkloads {
+		return nil
+	}
+	err := s.lookUp(id, "FluxConfiguration", c.ObjectName, &old)
+	if azurenative.IsNotFound(s.ctx, err) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read the configuration %s to check that no workload would be deleted: %w; "+
+			"check that this account may read it, and try again", c.ObjectName, err)
 	}
 	for _, key := range check.Keys(old.Kustomizations) {
 		_, stays := c.Kustomizations[key]
@@ -121,8 +131,10 @@ func (s *site) registerConfiguration(name string, c carried, opts ...pulumi.Reso
 		pulumi.RetainOnDelete(c.fleet != nil || c.guardsWorkloads()))...)
 	resource, body := new(configurationResource), c.body()
 	if c.Git == nil || providerOf(c.Git) != "GitHub" {
+		opts = append(opts, s.claimConfiguration(configurationToken, name, c.ObjectName))
 		return resource, register(s.ctx, configurationToken, name, configurationArgs{s.onCluster(), body, c.ObjectName}, resource, opts...)
 	}
+	opts = append(opts, s.claimConfiguration(genericToken, name, c.ObjectName))
 	return resource, register(s.ctx, genericToken, name, genericArgs{
 		APIVersion: "2025-04-01", ResourceGroupName: s.part(group), ResourceProviderNamespace: s.part(resourceProvider),
 		ParentResourcePath: s.part(func(id azure.ID) string {

@@ -2,12 +2,14 @@ package aks_test
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -139,4 +141,40 @@ func TestAnExplicitFalseReachesARM(t *testing.T) {
 	assert.Equal(t, false, r.Get("kustomizations.apps.wait"))
 	assert.Equal(t, false, r.Get("bucket.insecure"))
 	assert.Equal(t, "PT6M", r.Get("reconciliationWaitDuration"))
+}
+
+// lookUpFails are mocks that answer the look-up of a configuration with an error.
+type lookUpFails struct{ failure string }
+
+func (lookUpFails) NewResource(args pulumi.MockResourceArgs) (string, resource.PropertyMap, error) {
+	return args.Name, args.Inputs, nil
+}
+
+func (m lookUpFails) Call(args pulumi.MockCallArgs) (resource.PropertyMap, error) {
+	if !strings.HasSuffix(args.Token, ":getFluxConfiguration") {
+		return nil, errors.New("unexpected call of " + args.Token)
+	}
+	return nil, errors.New(m.failure)
+}
+
+func TestOnlyA404MeansThatAConfigurationIsNew(t *testing.T) {
+	for failure, isNew := range map[string]bool{
+		`request failed /x: Status=404 Code="ResourceNotFound"`:                   true,
+		"GET https://management.azure.com/x\nRESPONSE 404: 404 Not Found":         true,
+		"these mocks know no such function":                                       true,
+		`request failed /x: Status=403 Code="AuthorizationFailed"`:                false,
+		`request failed /x: Status=429 Code="TooManyRequests"`:                    false,
+		`request failed /x: Status=502 Message="the backend answered Status=404"`: false,
+	} {
+		err := pulumi.RunErr(func(ctx *pulumi.Context) error {
+			sync := gitops.Sync{Git: &gitops.Git{URL: text("https://example.com/platform")}, Kustomizations: folders{"apps": {}}}
+			_, err := aks.NewConfiguration(ctx, "platform", &aks.ConfigurationArgs{Cluster: text(cluster), Sync: sync})
+			return err
+		}, pulumi.WithMocks("project", "test", lookUpFails{failure}))
+		if isNew {
+			assert.NoError(t, err, failure)
+		} else {
+			assert.ErrorContains(t, err, "cannot read the configuration platform", failure)
+		}
+	}
 }

@@ -84,11 +84,17 @@ func NewExtension(ctx *pulumi.Context, name string, args *ExtensionArgs, opts ..
 		return nil, err
 	}
 	extension := new(Extension)
-	s, err := newSite(ctx, "Extension", name, extension, args.Cluster, opts)
+	s, err := newSite(ctx, declaration{kind: "Extension", name: name, component: extension, cluster: args.Cluster}, opts)
 	if err != nil {
 		return nil, err
 	}
+	defer s.guard.Close()
+	outputs := pulumi.Map{}
 	if args.Existing {
+		err := s.keepExtension(name, false, outputs)
+		if err != nil {
+			return nil, err
+		}
 		extension.Version = apply(s, func(id azure.ID) (string, error) {
 			found, err := s.existingExtension(id, args.ExtensionSettings)
 			return found.CurrentVersion, err
@@ -101,7 +107,8 @@ func NewExtension(ctx *pulumi.Context, name string, args *ExtensionArgs, opts ..
 		}
 		extension.Version = resource.CurrentVersion
 	}
-	return extension, ctx.RegisterResourceOutputs(extension, pulumi.Map{"version": extension.Version})
+	outputs["version"] = extension.Version
+	return extension, s.guard.Finish(extension, outputs)
 }
 
 func (s *site) requireFit(needsIdentity bool) {
@@ -140,7 +147,7 @@ func (s *site) registerExtension(name string, e ExtensionSettings, opts ...pulum
 		args.ConfigurationSettings = settings
 	}
 	resource := new(extensionResource)
-	opts = append(opts, bounded(), s.adopting(e.Adopt, azure.ID.Extensions, e.name()))
+	opts = append(opts, bounded(), s.adopting(e.Adopt, azure.ID.Extensions, e.name()), s.claim(extensionToken, name, azure.ID.Extensions, e.name()))
 	return resource, register(s.ctx, extensionToken, name, args, resource, s.options(opts...)...)
 }
 

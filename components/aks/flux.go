@@ -70,10 +70,11 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 	}
 	none := pulumi.String("").ToStringOutput()
 	flux := &Flux{Principal: Principal{none, none, none}}
-	s, err := newSite(ctx, "Flux", name, flux, args.Cluster, opts)
+	s, err := newSite(ctx, declaration{kind: "Flux", name: name, component: flux, cluster: args.Cluster, inFleet: args.Fleet != nil}, opts)
 	if err != nil {
 		return nil, err
 	}
+	defer s.guard.Close()
 	var configurations []carried
 	if args.Fleet.Includes(gitops.SyncPart) {
 		syncs := args.Syncs.WithDefaults(Namespace)
@@ -89,6 +90,13 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 			return nil, err
 		}
 	}
+	outputs := flux.outputs()
+	if args.Fleet.Includes(gitops.FluxPart) && args.Extension.Existing {
+		err := s.keepExtension(name, !args.registersIdentity(), outputs)
+		if err != nil {
+			return nil, err
+		}
+	}
 	keys := pulumi.StringMap{}
 	for i, c := range configurations {
 		resource, err := s.registerConfiguration(name+"/"+c.ObjectName, c, pulumi.DependsOn(earlier))
@@ -101,7 +109,7 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 		}
 	}
 	flux.PublicKeys = keys.ToStringMapOutput()
-	return flux, ctx.RegisterResourceOutputs(flux, flux.outputs())
+	return flux, s.guard.Finish(flux, outputs)
 }
 
 func (a *FluxArgs) requireChecks(s *site, configurations []carried) {
@@ -161,11 +169,15 @@ func (a *FluxArgs) managesIdentity() bool {
 	return a.Identity.ID != nil || !a.Extension.Existing && a.Extension.WorkloadIdentity.ClientID == nil
 }
 
+func (a *FluxArgs) registersIdentity() bool {
+	return a.managesIdentity() && len(a.identity().controllers()) > 0
+}
+
 // install returns what the configurations must wait for.
 func (f *Flux) install(s *site, name string, a *FluxArgs, retain bool) (_ []pulumi.Resource, err error) {
 	settings, ready := a.extension(), pulumi.Composite()
-	if identity := a.identity(); a.managesIdentity() && len(identity.controllers()) > 0 {
-		if f.Principal, ready, err = s.registerIdentity(name, identity); err != nil {
+	if a.registersIdentity() {
+		if f.Principal, ready, err = s.registerIdentity(name, a.identity()); err != nil {
 			return nil, err
 		}
 		settings.WorkloadIdentity.ClientID = f.ClientID

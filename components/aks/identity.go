@@ -70,15 +70,16 @@ func NewIdentity(ctx *pulumi.Context, name string, args *IdentityArgs, opts ...p
 		return nil, err
 	}
 	identity := new(Identity)
-	s, err := newSite(ctx, "Identity", name, identity, args.Cluster, opts)
+	s, err := newSite(ctx, declaration{kind: "Identity", name: name, component: identity, cluster: args.Cluster}, opts)
 	if err != nil {
 		return nil, err
 	}
+	defer s.guard.Close()
 	s.requireFit(args.OIDCIssuer == nil)
 	if identity.Principal, _, err = s.registerIdentity(name, args); err != nil {
 		return nil, err
 	}
-	return identity, ctx.RegisterResourceOutputs(identity, identity.outputs())
+	return identity, s.guard.Finish(identity, identity.outputs())
 }
 
 func (i IdentitySettings) validate(at check.Place) { at.At("id").Text(i.ID, normalID(azure.Identity)) }
@@ -137,17 +138,14 @@ func (s *site) registerIdentity(name string, a *IdentityArgs) (Principal, pulumi
 	var previous []pulumi.Resource
 	for _, controller := range a.controllers() {
 		credential, err := managedidentity.NewFederatedIdentityCredential(s.ctx, name+"/"+controller, &managedidentity.FederatedIdentityCredentialArgs{
-			ResourceGroupName: identity.group,
-			ResourceName:      identity.name,
-			// The hash lets clusters share an identity.
-			FederatedIdentityCredentialResourceName: s.part(func(id azure.ID) string {
-				return fmt.Sprintf("%s-%.6x", controller, sha256.Sum256([]byte(id.String())))
-			}),
+			ResourceGroupName:                       identity.group,
+			ResourceName:                            identity.name,
+			FederatedIdentityCredentialResourceName: s.part(func(id azure.ID) string { return credentialName(id, controller) }),
 
 			Issuer:    issuer,
 			Subject:   pulumi.Sprintf("system:serviceaccount:%s:%s", Namespace, controller),
 			Audiences: pulumi.ToStringArray([]string{"api://AzureADTokenExchange"}),
-		}, pulumi.Parent(s.parent), pulumi.Provider(identity.provider), pulumi.DependsOn(previous))
+		}, pulumi.Parent(s.parent), pulumi.Provider(identity.provider), pulumi.DependsOn(previous), s.claimCredential(name, controller))
 		if err != nil {
 			return Principal{}, nil, err
 		}
@@ -158,6 +156,11 @@ func (s *site) registerIdentity(name string, a *IdentityArgs) (Principal, pulumi
 		ready = append(ready, s.grantRoles(name, identity.PrincipalID, a))
 	}
 	return identity.Principal, pulumi.Composite(ready...), nil
+}
+
+// credentialName has a hash of the cluster's ID, which lets clusters share an identity.
+func credentialName(cluster azure.ID, controller string) string {
+	return fmt.Sprintf("%s-%.6x", controller, sha256.Sum256([]byte(cluster.String())))
 }
 
 func (s *site) fact(pick func(facts) string) pulumi.StringOutput {
@@ -182,6 +185,9 @@ func (s *site) newHolder(name string, settings IdentitySettings) (holder, error)
 	return h, nil
 }
 
+// identityProviderName names the provider for an identity that may be in another subscription.
+func identityProviderName(component string) string { return component + "/identity" }
+
 func (s *site) existingHolder(name string, settings IdentitySettings) (h holder, err error) {
 	part := func(pick func(azure.ID) string) pulumi.StringOutput {
 		return input.Convert(settings.ID, func(text string) (string, error) {
@@ -190,7 +196,7 @@ func (s *site) existingHolder(name string, settings IdentitySettings) (h holder,
 		})
 	}
 	h.group, h.name = part(group), part(func(id azure.ID) string { return id.Name })
-	if h.provider, err = azurenative.Provider(s.ctx, name+"/identity", s.parent, part(func(id azure.ID) string { return id.Subscription })); err != nil {
+	if h.provider, err = azurenative.Provider(s.ctx, identityProviderName(name), s.parent, part(func(id azure.ID) string { return id.Subscription })); err != nil {
 		return holder{}, err
 	}
 	found := managedidentity.LookupUserAssignedIdentityOutput(s.ctx,

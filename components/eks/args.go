@@ -38,7 +38,8 @@ type FluxArgs struct {
 
 	// Install says how Flux is installed.
 	Install flux.InstallArgs
-	// Existing leaves the controllers to someone else. Install then only describes them.
+	// Existing leaves the controllers to someone else. Install then only describes them. Controllers
+	// that this component installed earlier keep running.
 	Existing bool
 	// Syncs are what the cluster pulls.
 	Syncs gitops.Syncs

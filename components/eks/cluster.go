@@ -15,7 +15,13 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
+	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 	"github.com/fluxfleet/fluxfleet/internal/amazon"
+)
+
+const (
+	fluxToken  = "fluxfleet:eks:Flux"
+	rolesToken = "fluxfleet:eks:Roles"
 )
 
 // site is a cluster, and the means to register resources for it under one component.
@@ -23,7 +29,8 @@ type site struct {
 	*FluxArgs
 	ctx      *pulumi.Context
 	name     string
-	parent   component
+	parent   ownership.Component
+	guard    *ownership.Guard
 	provider pulumi.ProviderResource
 	// arn is the cluster's, normalised.
 	arn pulumi.StringOutput
@@ -31,11 +38,6 @@ type site struct {
 	// These are done once, and only if they are needed.
 	lookUp       func() pulumi.Output
 	oidcProvider func() (pulumi.StringOutput, error)
-}
-
-type component interface {
-	pulumi.Resource
-	GetProvider(token string) pulumi.ProviderResource
 }
 
 func normal(form amazon.Form) func(string) (string, error) {
@@ -46,11 +48,13 @@ func normal(form amazon.Form) func(string) (string, error) {
 }
 
 // newSite registers a component, with a provider for the cluster's region unless it has one.
-func newSite(ctx *pulumi.Context, kind, name string, parent component, args *FluxArgs, opts []pulumi.ResourceOption) (s *site, err error) {
-	if err := ctx.RegisterComponentResource("fluxfleet:eks:"+kind, name, parent, opts...); err != nil {
+func newSite(guard *ownership.Guard, token, name string, parent ownership.Component, args *FluxArgs, opts []pulumi.ResourceOption) (s *site, err error) {
+	if err := guard.Register(token, name, parent, opts); err != nil {
 		return nil, err
 	}
-	s = &site{FluxArgs: args, ctx: ctx, name: name, parent: parent, arn: input.Convert(args.Cluster, normal(amazon.Cluster))}
+	ctx := guard.Context()
+	s = &site{FluxArgs: args, ctx: ctx, name: name, parent: parent, guard: guard, arn: input.Convert(args.Cluster, normal(amazon.Cluster))}
+	guard.SetClusterID(s.arn)
 	s.lookUp, s.oidcProvider = sync.OnceValue(s.describe), sync.OnceValues(s.findOIDCProvider)
 	if s.provider = parent.GetProvider("aws:iam/role:Role"); s.provider != nil {
 		return s, nil
@@ -128,7 +132,7 @@ func (s *site) findOIDCProvider() (pulumi.StringOutput, error) {
 		url := known[1].(string)
 		if !s.Roles.CreateOIDCProvider {
 			if _, err := iam.LookupOpenIdConnectProvider(s.ctx, &iam.LookupOpenIdConnectProviderArgs{Url: &url}, pulumi.Provider(s.provider)); err != nil {
-				return "", fmt.Errorf("found no IAM OIDC provider for %s (%w); set roles.createOidcProvider, or podIdentity", url, err)
+				return "", fmt.Errorf("cannot look up the IAM OIDC provider for %s: %w; if the cluster has none, set roles.createOidcProvider, or podIdentity", url, err)
 			}
 		}
 		return fmt.Sprintf("arn:%s:iam::%s:oidc-provider/%s", cluster.Partition, cluster.Account, strings.TrimPrefix(url, "https://")), nil

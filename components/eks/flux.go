@@ -17,6 +17,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
+	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 	"github.com/fluxfleet/fluxfleet/internal/address"
 	"github.com/fluxfleet/fluxfleet/internal/amazon"
 )
@@ -41,7 +42,12 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 		return nil, err
 	}
 	f := &Flux{arns: pulumi.StringMap{}}
-	s, err := newSite(ctx, "Flux", name, f, args, opts)
+	guard, err := ownership.NewGuard(ctx, fluxToken, name, args.Fleet != nil, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer guard.Close()
+	s, err := newSite(guard, fluxToken, name, f, args, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -55,19 +61,22 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 		if f.arns, err = s.registerRoles(); err != nil {
 			return nil, err
 		}
-		if !args.Existing {
-			if install, err = flux.NewInstall(ctx, name+"/install", s.installArgs(f.arns), inCluster...); err != nil {
-				return nil, err
-			}
+		if args.Existing {
+			install, err = flux.KeepInstall(s.ctx, name+"/install", args.install(), inCluster...)
+		} else {
+			install, err = flux.NewInstall(s.ctx, name+"/install", s.installArgs(f.arns), inCluster...)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	if args.Fleet.Includes(gitops.SyncPart) {
 		arn := func(h holder) pulumi.StringInput { return cmp.Or(f.arns[h.name], pulumi.StringInput(s.plannedARN(h))) }
-		if _, err := flux.NewSync(ctx, name+"/sync", args.syncArgs(install, s.builtIns(), arn), inCluster...); err != nil {
+		if _, err := flux.NewSync(s.ctx, name+"/sync", args.syncArgs(install, s.builtIns(), arn), inCluster...); err != nil {
 			return nil, err
 		}
 	}
-	return f, ctx.RegisterResourceOutputs(f, pulumi.Map{"roleArns": f.arns})
+	return f, guard.Finish(f, pulumi.Map{"roleArns": f.arns})
 }
 
 // install returns the install with the controllers that the syncs need, if it is ours.

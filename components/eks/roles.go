@@ -13,6 +13,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
+	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 	"github.com/fluxfleet/fluxfleet/internal/amazon"
 )
 
@@ -29,14 +30,19 @@ func NewRoles(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.R
 		return nil, err
 	}
 	roles := new(Roles)
-	s, err := newSite(ctx, "Roles", name, roles, args, opts)
+	guard, err := ownership.NewGuard(ctx, rolesToken, name, args.Fleet != nil, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer guard.Close()
+	s, err := newSite(guard, rolesToken, name, roles, args, opts)
 	if err != nil {
 		return nil, err
 	}
 	if roles.arns, err = s.registerRoles(); err != nil {
 		return nil, err
 	}
-	return roles, ctx.RegisterResourceOutputs(roles, pulumi.Map{"roleArns": roles.arns})
+	return roles, guard.Finish(roles, pulumi.Map{"roleArns": roles.arns})
 }
 
 // RoleARN returns a controller's role, once that can be used. It is empty if the controller needs none.
@@ -118,7 +124,19 @@ func (s *site) registerRole(h holder) (*iam.Role, error) {
 	if len(s.Roles.Tags) > 0 {
 		args.Tags = pulumi.ToStringMap(s.Roles.Tags)
 	}
-	return iam.NewRole(s.ctx, s.name+"/"+h.name, args, s.options()...)
+	return iam.NewRole(s.ctx, s.name+"/"+h.name, args, append(s.options(), s.claimRole(h))...)
+}
+
+// claimRole knows a role by its name in IAM, which is distinct for each cluster.
+func (s *site) claimRole(h holder) pulumi.ResourceOption {
+	return s.guard.Claim(ownership.Claim{
+		Token: "aws:iam/role:Role", Name: s.name + "/" + h.name,
+		Resembles: func(old ownership.Resource) bool { return strings.HasSuffix(old.URN.Name(), "/"+h.name) },
+		IsSame: func(old ownership.Resource) (bool, error) {
+			name, known, err := ownership.Await[string](s.ctx, s.part(func(c amazon.ARN) string { return roleName(c, h) }))
+			return known && name == old.Name, err
+		},
+	})
 }
 
 // registerPolicies returns their URNs.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
+	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 	"github.com/fluxfleet/fluxfleet/internal/markers"
 )
 
@@ -41,7 +42,12 @@ func NewImageAutomation(ctx *pulumi.Context, name string, args *ImageAutomationA
 		return nil, err
 	}
 	component := new(ImageAutomation)
-	r, err := install.newComponent(ctx, "ImageAutomation", name, component, opts)
+	guard, err := ownership.NewGuard(ctx, imageAutomationToken, name, false, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer guard.Close()
+	r, err := install.newComponent(ctx, guard, imageAutomationToken, name, component, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +56,7 @@ func NewImageAutomation(ctx *pulumi.Context, name string, args *ImageAutomationA
 	if err := w.writeImages(); err != nil {
 		return nil, fmt.Errorf("image automation %s: %w", name, err)
 	}
-	return component, ctx.RegisterResourceOutputs(component, pulumi.Map{})
+	return component, guard.Finish(component, install.dependantOutputs(guard))
 }
 
 func (a *ImageAutomationArgs) validate(name string, sync gitops.Sync, install *InstallArgs) error {

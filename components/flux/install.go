@@ -10,6 +10,14 @@ import (
 	"fmt"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
+)
+
+const (
+	installToken         = "fluxfleet:flux:Install"
+	syncToken            = "fluxfleet:flux:Sync"
+	imageAutomationToken = "fluxfleet:flux:ImageAutomation"
 )
 
 // Install is Flux's controllers on one cluster.
@@ -39,20 +47,25 @@ func NewInstall(ctx *pulumi.Context, name string, args *InstallArgs, opts ...pul
 	if err != nil {
 		return nil, err
 	}
-	if err := ctx.RegisterComponentResource("fluxfleet:flux:Install", name, install, opts...); err != nil {
+	guard, err := ownership.NewGuard(ctx, installToken, name, install.args.Fleet != nil, opts)
+	if err != nil {
 		return nil, err
 	}
-	if install.provider, err = providerOf(ctx, name, install); err != nil {
+	defer guard.Close()
+	r, err := newRegistrar(ctx, guard, installToken, name, install, opts)
+	if err != nil {
 		return nil, err
 	}
-	if err := install.register(registrar{ctx, name, install, install.provider}, objects); err != nil {
+	install.provider = r.provider
+	if err := install.register(r, objects); err != nil {
 		return nil, fmt.Errorf("installing Flux: %w", err)
 	}
-	return install, ctx.RegisterResourceOutputs(install, pulumi.Map{"namespace": pulumi.String(install.Namespace())})
+	return install, guard.Finish(install, pulumi.Map{"namespace": pulumi.String(install.Namespace())})
 }
 
 // ExistingInstall describes, for SyncArgs, a Flux that another stack or tool has installed. It
-// registers nothing, and the result is not a resource to depend on.
+// registers nothing, and the result is not a resource to depend on. To stop managing an install that
+// this stack has, use KeepInstall.
 func ExistingInstall(args *InstallArgs) *Install {
 	return &Install{args: *cmp.Or(args, &InstallArgs{})}
 }
@@ -61,15 +74,21 @@ func ExistingInstall(args *InstallArgs) *Install {
 func (i *Install) Namespace() string { return i.args.namespace() }
 
 // newComponent registers a component whose objects this Flux acts on, with its provider by default.
-func (i *Install) newComponent(ctx *pulumi.Context, kind, name string, component component, opts []pulumi.ResourceOption) (registrar, error) {
+func (i *Install) newComponent(ctx *pulumi.Context, guard *ownership.Guard, token, name string, component ownership.Component, opts []pulumi.ResourceOption) (registrar, error) {
 	if i.provider != nil {
 		opts = append([]pulumi.ResourceOption{pulumi.Providers(i.provider)}, opts...)
+	} else {
+		guard.Require(func() error { return checkInstallStays(ctx, guard, token, name) })
 	}
-	if err := ctx.RegisterComponentResource("fluxfleet:flux:"+kind, name, component, opts...); err != nil {
-		return registrar{}, err
+	return newRegistrar(ctx, guard, token, name, component, opts)
+}
+
+// dependantOutputs returns the outputs of a component that newComponent registered.
+func (i *Install) dependantOutputs(guard *ownership.Guard) pulumi.Map {
+	if i.provider == nil || !guard.Checks() {
+		return pulumi.Map{}
 	}
-	provider, err := providerOf(ctx, name, component)
-	return registrar{ctx, name, component, provider}, err
+	return pulumi.Map{ownership.InstallOutput: i.URN()}
 }
 
 // register writes the Deployments last. If the cluster refuses a newer CRD, the old Flux then runs on.
@@ -119,8 +138,6 @@ func (i *Install) prepare(o object) []pulumi.ResourceOption {
 		o.keepFromGit()
 	}
 	switch o.kind() {
-	case "Namespace", "CustomResourceDefinition":
-		return []pulumi.ResourceOption{pulumi.RetainOnDelete(true)}
 	case "Service", "ResourceQuota":
 		// A Service is ready only once its Deployment is, which waits for the Service.
 		o.annotate(skipAwait, "true")

@@ -77,6 +77,9 @@ type InstallArgs struct {
 	Controllers map[Controller]ControllerSettings `yaml:"controllers"`
 	// Patches change the manifests, before Controllers does.
 	Patches []gitops.Patch `yaml:"patches"`
+
+	// Fleet is set by a fleet's rollout.
+	Fleet *gitops.Fleet
 }
 
 // RegistryCredentials sign in to the registry that holds the controllers' images.

@@ -28,8 +28,10 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// objects returns the install's manifests, patched.
-func (a *InstallArgs) objects(ctx context.Context) ([]object, error) {
+// Export returns the install's manifests as `flux install --export` would print them, with Patches
+// applied. The options that adjust single controllers, such as Controllers and Multitenant, are not in
+// them. It fetches the release if that is not in the cache.
+func (a *InstallArgs) Export(ctx context.Context) ([]byte, error) {
 	at := check.New()
 	origin, read := at.At("version"), a.generate
 	if a.Manifests != "" {
@@ -44,6 +46,20 @@ func (a *InstallArgs) objects(ctx context.Context) ([]object, error) {
 	if manifests, err = patch(manifests, a.Patches); err != nil {
 		at.At("patches").Fail("kustomize cannot apply them: %v; compare them with `flux install --export`", err)
 		return nil, at.Err()
+	}
+	return manifests, nil
+}
+
+// objects returns the install's manifests, patched.
+func (a *InstallArgs) objects(ctx context.Context) ([]object, error) {
+	manifests, err := a.Export(ctx)
+	if err != nil {
+		return nil, err
+	}
+	at := check.New()
+	origin := at.At("version")
+	if a.Manifests != "" {
+		origin = at.At("manifests")
 	}
 	objects, err := parse(manifests, a.namespace())
 	origin.Include(err)

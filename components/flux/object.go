@@ -14,6 +14,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
+	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 )
 
 // Annotations that steer the Kubernetes provider.
@@ -24,6 +25,9 @@ const (
 	skipAwait           = "pulumi.com/skipAwait"
 	waitFor             = "pulumi.com/waitFor"
 )
+
+// requestedAt asks Flux to reconcile an object whenever its value changes.
+const requestedAt = "reconcile.fluxcd.io/requestedAt"
 
 // object is a Kubernetes manifest, or a map inside one. Any leaf may be a Pulumi input.
 type object map[string]any
@@ -86,6 +90,11 @@ func (o object) annotate(key, value string) { o.at("metadata", "annotations")[ke
 func (o object) keepFromGit() {
 	o.annotate("kustomize.toolkit.fluxcd.io/reconcile", "disabled")
 	o.annotate("kustomize.toolkit.fluxcd.io/prune", "disabled")
+}
+
+// outlivesStack reports whether the object is never deleted, since that would take others along.
+func (o object) outlivesStack() bool {
+	return o.kind() == "Namespace" || o.kind() == "CustomResourceDefinition"
 }
 
 // merge copies entries into the map at a path, which is made only if there are some.
@@ -169,6 +178,20 @@ type registrar struct {
 	name     string
 	parent   pulumi.Resource
 	provider pulumi.ProviderResource
+	guard    *ownership.Guard
+}
+
+// newRegistrar registers a component, with a provider of its own unless it is given one.
+func newRegistrar(ctx *pulumi.Context, guard *ownership.Guard, token, name string, component ownership.Component, opts []pulumi.ResourceOption) (registrar, error) {
+	if err := guard.Register(token, name, component, opts); err != nil {
+		return registrar{}, err
+	}
+	provider, err := providerOf(ctx, name, component, guard.IsMoving())
+	return registrar{ctx, name, component, provider, guard}, err
+}
+
+func (r registrar) options(opts ...pulumi.ResourceOption) []pulumi.ResourceOption {
+	return utilities.PkgResourceDefaultOpts(append(opts, pulumi.Parent(r.parent), pulumi.Provider(r.provider)))
 }
 
 // register names the resource after the object's identity in Kubernetes and nothing else. If one
@@ -191,8 +214,13 @@ func (r registrar) register(o object, opts ...pulumi.ResourceOption) (*registere
 	if !strings.Contains(apiVersion, "/") {
 		apiVersion = "core/" + apiVersion
 	}
-	opts = utilities.PkgResourceDefaultOpts(append(opts, pulumi.Parent(r.parent), pulumi.Provider(r.provider)))
+	token, id := "kubernetes:"+apiVersion+":"+o.kind(), path.Join(o.namespace(), o.name())
+	name := path.Join(r.name, id)
+	if o.outlivesStack() {
+		opts = append(opts, pulumi.RetainOnDelete(true))
+	} else {
+		opts = append(opts, r.guard.ClaimObject(token, name, id))
+	}
 	resource := new(registered)
-	return resource, r.ctx.RegisterResource(
-		"kubernetes:"+apiVersion+":"+o.kind(), path.Join(r.name, o.namespace(), o.name()), kubernetes.UntypedArgs(o), resource, opts...)
+	return resource, r.ctx.RegisterResource(token, name, kubernetes.UntypedArgs(o), resource, r.options(opts...)...)
 }

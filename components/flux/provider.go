@@ -2,12 +2,15 @@ package flux
 
 import (
 	"cmp"
+	"os"
+	"slices"
 
 	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/config"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
+	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 )
 
 // ProviderArgs say how to reach a cluster. The zero value uses the ambient kubeconfig.
@@ -18,7 +21,7 @@ type ProviderArgs struct {
 	Context string
 	// ClusterID is any text that stays the same for as long as the cluster does. While it does, a
 	// new address, certificate or proxy in the kubeconfig replaces nothing; when it changes,
-	// everything is replaced. The default is the provider's name.
+	// everything is replaced. The default is the name that the provider first had.
 	ClusterID pulumi.StringInput
 }
 
@@ -36,8 +39,44 @@ func NewProvider(ctx *pulumi.Context, name string, args *ProviderArgs, opts ...p
 	}
 	if args.ClusterID != nil {
 		settings.ClusterIdentifier = args.ClusterID.ToStringOutput()
+		return kubernetes.NewProvider(ctx, name, settings, opts...)
 	}
-	return kubernetes.NewProvider(ctx, name, settings, opts...)
+	previous, err := ownership.Previous(ctx)
+	if err != nil {
+		return nil, err
+	}
+	isNew := !slices.ContainsFunc(previous, func(r ownership.Resource) bool { return isProvider(r, name) })
+	if isNew && len(previous) > 0 {
+		settings.ClusterIdentifier = args.inheritedClusterID(previous, name)
+	}
+	return kubernetes.NewProvider(ctx, name, settings, append(slices.Clip(opts), keepClusterID())...)
+}
+
+func isProvider(r ownership.Resource, name string) bool {
+	return r.Token() == ownership.KubernetesProvider && r.URN.Name() == name
+}
+
+// inheritedClusterID returns the ID of an earlier provider with the same kubeconfig and context, or else
+// the name. Under another ID, a provider that was only renamed would replace every object.
+func (a *ProviderArgs) inheritedClusterID(previous []ownership.Resource, name string) pulumi.StringOutput {
+	kubeconfig := a.Kubeconfig
+	if kubeconfig == nil {
+		kubeconfig = pulumi.String(os.Getenv("KUBECONFIG")) // as Pulumi's SDK fills it in
+	}
+	id := kubeconfig.ToStringOutput().ApplyT(func(kubeconfig string) string {
+		for _, r := range previous {
+			if r.Token() == ownership.KubernetesProvider && r.ClusterID != "" && r.Kubeconfig == kubeconfig && r.Context == a.Context {
+				return r.ClusterID
+			}
+		}
+		return name
+	})
+	return pulumi.Unsecret(id).(pulumi.StringOutput)
+}
+
+// keepClusterID keeps an ID that came from a name when that name changes.
+func keepClusterID() pulumi.ResourceOption {
+	return pulumi.IgnoreChanges([]string{"clusterIdentifier"})
 }
 
 func providerSettings(clusterID string) *kubernetes.ProviderArgs {
@@ -53,14 +92,9 @@ func providerSettings(clusterID string) *kubernetes.ProviderArgs {
 	}
 }
 
-type component interface {
-	pulumi.Resource
-	GetProvider(token string) pulumi.ProviderResource
-}
-
 // providerOf returns the Kubernetes provider that a component was given. Pulumi's default one
 // lacks our settings, so in its place comes one that reaches the same cluster.
-func providerOf(ctx *pulumi.Context, name string, component component) (pulumi.ProviderResource, error) {
+func providerOf(ctx *pulumi.Context, name string, component ownership.Component, takesObjectsOver bool) (pulumi.ProviderResource, error) {
 	if given := component.GetProvider("kubernetes:core/v1:Namespace"); given != nil {
 		return given, nil
 	}
@@ -74,5 +108,18 @@ func providerOf(ctx *pulumi.Context, name string, component component) (pulumi.P
 	if cluster := stack.Get("cluster"); cluster != "" {
 		settings.Cluster = pulumi.String(cluster)
 	}
-	return kubernetes.NewProvider(ctx, name, settings, pulumi.Parent(component))
+	previous, err := ownership.Previous(ctx)
+	if err != nil {
+		return nil, err
+	}
+	opts := []pulumi.ResourceOption{pulumi.Parent(component)}
+	lacksID := slices.ContainsFunc(previous, func(r ownership.Resource) bool { return isProvider(r, name) && r.ClusterID == "" })
+	switch {
+	case takesObjectsOver:
+		// Pulumi replaces an object that moves between providers with different IDs, but not to one without.
+		settings.ClusterIdentifier = nil
+	case !lacksID:
+		opts = append(opts, keepClusterID())
+	}
+	return kubernetes.NewProvider(ctx, name, settings, opts...)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
+	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 )
 
 // SyncArgs say what a cluster's Flux pulls.
@@ -49,7 +50,12 @@ func NewSync(ctx *pulumi.Context, name string, args *SyncArgs, opts ...pulumi.Re
 		return nil, err
 	}
 	install, component := args.install(), new(Sync)
-	r, err := install.newComponent(ctx, "Sync", name, component, opts)
+	guard, err := ownership.NewGuard(ctx, syncToken, name, args.Gated, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer guard.Close()
+	r, err := install.newComponent(ctx, guard, syncToken, name, component, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +75,7 @@ func NewSync(ctx *pulumi.Context, name string, args *SyncArgs, opts ...pulumi.Re
 		}
 	}
 	component.WebhookPaths = pulumi.ToSecret(paths.ToStringMapOutput()).(pulumi.StringMapOutput)
-	return component, ctx.RegisterResourceOutputs(component, pulumi.Map{})
+	return component, guard.Finish(component, install.dependantOutputs(guard))
 }
 
 func (a *SyncArgs) install() *Install { return cmp.Or(a.Install, ExistingInstall(nil)) }
@@ -141,7 +147,7 @@ func registerNamespaces(r registrar, syncs gitops.Syncs, args *SyncArgs) (map[st
 			objects = append([]object{o}, objects...)
 		}
 		for _, o := range objects {
-			resource, err := r.register(o, pulumi.RetainOnDelete(o.kind() == "Namespace"), pulumi.DependsOn(slices.Clone(after)))
+			resource, err := r.register(o, pulumi.DependsOn(slices.Clone(after)))
 			if err != nil {
 				return nil, err
 			}
@@ -160,6 +166,8 @@ type syncWriter struct {
 	registrar registrar
 	// after is what the next object waits for.
 	after []pulumi.Resource
+	// source is the source object, once it is registered.
+	source *registered
 }
 
 func (w *syncWriter) write() error {

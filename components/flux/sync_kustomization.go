@@ -10,6 +10,11 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 )
 
+// readyAfterRequest is true once a Kustomization is ready with its present spec, and has handled the
+// latest request to reconcile. An annotation does not change the generation, so Ready alone may be stale.
+const readyAfterRequest = "jsonpath={.status.conditions[?@.type=='Ready' && @.observedGeneration==$.metadata.generation" +
+	" && $.status.lastHandledReconcileAt==$.metadata.annotations['" + requestedAt + "']].status}=True"
+
 func (w *syncWriter) writeKustomizations(values writtenValues) error {
 	account, err := w.writeAccount()
 	if err != nil {
@@ -58,7 +63,9 @@ func (w *syncWriter) writeKustomizations(values writtenValues) error {
 func (w *syncWriter) kustomization(k gitops.Kustomization, values writtenValues) object {
 	o := newObject("kustomize.toolkit.fluxcd.io/v1", "Kustomization", w.Namespace, k.ObjectName)
 	if w.Awaited() && !w.args.Gated && !k.Suspend {
-		o.annotate(waitFor, "condition=Ready")
+		// Pulumi waits only for an object that it writes, and a new branch alone changes only the source.
+		o.at("metadata", "annotations")[requestedAt] = w.sourceGeneration()
+		o.annotate(waitFor, readyAfterRequest)
 	}
 	spec := o.at("spec")
 	spec["prune"], spec["wait"], spec["deletionPolicy"] = k.Prune, *k.Wait, "Orphan"

@@ -2,6 +2,7 @@ package flux
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"time"
 
@@ -38,8 +39,17 @@ func (w *syncWriter) writeSource() error {
 		source.annotate(waitFor, "condition=Ready")
 	}
 	resource, err := w.register(source, within(w.Timeout+queueTime))
+	w.source = resource
 	w.waitFor(resource)
 	return err
+}
+
+// sourceGeneration changes whenever the source's spec does: its URL or its reference, for example.
+func (w *syncWriter) sourceGeneration() pulumi.StringOutput {
+	return w.source.Metadata.ApplyT(func(metadata map[string]any) string {
+		generation, _ := metadata["generation"].(float64)
+		return fmt.Sprintf("source-generation-%.0f", generation)
+	}).(pulumi.StringOutput)
 }
 
 // signIn makes an object that uses a cloud identity use its namespace's, if there is one.

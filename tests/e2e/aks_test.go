@@ -156,6 +156,13 @@ func TestAzureDevOpsWithoutAToken(t *testing.T) {
 	assert.Contains(t, failed.Message, "add the cluster's Flux identity to the organisation")
 	c.Unwelcome.Store(false)
 
+	// An extension that becomes an existing one stays, with the identity that it signs in with.
+	s.edit("    aks:\n", "    aks:\n      extension: {existing: true}\n")
+	_, writes = next(0)
+	assert.Equal(t, []string{put}, writes)
+	s.edit("      extension: {existing: true}\n", "")
+	next(0)
+
 	// Back to a token, the identity goes only after the sync has passed.
 	s.edit("url: "+s.devOpsURL(), token)
 	_, writes = next(0)
@@ -178,6 +185,7 @@ func TestImportAdoptsWithoutReplacing(t *testing.T) {
 	uid := s.get("dev", "cluster-config/kustomization/platform-apps", ".metadata.uid")
 
 	s.write("fleet.yaml", onAKS(c.id, "url: GIT_URL", ""))
+	assert.Regexp(t, "✗ cluster dev .*already runs as the extension gitops.*fluxfleet import", s.exits(1, fluxfleet, "doctor").stdout)
 	assert.Contains(t, s.exits(2, fluxfleet, "rollout").stderr, "already has a configuration platform")
 
 	entry := s.exits(0, fluxfleet, "import", strings.ToLower(c.id)).stdout
@@ -215,15 +223,22 @@ func TestAKSFromAProgram(t *testing.T) {
 	c := s.asAKS("dev")
 	s.push("apps/config.yaml", configMap("app", "a: b"))
 	cluster := pulumi.UnsafeUnknownOutput(nil).ApplyT(func(any) string { return "" }).(pulumi.StringOutput)
+	declared, existing := component{name: "dev"}, false
+	source := &gitops.Git{URL: pulumi.String(s.devOpsURL())}
+	folders := map[string]gitops.Kustomization{"apps": {Path: "apps", Prune: true}}
 	stack := s.inlineStack(func(ctx *pulumi.Context) error {
-		_, err := aks.NewFlux(ctx, "dev", &aks.FluxArgs{
-			Cluster: cluster,
-			Access:  aks.Access{KeyVault: pulumi.ToStringArray([]string{c.group + "providers/Microsoft.KeyVault/vaults/sops"})},
+		args := &aks.FluxArgs{
+			Cluster: cluster, Extension: aks.ExtensionSettings{Existing: existing},
+			Access: aks.Access{KeyVault: pulumi.ToStringArray([]string{c.group + "providers/Microsoft.KeyVault/vaults/sops"})},
 			Syncs: gitops.Syncs{"platform": {
-				Git: &gitops.Git{URL: pulumi.String(s.devOpsURL())}, Values: pulumi.Map{"id": cluster},
-				Kustomizations: map[string]gitops.Kustomization{"apps": {Path: "apps", Prune: true}},
+				Git: source, Values: pulumi.Map{"id": cluster},
+				Kustomizations: folders,
 			}},
-		})
+		}
+		if existing {
+			args.Access = aks.Access{}
+		}
+		_, err := aks.NewFlux(ctx, declared.name, args, declared.options...)
 		return err
 	})
 	preview, err := stack.Preview(t.Context())
@@ -236,6 +251,29 @@ func TestAKSFromAProgram(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, slices.ContainsFunc(theLab.ARM.Requests(c.group), func(r azure.Request) bool { return r.Status != http.StatusOK }), "two writes collided")
 	s.kubectl("dev", "wait -n flux-system kustomization/platform-apps --for=condition=Ready --timeout=2m")
+
+	written := c.writes()
+	declared.name = "renamed"
+	s.refusedUp(stack, aliasHint("dev"))
+	declared.options = aliasOf("dev")
+	assertOnlyUpdates(t, s.up(stack))
+
+	// A look-up that fails must not let a pruning kustomization be dropped.
+	pruning := folders
+	folders = map[string]gitops.Kustomization{"other": {Path: "apps"}}
+	theLab.ARM.Fail(azure.Fault{Method: http.MethodGet, IDPart: c.id + "/providers/Microsoft.KubernetesConfiguration/fluxConfigurations/platform", Times: 1, Status: 403, Code: "AuthorizationFailed"})
+	s.refusedUp(stack, "cannot read the configuration platform")
+	folders = pruning
+
+	source.GitHubApp = &gitops.GitHubApp{AppID: pulumi.String("1"), InstallationID: pulumi.String("2"), PrivateKey: pulumi.ToSecret(pulumi.String("key")).(pulumi.StringOutput)}
+	s.refusedUp(stack, "run `pulumi state delete")
+	source.GitHubApp = nil
+
+	existing = true
+	assertOnlyUpdates(t, s.up(stack))
+	assert.Equal(t, written, c.writes())
+	existing = false
+	assertOnlyUpdates(t, s.up(stack))
 
 	_, err = stack.Destroy(t.Context())
 	require.NoError(t, err)

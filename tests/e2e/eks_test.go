@@ -8,9 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fluxfleet/fluxfleet/components/eks"
 	"github.com/fluxfleet/fluxfleet/tests/lab/aws"
 )
 
@@ -72,16 +74,48 @@ func TestEKS(t *testing.T) {
 	kinds, _ := s.inAWS("dev")
 	assert.Contains(t, kinds, "PodIdentityAssociation")
 
+	running := s.kubectl("dev", fluxUIDs)
+	s.edit("    eks:", "    flux: {install: false}\n    eks:")
+	s.rollout()
+	assert.Equal(t, running, s.kubectl("dev", fluxUIDs), "install: false deleted something")
+	kept, _ := s.inAWS("dev")
+	assert.Equal(t, kinds, kept)
+	s.edit("    flux: {install: false}\n", "")
+	s.rollout()
+
 	s.exits(0, fluxfleet, "destroy", "dev", "--yes")
 	kinds, _ = s.inAWS("dev")
 	assert.Empty(t, kinds)
+	assert.Empty(t, s.kubectl("dev", "get -n flux-system deployments -o name"))
 	assert.NotEmpty(t, s.get("dev", "default/configmap/app", ".data.all"))
+
+	checkEKSFromAProgram(s, arn)
+}
+
+func checkEKSFromAProgram(s *scene, arn string) {
+	declared := component{name: "prod"}
+	args := &eks.FluxArgs{Cluster: pulumi.String(arn), PodIdentity: true, Access: eks.Access{KMS: pulumi.ToStringArray([]string{"alias/sops"})}}
+	stack := s.inlineStack(func(ctx *pulumi.Context) error {
+		_, err := eks.NewFlux(ctx, declared.name, args, declared.options...)
+		return err
+	})
+	s.up(stack)
+	running := s.kubectl("dev", fluxUIDs)
+
+	declared.name = "renamed"
+	s.refusedUp(stack, aliasHint("prod"))
+	declared.options, args.Existing = aliasOf("prod"), true
+	assertOnlyUpdates(s.t, s.up(stack))
+	_, err := stack.Destroy(s.t.Context())
+	require.NoError(s.t, err)
+	assert.Equal(s.t, running, s.kubectl("dev", fluxUIDs), "the controllers are no longer the stack's")
 }
 
 func TestOneRepositoryServesEveryKindOfCluster(t *testing.T) {
 	s := newScene(t, "plain", "azure", "amazon")
 	arn, err := s.clusters["amazon"].AsEKS()
 	require.NoError(t, err)
+	checkTwoClustersInOneStack(s, "plain", "amazon")
 	s.write("fleet.yaml", fmt.Sprintf(`name: test
 defaults:
   flux: {version: 2.9.5}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/google/uuid"
@@ -61,6 +62,23 @@ func Invoke(ctx *pulumi.Context, provider pulumi.ProviderResource, token string,
 		return err
 	}
 	return json.Unmarshal(data, result)
+}
+
+// httpStatus finds the status in a provider's error, which reaches a program only as text. The provider
+// has written it as Status=404, StatusCode=404 and RESPONSE 404.
+var httpStatus = regexp.MustCompile(`(?:Status=|StatusCode=|RESPONSE )(\d{3})\b`)
+
+// IsNotFound reports whether Invoke failed because ARM has no such resource. Mocks that have no answer
+// for a look-up say the same.
+func IsNotFound(ctx *pulumi.Context, err error) bool {
+	if err == nil {
+		return false
+	}
+	status := httpStatus.FindStringSubmatch(err.Error())
+	if status == nil {
+		return ctx.RunningWithMocks()
+	}
+	return status[1] == "404"
 }
 
 // AssignRole gives a managed identity a built-in role at a normalised scope.

@@ -163,6 +163,13 @@ func (a *azure) Delete(ctx context.Context, token, id string) error {
 	return a.client.Write(ctx, http.MethodDelete, id, kindOf(token).version, nil)
 }
 
+// Invoke words a refusal as the provider does, since that text is all that a program gets.
 func (a *azure) Invoke(ctx context.Context, token string, args properties) (properties, error) {
-	return a.get(ctx, kindOf(token), a.idOf(kindOf(token), args))
+	id := a.idOf(kindOf(token), args)
+	found, err := a.get(ctx, kindOf(token), id)
+	refusal, refused := errors.AsType[*arm.Error](err)
+	if refused {
+		return nil, fmt.Errorf("request failed %s: Status=%d Code=%q Message=%q", id, refusal.Status, refusal.Code, refusal.Message)
+	}
+	return found, err
 }

@@ -1,0 +1,126 @@
+package aks
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/fluxfleet/fluxfleet/components/internal/azurenative"
+	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
+	"github.com/fluxfleet/fluxfleet/internal/azure"
+)
+
+const (
+	identityToken   = "azure-native:managedidentity:UserAssignedIdentity"
+	credentialToken = "azure-native:managedidentity:FederatedIdentityCredential"
+	assignmentToken = "azure-native:authorization:RoleAssignment"
+)
+
+// claim tells the guard of a resource that has a name under a path of the cluster.
+func (s *site) claim(token, resourceName string, under func(azure.ID) string, name string) pulumi.ResourceOption {
+	return s.guard.Claim(ownership.Claim{
+		Token: token, Name: resourceName, Movable: true,
+		Resembles: func(old ownership.Resource) bool { return strings.EqualFold(path.Base(old.ID), name) },
+		IsSame: func(old ownership.Resource) (bool, error) {
+			cluster, known, err := s.awaitCluster()
+			return known && strings.EqualFold(old.ID, under(cluster)+"/"+name), err
+		},
+	})
+}
+
+// claimConfiguration also stops a change between the two types that a configuration can have, after which
+// Pulumi would delete it under the old one.
+func (s *site) claimConfiguration(token, resourceName, name string) pulumi.ResourceOption {
+	s.guard.Require(func() error {
+		held, err := s.guard.Held(configurationToken, genericToken)
+		for _, h := range held {
+			isConfiguration := h.Token() == configurationToken || h.Token() == genericToken
+			if isConfiguration && h.Token() != token && h.NameToday == resourceName && strings.EqualFold(path.Base(h.ID), name) {
+				return fmt.Errorf("the configuration %s changes to or from a GitHub App, which gives it another type in Pulumi; "+
+					"run `pulumi state delete '%s'`, and set Adopt for it", name, h.URN)
+			}
+		}
+		return err
+	})
+	return s.claim(token, resourceName, azure.ID.Configurations, name)
+}
+
+func (s *site) claimCredential(component, controller string) pulumi.ResourceOption {
+	return s.guard.Claim(ownership.Claim{
+		Token: credentialToken, Name: component + "/" + controller,
+		Resembles: func(old ownership.Resource) bool { return strings.HasSuffix(old.URN.Name(), "/"+controller) },
+		IsSame: func(old ownership.Resource) (bool, error) {
+			cluster, known, err := s.awaitCluster()
+			return known && path.Base(old.ID) == credentialName(cluster, controller), err
+		},
+	})
+}
+
+func (s *site) awaitCluster() (id azure.ID, known bool, err error) {
+	text, known, err := ownership.Await[string](s.ctx, s.unchecked)
+	if err != nil || !known {
+		return azure.ID{}, false, err
+	}
+	id, err = azure.ParseCluster(text)
+	return id, true, err
+}
+
+// keepExtension leaves in place an extension that an earlier update installed and that now counts as
+// existing. With withIdentity it also leaves the identity that the extension signs in with, and that
+// identity's credentials and roles. It adds to the component's outputs.
+func (s *site) keepExtension(name string, withIdentity bool, outputs pulumi.Map) error {
+	held, err := s.guard.Held(extensionToken)
+	if err != nil {
+		return err
+	}
+	hasExtension := slices.ContainsFunc(held, func(h ownership.Held) bool { return h.Token() == extensionToken })
+	if !hasExtension || slices.ContainsFunc(held, func(h ownership.Held) bool { return h.Released }) {
+		return nil
+	}
+	kept := []string{extensionToken}
+	if withIdentity {
+		kept = append(kept, identityToken, credentialToken, assignmentToken)
+	}
+	credentialProvider, err := s.formerCredentialProvider(name, held, withIdentity)
+	if err != nil {
+		return err
+	}
+
+	var retained []pulumi.Resource
+	for _, h := range held {
+		if !slices.Contains(kept, h.Token()) {
+			continue
+		}
+		provider := s.provider
+		if h.Token() == credentialToken {
+			provider = credentialProvider
+		}
+		resource, err := ownership.Retain(s.ctx, h, pulumi.Parent(s.parent), pulumi.Provider(provider))
+		if err != nil {
+			return err
+		}
+		retained = append(retained, resource)
+	}
+	outputs[ownership.ReleasedOutput] = ownership.Released(retained)
+	return nil
+}
+
+// formerCredentialProvider returns the provider that the held credentials were written with. For an
+// identity that was given by its ID, that is one for the identity's own subscription.
+func (s *site) formerCredentialProvider(name string, held []ownership.Held, needed bool) (pulumi.ProviderResource, error) {
+	hadOwn := slices.ContainsFunc(held, func(h ownership.Held) bool {
+		return h.NameToday == identityProviderName(name) && h.Token() == "pulumi:providers:azure-native"
+	})
+	credential := slices.IndexFunc(held, func(h ownership.Held) bool { return h.Token() == credentialToken })
+	if !needed || !hadOwn || credential < 0 {
+		return s.provider, nil
+	}
+	identity, err := azure.Parse(path.Dir(path.Dir(held[credential].ID)), azure.Identity)
+	if err != nil {
+		return nil, err
+	}
+	return azurenative.Provider(s.ctx, identityProviderName(name), s.parent, pulumi.String(identity.Subscription).ToStringOutput())
+}

@@ -1,0 +1,245 @@
+package ownership
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+// Component is a component resource.
+type Component interface {
+	pulumi.Resource
+	GetProvider(token string) pulumi.ProviderResource
+}
+
+// Guard holds a component back until it is clear that none of its resources is in the state under
+// another component. Use it from one goroutine, defer Close, and call Finish once every resource has
+// been declared.
+//
+// Not even the component itself is registered before then. If its new URN got into the state, Pulumi
+// would ignore the alias that the user adds next.
+type Guard struct {
+	*scope
+	// nested says that the scope belongs to an enclosing component, which closes it.
+	nested bool
+}
+
+// scope is an outermost component with all that is nested in it.
+type scope struct {
+	ctx         *pulumi.Context
+	update      *update
+	token, name string
+	options     *pulumi.ResourceOptions
+	// checks is false in a fleet, whose names never change, and under mocks, which have no state.
+	checks bool
+
+	component Component
+	clusterID pulumi.StringInput
+	claims    []Claim
+	required  []func() error
+	finished  []finished
+	// declared starts the checks. It is nil unless the component is waiting for that.
+	declared func(any)
+}
+
+// finished is a component with its outputs.
+type finished struct {
+	component Component
+	outputs   pulumi.Map
+}
+
+// Claim is a resource that a component is about to register.
+type Claim struct {
+	// Token and Name are the resource's type and name in Pulumi.
+	Token, Name string
+	// Resembles reports, without waiting, whether a resource of that type has the same name in its cluster.
+	Resembles func(Resource) bool
+	// IsSame reports whether a resource that resembles it is the same one. It may wait for inputs.
+	IsSame func(Resource) (bool, error)
+	// Movable says that MovedFrom can take the resource over from another component.
+	Movable bool
+}
+
+type scopeKey struct{}
+
+// NewGuard returns the guard for a component that is yet to be registered with these options. Inside
+// the Context of another guard, it joins that one.
+func NewGuard(ctx *pulumi.Context, token, name string, inFleet bool, opts []pulumi.ResourceOption) (*Guard, error) {
+	outer, isNested := ctx.Value(scopeKey{}).(*scope)
+	if isNested {
+		return &Guard{scope: outer, nested: true}, nil
+	}
+	options, err := pulumi.NewResourceOptions(opts...)
+	if err != nil {
+		return nil, err
+	}
+	s := &scope{ctx: ctx, update: updateOf(ctx), token: token, name: name, options: options, checks: !inFleet && !ctx.RunningWithMocks()}
+	if s.checks {
+		_, err = s.update.previous()
+	}
+	return &Guard{scope: s}, err
+}
+
+// Context returns the context for the components that are nested in this one.
+func (g *Guard) Context() *pulumi.Context { return g.ctx.WithValue(scopeKey{}, g.scope) }
+
+// Register registers the component. It, and so every child, waits for the checks that Finish runs.
+func (g *Guard) Register(token, componentName string, component Component, opts []pulumi.ResourceOption) error {
+	g.update.declared.Store(name{token, componentName}, true)
+	if !g.nested {
+		g.component = component
+	}
+	if !g.nested && g.checks {
+		allDeclared, resolve, _ := g.ctx.NewOutput()
+		g.declared = resolve
+		passed := allDeclared.ApplyT(func(any) ([]pulumi.Resource, error) { return nil, g.check() })
+		opts = append(slices.Clip(opts), pulumi.DependsOnInputs(passed.(pulumi.ResourceArrayOutput)))
+	}
+	return g.ctx.RegisterComponentResource(token, componentName, component, opts...)
+}
+
+// Finish takes the place of RegisterResourceOutputs, which waits until the component is registered. For
+// the outermost component it runs the checks, and returns the first that fails.
+func (g *Guard) Finish(component Component, outputs pulumi.Map) error {
+	g.finished = append(g.finished, finished{component, outputs})
+	if g.nested {
+		return nil
+	}
+	g.Close()
+	for _, f := range g.finished {
+		err := g.ctx.RegisterResourceOutputs(f.component, f.outputs)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close lets the program end after a constructor has returned early. After Finish it does nothing.
+func (g *Guard) Close() {
+	if !g.nested && g.declared != nil {
+		g.declared(true)
+		g.declared = nil
+	}
+}
+
+// Checks reports whether the guard compares with the previous state at all.
+func (g *Guard) Checks() bool { return g.checks }
+
+// Require adds a check of the caller's own, which may wait.
+func (g *Guard) Require(check func() error) { g.required = append(g.required, check) }
+
+// IsDeclared reports whether the program has declared a resource of this type and name so far.
+func (g *Guard) IsDeclared(urn resource.URN) bool {
+	_, declared := g.update.declared.Load(name{string(urn.Type()), urn.Name()})
+	return declared
+}
+
+// Claim adds a resource to the checks, and returns the option to register it with.
+func (g *Guard) Claim(claim Claim) pulumi.ResourceOption {
+	if !g.checks {
+		return pulumi.Composite()
+	}
+	g.update.declared.Store(name{claim.Token, claim.Name}, true)
+	var opts []pulumi.ResourceOption
+	if len(g.options.Aliases) > 0 {
+		// If the provider has changed too, Pulumi replaces the resource. In its usual order, it would
+		// delete the object that it has just written.
+		opts = append(opts, pulumi.DeleteBeforeReplace(true))
+	}
+	for _, old := range g.lookalikes(claim) {
+		if claim.Movable && g.takesFrom(old.Owner) && !g.isKeptByAnother(old, claim) {
+			return pulumi.Composite(append(opts, pulumi.Aliases([]pulumi.Alias{{URN: pulumi.URN(old.URN)}}))...)
+		}
+	}
+	g.claims = append(g.claims, claim)
+	return pulumi.Composite(opts...)
+}
+
+// lookalikes returns our components' resources that resemble a claim.
+func (s *scope) lookalikes(claim Claim) []Resource {
+	previous, _ := s.update.previous() // NewGuard has returned the error
+	var found []Resource
+	for _, old := range previous {
+		if old.Owner != "" && old.Token() == claim.Token && claim.Resembles(old) {
+			found = append(found, old)
+		}
+	}
+	return found
+}
+
+func (s *scope) check() error {
+	former, err := s.formerURN()
+	if err != nil {
+		return err
+	}
+	for _, claim := range s.claims {
+		err := s.checkClaim(claim, former)
+		if err != nil {
+			return err
+		}
+	}
+	for _, check := range s.required {
+		err := check()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *scope) checkClaim(claim Claim, former resource.URN) error {
+	lookalikes := s.lookalikes(claim)
+	isOwn := func(old Resource) bool { return old.Owner == former && s.nameToday(old) == claim.Name }
+	if slices.ContainsFunc(lookalikes, isOwn) {
+		return nil
+	}
+	for _, old := range lookalikes {
+		if s.isKeptByAnother(old, claim) {
+			continue
+		}
+		same, err := claim.IsSame(old)
+		if err != nil {
+			return fmt.Errorf("%s: cannot tell whether its %s is the one that %q manages: %w", s, describe(old), old.Owner.Name(), err)
+		}
+		if same {
+			return s.errTaken(claim, old, former == "")
+		}
+	}
+	return nil
+}
+
+// isKeptByAnother reports whether the program still declares a resource, other than by this claim.
+func (s *scope) isKeptByAnother(old Resource, claim Claim) bool {
+	_, declared := s.update.declared.Load(name{old.Token(), old.URN.Name()})
+	return declared && old.URN.Name() != claim.Name
+}
+
+// nameToday returns the name that a child of the component's former self has now.
+func (s *scope) nameToday(old Resource) string {
+	return s.name + strings.TrimPrefix(old.URN.Name(), old.Owner.Name())
+}
+
+func (s *scope) errTaken(claim Claim, old Resource, isNew bool) error {
+	owner := old.Owner.Name()
+	var remedies []string
+	if isNew && string(old.Owner.Type()) == s.token {
+		remedies = append(remedies, fmt.Sprintf("if this is %q under a new name or parent, add the option %s", owner, s.aliasFor(old.Owner)))
+	}
+	if claim.Movable {
+		remedies = append(remedies, fmt.Sprintf("to move it out of %q, add the option gitops.MovedFrom(%[1]q)", owner))
+	}
+	remedies = append(remedies, fmt.Sprintf("if %q is to keep it, declare %[1]q first", owner))
+	return fmt.Errorf("%s: its %s is in the stack's state under %q, where Pulumi would delete it; %s", s, describe(old), owner, strings.Join(remedies, "; "))
+}
+
+func (s *scope) String() string { return fmt.Sprintf("%s %q", s.token, s.name) }
+
+// describe returns a resource's kind, and its name without that of its owner.
+func describe(r Resource) string {
+	within := strings.TrimPrefix(r.URN.Name(), r.Owner.Name())
+	return strings.TrimSpace(r.URN.Type().Name().String() + " " + strings.TrimPrefix(within, "/"))
+}

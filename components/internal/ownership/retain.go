@@ -1,0 +1,56 @@
+package ownership
+
+import (
+	"slices"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+// Held is a resource that the component had after the previous update.
+type Held struct {
+	Resource
+	// NameToday is its name in Pulumi, which differs from the URN's if the component was renamed since.
+	NameToday string
+}
+
+// Held returns the outermost component and all that it held, as they were after the previous update.
+// If the state has a resource of one of the given types, it waits for the component's parent.
+// Otherwise it returns nothing.
+func (g *Guard) Held(tokens ...string) ([]Held, error) {
+	previous, err := g.update.previous()
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(previous, func(r Resource) bool { return slices.Contains(tokens, r.Token()) }) {
+		return nil, nil
+	}
+	former, err := g.formerURN()
+	if err != nil || former == "" {
+		return nil, err
+	}
+	var held []Held
+	for _, r := range previous {
+		if r.Owner == former {
+			held = append(held, Held{r, g.nameToday(r)})
+		}
+	}
+	return held, nil
+}
+
+// Retain registers a resource once more exactly as it is, but marked so that Pulumi only forgets it when
+// a later update or a destroy removes it. Nothing is written to it. The options must give the parent and
+// the provider that it had.
+func Retain(ctx *pulumi.Context, held Held, opts ...pulumi.ResourceOption) (pulumi.Resource, error) {
+	retained := new(pulumi.CustomResourceState)
+	opts = append(slices.Clip(opts), pulumi.RetainOnDelete(true), pulumi.IgnoreChanges([]string{"*"}))
+	return retained, ctx.RegisterResource(held.Token(), held.NameToday, pulumi.Map{}, retained, opts...)
+}
+
+// Released returns the value for ReleasedOutput, which resolves once all of the resources are marked.
+func Released(retained []pulumi.Resource) pulumi.BoolOutput {
+	urns := pulumi.URNArray{}
+	for _, r := range retained {
+		urns = append(urns, r.URN())
+	}
+	return urns.ToURNArrayOutput().ApplyT(func([]pulumi.URN) bool { return true }).(pulumi.BoolOutput)
+}

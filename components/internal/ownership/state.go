@@ -1,0 +1,154 @@
+// Package ownership keeps Pulumi from deleting what nobody asked it to delete.
+//
+// Pulumi knows a resource by its URN alone. When a URN changes, it writes the object under the new one
+// and then deletes it under the old one. When a resource is no longer registered, it deletes it. A
+// Guard compares a component with the stack's previous state to catch the first, and Retain lets a
+// component give a resource up without the second.
+package ownership
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"weak"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+// Outputs that components record for the next update to read.
+const (
+	// ReleasedOutput is true once the resources that a component gave up are marked to be retained.
+	ReleasedOutput = "fluxfleetReleased"
+	// InstallOutput is the URN of the install that a component's objects depend on.
+	InstallOutput = "fluxfleetInstall"
+)
+
+// KubernetesProvider is the type token of a Kubernetes provider.
+const KubernetesProvider = "pulumi:providers:kubernetes"
+
+// Resource is an entry of the stack's previous state.
+type Resource struct {
+	URN resource.URN
+	// Owner is the outermost fluxfleet component that holds the resource, which may be the resource
+	// itself. It is empty for a resource of the user's own.
+	Owner resource.URN
+	// ID and Name are those of a cloud resource.
+	ID, Name string
+	// ClusterID, Kubeconfig and Context are the settings of a Kubernetes provider. Kubeconfig is secret.
+	ClusterID, Kubeconfig, Context string
+	// Released and Install are a component's ReleasedOutput and InstallOutput.
+	Released bool
+	Install  resource.URN
+}
+
+// Token returns the resource's type token.
+func (r Resource) Token() string { return string(r.URN.Type()) }
+
+// update is what the components of one run of a program share.
+type update struct {
+	previous func() ([]Resource, error)
+	// declared holds the name of each resource that a component has declared so far.
+	declared sync.Map
+}
+
+type name struct{ token, name string }
+
+// updates holds an update for as long as its context lives. A Pulumi context cannot carry it, since
+// each component gets the user's own.
+var updates sync.Map // weak.Pointer[pulumi.Context] to *update
+
+func updateOf(ctx *pulumi.Context) *update {
+	key := weak.Make(ctx)
+	fresh := &update{previous: sync.OnceValues(func() ([]Resource, error) { return readState(key.Value()) })}
+	shared, existed := updates.LoadOrStore(key, fresh)
+	if !existed {
+		runtime.AddCleanup(ctx, func(key weak.Pointer[pulumi.Context]) { updates.Delete(key) }, key)
+	}
+	return shared.(*update)
+}
+
+// Previous returns the stack's state from before this update, sorted by URN. It is read once. Under
+// mocks it is empty, and the mocks are not called.
+func Previous(ctx *pulumi.Context) ([]Resource, error) {
+	defer runtime.KeepAlive(ctx)
+	return updateOf(ctx).previous()
+}
+
+// storedResource picks from a resource's outputs. Other people's resources may have outputs of these
+// names with any type.
+type storedResource struct {
+	Outputs struct {
+		ID         any `pulumi:"id"`
+		Name       any `pulumi:"name"`
+		ClusterID  any `pulumi:"clusterIdentifier"`
+		Kubeconfig any `pulumi:"kubeconfig"`
+		Context    any `pulumi:"context"`
+		Released   any `pulumi:"fluxfleetReleased"`
+		Install    any `pulumi:"fluxfleetInstall"`
+	} `pulumi:"outputs"`
+}
+
+func readState(ctx *pulumi.Context) ([]Resource, error) {
+	if ctx.RunningWithMocks() {
+		return nil, nil
+	}
+	stored, err := readStack(ctx, path.Join(ctx.Organization(), ctx.Project(), ctx.Stack()))
+	if err != nil {
+		// A self-managed backend in the layout without projects takes only the short name.
+		stored, err = readStack(ctx, ctx.Stack())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the state of the stack %s to check that nothing would be deleted: %w; "+
+			"check that `pulumi stack export` works, and try again", ctx.Stack(), err)
+	}
+	var state []Resource
+	for _, urn := range slices.Sorted(maps.Keys(stored)) {
+		outputs := stored[urn].Outputs
+		state = append(state, Resource{
+			URN: resource.URN(urn), ID: text(outputs.ID), Name: text(outputs.Name),
+			ClusterID: text(outputs.ClusterID), Kubeconfig: text(outputs.Kubeconfig), Context: text(outputs.Context),
+			Released: outputs.Released == true, Install: resource.URN(text(outputs.Install)),
+		})
+	}
+	components := slices.DeleteFunc(slices.Clone(state), func(r Resource) bool { return !isOurs(r.Token()) })
+	for i := range state {
+		state[i].Owner = ownerOf(state[i].URN, components)
+	}
+	return state, nil
+}
+
+func readStack(ctx *pulumi.Context, stack string) (map[string]storedResource, error) {
+	var result struct {
+		Resources map[string]storedResource `pulumi:"outputs"`
+	}
+	_, err := ctx.InvokePackageRaw("pulumi:pulumi:readStackResourceOutputs", map[string]string{"stackName": stack}, &result, "")
+	return result.Resources, err
+}
+
+func text(output any) string {
+	value, _ := output.(string)
+	return value
+}
+
+func isOurs(token string) bool { return strings.HasPrefix(token, "fluxfleet:") }
+
+// ownerOf goes by the URN, which has the ancestors' types, and by our rule that a child's name begins
+// with its component's.
+func ownerOf(urn resource.URN, components []Resource) resource.URN {
+	ancestry := strings.Split(string(urn.QualifiedType()), "$")
+	outermost := slices.IndexFunc(ancestry, isOurs)
+	ownerType := strings.Join(ancestry[:outermost+1], "$")
+	var owner resource.URN
+	for _, component := range components {
+		holds := string(component.URN.QualifiedType()) == ownerType && strings.HasPrefix(urn.Name()+"/", component.URN.Name()+"/")
+		if holds && len(component.URN) > len(owner) {
+			owner = component.URN
+		}
+	}
+	return owner
+}
