@@ -37,7 +37,8 @@ func finding(subject, fine string, err error) Finding {
 }
 
 // Doctor checks all that a rollout needs, and goes on past each failure: the description, Pulumi and its
-// providers, the backend, and each cluster's references, credentials and sources. It changes nothing.
+// providers, the backend, and each cluster's references, credentials and sources, and any Flux
+// that already runs there. It changes nothing.
 func (d *Driver) Doctor(ctx context.Context) []Finding {
 	description := d.fleet.Validate()
 	version, err := engine.Present()
@@ -100,10 +101,18 @@ func (e *examination) cluster(ctx context.Context, name string, known rulebook.C
 	} else if cluster, hasAPI := reached.cluster.(interface{ IsAdmin(context.Context) bool }); err == nil && hasAPI && r.ManagesFlux() && !cluster.IsAdmin(ctx) {
 		err = errors.New("this account may not install Flux; use one that is cluster-admin, or set flux.install to false")
 	}
-	if err != nil {
-		err = errors.New(reached.redact(err.Error()))
+	var running advice
+	if err == nil {
+		running, err = e.adviseOnRunningFlux(ctx, reached, known.Target != nil)
 	}
-	return finding(subject, "answers", err)
+	switch {
+	case err != nil:
+		return Finding{subject, false, reached.redact(err.Error())}
+	case running.message == "":
+		return Finding{subject, true, "answers"}
+	default:
+		return Finding{subject, !running.stops, "answers; " + reached.redact(running.message)}
+	}
 }
 
 func (e *examination) needsOf(ctx context.Context, r *stacks.Resolved) {
@@ -122,7 +131,7 @@ func (e *examination) needsOf(ctx context.Context, r *stacks.Resolved) {
 	}
 	if r.ManagesFlux() && r.Frozen.AKS == nil {
 		_, err := r.Fingerprint(ctx, gitops.FluxPart, nil)
-		note(finding("release", "Flux's manifests can be had", err))
+		note(finding("release", "Flux manifests are available", err))
 	}
 	for name, sync := range r.Syncs() {
 		if pin.Pinnable(sync) {

@@ -12,6 +12,18 @@ import (
 
 const podUIDs = "get pods -n default -o jsonpath={..uid}"
 
+const patchedFlag = "--no-cross-namespace-refs=true"
+
+const bootstrapOverlay = `apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [gotk-components.yaml, gotk-sync.yaml]
+patches:
+  - target: {kind: Deployment, name: helm-controller}
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/args/-
+        value: ` + patchedFlag + "\n"
+
 func TestHandOverFromFluxBootstrap(t *testing.T) {
 	s := newScene(t, "dev")
 	exported := func(args string) string {
@@ -19,24 +31,46 @@ func TestHandOverFromFluxBootstrap(t *testing.T) {
 	}
 	sync := exported("create source git flux-system --branch=main --url="+s.repo.URL) + exported("create kustomization flux-system --source=flux-system --path=./cluster --prune --interval=10m")
 	// This is the state that bootstrap leaves: Flux's own manifests are in Git, and Flux applies them.
-	s.push("cluster/flux-system/gotk-components.yaml", exported("install"), "cluster/flux-system/gotk-sync.yaml", sync, "cluster/web.yaml", deployment("web", "1"))
-	syncFile := filepath.Join(s.repo.Dir, "cluster/flux-system/gotk-sync.yaml")
+	s.push("cluster/flux-system/gotk-components.yaml", exported("install"), "cluster/flux-system/gotk-sync.yaml", sync,
+		"cluster/flux-system/kustomization.yaml", bootstrapOverlay, "cluster/web.yaml", deployment("web", "1"))
+	folder := filepath.Join(s.repo.Dir, "cluster/flux-system")
 	s.exits(0, "flux", "install", "--kubeconfig", "dev.kubeconfig")
-	s.kubectl("dev", "apply --server-side -f", syncFile)
+	s.kubectl("dev", "apply --server-side -f", filepath.Join(folder, "gotk-sync.yaml"))
 	s.kubectl("dev", "wait -n flux-system kustomization/flux-system --for=condition=Ready --timeout=2m")
 	s.kubectl("dev", "wait -n default deployment/web --for=condition=Available --timeout=2m")
-	const fluxUIDs = "get -n flux-system deployments,gitrepositories,kustomizations,crds -o jsonpath={.items[*].metadata.uid}"
 	pods, objects := s.kubectl("dev", podUIDs), s.kubectl("dev", fluxUIDs)
 
-	syncs := strings.ReplaceAll(s.exits(0, fluxfleet, "import", syncFile).stdout, "\n", "\n    ")
-	s.write("fleet.yaml", "name: test\nclusters:\n  dev:\n    kubernetes: {kubeconfig: dev.kubeconfig}\n    flux: {version: 2.8.8, force: true}\n    "+syncs)
-	s.rollout()
+	flags := func() string { return s.get("dev", "flux-system/deployment/helm-controller", "..args") }
+	require.Contains(t, flags(), patchedFlag)
 
-	require.NoError(t, os.RemoveAll(filepath.Dir(syncFile)))
-	commit := s.push()
+	const head = "name: test\nclusters:\n  dev:\n    kubernetes: {kubeconfig: dev.kubeconfig}\n    "
+	s.write("fleet.yaml", head)
+	assert.Regexp(t, "✗ cluster dev .*Flux 2.8.8 already runs in flux-system, installed by `flux bootstrap`", s.exits(1, fluxfleet, "doctor").stdout)
+
+	keys := s.exits(0, fluxfleet, "import", folder).stdout
+	assert.Equal(t, 1, strings.Count(keys, "- patch:"), "the generated manifests need no patch:\n%s", keys)
+	s.write("fleet.yaml", head+strings.ReplaceAll(keys, "\n", "\n    "))
+	assert.NotContains(t, s.exits(0, fluxfleet, "doctor").stdout, "✗")
+	plan := s.exits(0, fluxfleet, "plan").stdout
+	assert.NotRegexp(t, `(?m)^\s*[+-] [A-Z]\w+ `, plan, "nothing is new, and nothing goes")
+	assert.Contains(t, plan, "~ Deployment flux-system/kustomize-controller")
+	s.rollout()
+	assert.Contains(t, flags(), patchedFlag)
+
+	s.edit("      force: true\n", "")
 	s.edit("follow: true", "follow: false")
+	s.rollout()
+	require.NoError(t, os.RemoveAll(folder))
+	commit := s.push()
+	assert.NotRegexp(t, `(?m)^\s*- [A-Z]\w+ `, s.exits(0, fluxfleet, "plan").stdout, "Flux will prune none of these")
 	assert.Equal(t, commit, s.rollout().of("dev").Revisions["flux-system"])
 	assert.Equal(t, objects, s.kubectl("dev", fluxUIDs), "Flux pruned itself")
+
+	s.edit("version: 2.8.8", "version: 2.9.5")
+	s.rollout()
+	assert.Equal(t, "ghcr.io/fluxcd/source-controller:v1.9.5", s.get("dev", "flux-system/deployment/source-controller", "..image"))
+	assert.Contains(t, flags(), patchedFlag)
+	assert.Equal(t, objects, s.kubectl("dev", fluxUIDs))
 	assert.Equal(t, pods, s.kubectl("dev", podUIDs))
 }
 
@@ -52,6 +86,7 @@ func TestHandOverFromTheHelmChart(t *testing.T) {
 	s.push("apps/web.yaml", deployment("web", "1"))
 
 	s.write("fleet.yaml", oneCluster("    flux: {version: 2.8.8}\n"))
+	assert.Regexp(t, "✗ cluster dev .*Flux 2.8.8 already runs in flux-system, installed by Helm", s.exits(1, fluxfleet, "doctor").stdout)
 	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "set flux.force")
 	s.edit("version: 2.8.8", "version: 2.8.8, force: true")
 	s.rollout()

@@ -100,6 +100,7 @@ func TestTakesOverFromFluxInstall(t *testing.T) {
 
 	s.write("fleet.yaml", oneCluster("    flux: {version: 2.9.5, controllers: {source-controller: {resources: {limits: {memory: 2Gi}}}}}\n"))
 	s.push("apps/config.yaml", configMap("app", "a: b"))
+	assert.Regexp(t, "✓ cluster dev .*Flux 2.8.8 already runs.*`flux install`.*moves it to 2.9.5", s.exits(0, fluxfleet, "doctor").stdout)
 	s.rollout()
 
 	assert.Equal(t, before, s.kubectl("dev", uids), "something was recreated")

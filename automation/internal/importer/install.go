@@ -1,0 +1,101 @@
+package importer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/fluxfleet/fluxfleet/components/flux"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/internal/release"
+)
+
+// maxDerivedPatch is the size above which a difference from the release is not written as a patch.
+const maxDerivedPatch = 8 << 10
+
+// addInstall works out the install that gives the running objects, and returns those that are no part of it.
+//
+// It starts from the release with the options that the generated manifests show, and applies the user's own
+// patches. Whatever still differs, because of another kustomize feature or an edit to the generated file,
+// becomes one more patch for each object.
+func (e *entry) addInstall(ctx context.Context, running, generated []*object, patches []gitops.Patch) ([]*object, error) {
+	if generated == nil {
+		generated = running
+	}
+	install := optionsOf(generated, running)
+	_, err := semver.StrictNewVersion(install.Version)
+	if err != nil {
+		return nil, problem.Errorf("its controllers have no %s label that names a release of Flux; write them with `flux install --export`", versionLabel)
+	}
+	var invalid problem.List
+	invalid.Include(problem.Path{"flux"}, install.Validate())
+	if len(invalid) > 0 {
+		return nil, append(e.problems, invalid...)
+	}
+	base, err := e.releaseOf(ctx, install, generated)
+	if err != nil {
+		return nil, err
+	}
+
+	var patched []*object
+	patched, install.Patches = applyEach(base, patches)
+	for _, ours := range patched {
+		patch, differs := patchBetween(ours, find(running, ours))
+		switch {
+		case differs && len(patch.Patch) > maxDerivedPatch:
+			e.fail("%s differs too much from that of Flux %s for a patch; write the manifests again with `flux install --export`, "+
+				"or keep a copy outside Flux's path and name it in flux.manifests", nameOf(ours), install.Version)
+		case differs:
+			install.Patches = append(install.Patches, patch)
+		}
+	}
+	for _, controller := range running {
+		original := find(base, controller)
+		if isController(controller) && original != nil && podOf(original).image() != podOf(controller).image() {
+			e.notes.add("A patch sets the image of %s, so a new flux.version does not change it until that patch does.", controller.GetName())
+		}
+	}
+	keepFeatureGate(install, running)
+	e.install = install
+	return slices.DeleteFunc(slices.Clone(running), func(o *object) bool { return find(patched, o) != nil }), nil
+}
+
+// releaseOf returns the manifests of an install. If the release cannot be fetched it says so in a note,
+// and takes the generated ones to be the release's.
+func (e *entry) releaseOf(ctx context.Context, install *flux.InstallArgs, generated []*object) ([]*object, error) {
+	manifests, err := install.Export(ctx)
+	if err == nil {
+		return parseObjects(string(manifests))
+	}
+	if !errors.Is(err, release.ErrUnavailable) {
+		return nil, err
+	}
+	e.notes.add("Unchecked: edits to the generated manifests themselves are not carried over, since they could not be compared with the release (%v). "+
+		"`fluxfleet plan` shows any difference.", err)
+	var base []*object
+	for _, o := range generated {
+		if o.GetLabels()[partOfLabel] != "flux" {
+			continue
+		}
+		o = o.DeepCopy()
+		if isController(o) {
+			setRegistry(o, install.Registry)
+		}
+		base = append(base, o)
+	}
+	return base, nil
+}
+
+// keepFeatureGate carries over a gate that is switched off, and that a rollout would switch on after the patches.
+func keepFeatureGate(install *flux.InstallArgs, running []*object) {
+	const gate = "CancelHealthCheckOnNewRevision"
+	for _, o := range running {
+		if isController(o) && o.GetName() == string(flux.KustomizeController) && strings.Contains(strings.Join(podOf(o).args(), " "), gate+"=false") {
+			install.Controllers = map[flux.Controller]flux.ControllerSettings{flux.KustomizeController: {FeatureGates: map[string]bool{gate: false}}}
+		}
+	}
+}

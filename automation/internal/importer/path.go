@@ -1,0 +1,126 @@
+package importer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/fluxfleet/fluxfleet/components/flux"
+	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
+	"github.com/fluxfleet/fluxfleet/stacks"
+)
+
+// entry is a cluster's keys while they are worked out.
+type entry struct {
+	// install is nil if the input does not say how Flux is installed.
+	install  *flux.InstallArgs
+	syncs    map[string]settings
+	notes    notes
+	problems problem.List
+}
+
+// Path returns a cluster's flux and syncs keys for a flux-system folder as `flux bootstrap` writes it, or
+// for a file with a Flux Operator FluxInstance. For a lone gotk-sync.yaml it returns the syncs. The objects
+// keep their names. Whatever the keys cannot express is an error, and all such errors are returned together.
+//
+// It fetches the release of Flux that the input names, to compare with it, and nothing else.
+func Path(ctx context.Context, path string) (string, error) {
+	e := &entry{syncs: map[string]settings{}}
+	text, err := e.importPath(ctx, path)
+	problems, isBadInput := errors.AsType[problem.List](err)
+	if !isBadInput {
+		return text, err
+	}
+	for i := range problems {
+		if problems[i].File == "" {
+			problems[i].File = path
+		}
+	}
+	return "", problems
+}
+
+func (e *entry) importPath(ctx context.Context, path string) (string, error) {
+	in, err := read(path)
+	if err != nil {
+		return "", err
+	}
+	instances := slices.DeleteFunc(slices.Clone(in.objects), func(o *object) bool { return !isFluxInstance(o) })
+	switch {
+	case len(instances) > 1:
+		return "", problem.Errorf("it holds %d FluxInstances; give a file with the one of this cluster", len(instances))
+	case len(instances) == 1:
+		err = e.addFluxInstance(ctx, instances[0])
+	case slices.ContainsFunc(in.objects, isController), slices.ContainsFunc(in.objects, isSource):
+		err = e.addBootstrap(ctx, in)
+	default:
+		return "", problem.Errorf("it holds no Flux controller, source or FluxInstance; give the flux-system folder, its gotk-sync.yaml, " +
+			"what `kubectl get fluxinstance -A -o yaml` prints, or an AKS cluster's resource ID")
+	}
+	if err != nil {
+		return "", err
+	}
+	return e.print()
+}
+
+// fail records something that the keys cannot express.
+func (e *entry) fail(format string, args ...any) { e.problems.Add(nil, format, args...) }
+
+func (e *entry) keys() settings {
+	keys := settings{}
+	if e.install != nil {
+		keys["flux"] = yamlfile.Encode(*e.install)
+	}
+	if len(e.syncs) > 0 {
+		keys["syncs"] = e.syncs
+	}
+	return keys
+}
+
+// print returns the keys once a fleet file would accept them.
+func (e *entry) print() (string, error) {
+	if len(e.problems) > 0 {
+		return "", e.problems
+	}
+	if len(e.syncs) > 0 {
+		e.notes.add("follow: true keeps a source on its branch. To let runs pin it, give the sync credentials of its own and remove that key.")
+	}
+	text, err := e.notes.print(e.keys())
+	if err != nil {
+		return "", err
+	}
+	var node yaml.Node
+	err = yaml.Unmarshal([]byte(text), &node)
+	if err != nil {
+		return "", fmt.Errorf("reading the entry back: %w", err)
+	}
+	var cluster stacks.Cluster
+	err = cluster.UnmarshalYAML(node.Content[0])
+	if err == nil {
+		cluster.Kubernetes = &stacks.Kubernetes{}
+		err = cluster.Validate("cluster")
+	}
+	e.problems.Include(nil, err)
+	for i := range e.problems {
+		e.problems[i].Line = 0 // it is a line of the entry, which is not shown
+	}
+	return text, e.problems.Err()
+}
+
+var variable = regexp.MustCompile(`\$\{[^}\n]*\}`)
+
+// refuseVariables reports each ${name} in the keys. Flux has been filling those in, and a rollout would not.
+func (e *entry) refuseVariables(by *object) {
+	text, _ := notes(nil).print(e.keys()) // print reports this error
+	found := variable.FindAllString(text, -1)
+	slices.Sort(found)
+	if len(found) > 0 {
+		e.fail("%s substitutes %s in Flux's own manifests, which a rollout does not do; write the values out in a copy, and import that",
+			nameOf(by), strings.Join(slices.Compact(found), ", "))
+	}
+}
