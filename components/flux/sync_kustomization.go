@@ -12,8 +12,9 @@ import (
 
 // readyAfterRequest is true once a Kustomization is ready with its present spec, and has handled the
 // latest request to reconcile. An annotation does not change the generation, so Ready alone may be stale.
-const readyAfterRequest = "jsonpath={.status.conditions[?@.type=='Ready' && @.observedGeneration==$.metadata.generation" +
-	" && $.status.lastHandledReconcileAt==$.metadata.annotations['" + requestedAt + "']].status}=True"
+// The provider's parser fails on a space after a path.
+const readyAfterRequest = "jsonpath={.status.conditions[?(@.type=='Ready')&&(@.observedGeneration==$.metadata.generation)" +
+	"&&($.status.lastHandledReconcileAt==$.metadata.annotations['" + requestedAt + "'])].status}=True"
 
 func (w *syncWriter) writeKustomizations(values writtenValues) error {
 	account, err := w.writeAccount()

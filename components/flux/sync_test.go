@@ -132,8 +132,8 @@ func TestSubstitutionIsOnOnlyWhereItIsWanted(t *testing.T) {
 
 func TestWhoWaitsAndWhoWakesFlux(t *testing.T) {
 	const ready = "condition=Ready"
-	const readyAfterRequest = "jsonpath={.status.conditions[?@.type=='Ready' && @.observedGeneration==$.metadata.generation" +
-		" && $.status.lastHandledReconcileAt==$.metadata.annotations['reconcile.fluxcd.io/requestedAt']].status}=True"
+	const readyAfterRequest = "jsonpath={.status.conditions[?(@.type=='Ready')&&(@.observedGeneration==$.metadata.generation)" +
+		"&&($.status.lastHandledReconcileAt==$.metadata.annotations['reconcile.fluxcd.io/requestedAt'])].status}=True"
 	for _, c := range []struct {
 		gated, gate                  bool
 		source, kustomization, label any

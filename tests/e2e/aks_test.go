@@ -160,7 +160,7 @@ func TestAzureDevOpsWithoutAToken(t *testing.T) {
 	s.edit("    aks:\n", "    aks:\n      extension: {existing: true}\n")
 	_, writes = next(0)
 	assert.Equal(t, []string{put}, writes)
-	s.edit("      extension: {existing: true}\n", "")
+	s.edit("existing: true", "adopt: true")
 	next(0)
 
 	// Back to a token, the identity goes only after the sync has passed.
