@@ -240,6 +240,26 @@ func TestWatch(t *testing.T) {
 	assert.Equal(t, latest, s.await("6", rollout.Succeeded).Clusters[0].Revisions["app"])
 }
 
+func TestAProtectedDeletionIsRefusedOnceAndAllowedByName(t *testing.T) {
+	t.Parallel()
+	w := fleettest.New(t, []int{1})
+	w.Commit("app/claim.yaml", "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: old, namespace: shop}}")
+	s := newSite(t, w, 20*time.Millisecond)
+	s.await("1", rollout.Succeeded)
+	s.Commit("app/claim.yaml", "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: new, namespace: shop}}")
+	require.Eventually(t, func() bool { return s.errors.Load() > 0 }, time.Minute, 20*time.Millisecond)
+	for range 3 { // each takes its turn with the watch, which so looks again
+		assert.Contains(t, s.post(422, "operator", "rollout", ""), "--allow-delete PersistentVolumeClaim/shop/old")
+	}
+	assert.EqualValues(t, 1, s.errors.Load())
+
+	s.post(200, "operator", "rollout", `{"allowDelete": ["pvc/old"]}`)
+	s.await("2", rollout.Succeeded)
+	assert.Contains(t, s.post(422, "operator", "rollback", ""), "PersistentVolumeClaim/shop/new")
+	s.post(200, "operator", "rollback", `{"allowDelete": ["pvc/new"]}`)
+	s.await("3", rollout.Succeeded)
+}
+
 func TestTwoHundredRunsLeakNothing(t *testing.T) {
 	if testing.Short() {
 		t.Skip("this takes half a minute")

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,12 +30,23 @@ type site struct {
 	// document is the OpenAPI document, which every answer of the API is held to.
 	document any
 	schemas  *jsonschema.Compiler
+	// errors counts those that the portal has logged.
+	errors *lineCounter
+}
+
+type lineCounter struct{ atomic.Int32 }
+
+func (c *lineCounter) Write(line []byte) (int, error) {
+	c.Add(1)
+	return len(line), nil
 }
 
 const userHeader = "X-User"
 
 func newSite(t *testing.T, w *fleettest.World, watch time.Duration) *site {
-	s := &site{World: w, t: t, Portal: New(Options{Log: slog.New(slog.DiscardHandler), Identify: func(r *http.Request, fleet string) (Identity, bool) {
+	errors := new(lineCounter)
+	log := slog.New(slog.NewTextHandler(errors, &slog.HandlerOptions{Level: slog.LevelError}))
+	s := &site{World: w, t: t, errors: errors, Portal: New(Options{Log: log, Identify: func(r *http.Request, fleet string) (Identity, bool) {
 		name := r.Header.Get(userHeader)
 		identity := Identity{Name: name}
 		for role := range strings.SplitSeq(name, "+") {

@@ -55,7 +55,11 @@ func (i *inspector) inspect(ctx context.Context, run *frozen) (*Plan, error) {
 			in.nameChanges()
 			if i.withDiffs || run.plan.Rollback || hasWork(&run.plan) {
 				inspections = append(inspections, in)
-				work.Go(func() error { return i.inspectCluster(ctx, in) })
+				work.Go(func() error {
+					err := i.inspectCluster(ctx, in)
+					in.resolved, in.cluster, in.live = nil, nil, nil // a large fleet cannot keep them all
+					return err
+				})
 			}
 		}
 	}

@@ -114,22 +114,6 @@ func TestPlanDriftAndSuspend(t *testing.T) {
 	assert.NotContains(t, s.transcript.String(), "marked-")
 }
 
-func TestAPipelineWaitsForTheSoakAndTheApproval(t *testing.T) {
-	s := newScene(t, "dev", "prod")
-	s.write("fleet.yaml", twoWaves)
-	s.edit("select: env=dev", "select: env=dev, soak: 8s")
-	s.edit("select: env=prod", "select: env=prod, approval: true")
-	s.push("infra/config.yaml", configMap("infra", "a: b"), "apps/web.yaml", deployment("web", "1"))
-	assert.Equal(t, rollout.Soaking, s.fleet(3, "rollout", "--no-wait").Run.State)
-	assert.Contains(t, s.exits(1, fluxfleet, "approve", "second").stderr, "not waiting")
-	assert.Equal(t, rollout.AwaitingApproval, s.fleet(3, "rollout").Run.State)
-	s.env = []string{"FLUXFLEET_ACTOR=release-manager"}
-	s.exits(0, fluxfleet, "approve", "second", "--run", "1")
-	assert.Equal(t, rollout.Healthy, s.rollout().of("prod").State)
-	assert.Regexp(t, `release-manager +1 +wave-approved +second`, s.exits(0, fluxfleet, "history").stdout)
-	s.rollout() // nothing changes, so nobody is asked
-}
-
 func TestAPlanOfAnOrdinaryRepository(t *testing.T) {
 	s := newScene(t, "dev")
 	s.env = []string{"DB=one"}

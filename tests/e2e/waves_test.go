@@ -36,8 +36,21 @@ func TestAFailedWaveStopsTheRun(t *testing.T) {
 	s := newScene(t, "dev", "prod")
 	s.write("fleet.yaml", twoWaves)
 	good := s.push("infra/config.yaml", configMap("infra", "a: b"), "apps/web.yaml", deployment("web", "1"))
-	progress := s.rollout().progress
-	assert.Less(t, strings.Index(progress, "dev: healthy"), strings.Index(progress, "prod:"))
+
+	// As in a pipeline, the first run waits for the soak and the approval.
+	s.edit("select: env=dev", "select: env=dev, soak: 8s")
+	s.edit("select: env=prod", "select: env=prod, approval: true")
+	soaking := s.fleet(3, "rollout", "--no-wait")
+	assert.Equal(t, rollout.Soaking, soaking.Run.State)
+	assert.NotContains(t, soaking.progress, "prod:")
+	assert.Contains(t, s.exits(1, fluxfleet, "approve", "second").stderr, "not waiting")
+	assert.Equal(t, rollout.AwaitingApproval, s.fleet(3, "rollout").Run.State)
+	s.env = []string{"FLUXFLEET_ACTOR=release-manager"}
+	s.exits(0, fluxfleet, "approve", "second", "--run", "1")
+	assert.Equal(t, rollout.Healthy, s.rollout().of("prod").State)
+	assert.Regexp(t, `release-manager +1 +wave-approved +second`, s.exits(0, fluxfleet, "history").stdout)
+	s.rollout() // nothing changes, so nobody is asked
+	s.write("fleet.yaml", twoWaves)
 	assert.Equal(t, "*\n", s.read(".fluxfleet/.gitignore"))
 
 	for _, bad := range []struct{ file, content, cause string }{

@@ -39,7 +39,7 @@ func newSimulation(ctx context.Context, dir string, size int) (s simulation, sto
 	}
 	_, err = repo.Push(ctx, map[string]string{"apps/config.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app}\ndata:\n  all: ${site} ${domain}\n"})
 	var file strings.Builder
-	fmt.Fprintf(&file, "name: bench\nbackend: file://state\nwaves: [{name: all, concurrency: 50}]\ndefaults:\n  kubernetes: {}\n  values: {domain: example.com}\n"+
+	fmt.Fprintf(&file, "name: bench\nbackend: file://state\nwaves: [{name: all, concurrency: 50}]\ndefaults:\n  kubernetes: {}\n  flux: {install: false}\n  values: {domain: example.com}\n"+
 		"  syncs: {app: {git: {url: %q}, kustomizations: {apps: {path: apps, prune: true}}}}\nclusters:\n", repo.URL)
 	for n := range size {
 		fmt.Fprintf(&file, "  c%d: {labels: {region: r%d}, values: {site: site-%[1]d}}\n", n, n%20)
