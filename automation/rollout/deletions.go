@@ -1,7 +1,9 @@
 package rollout
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
 // protectedKinds holds each kind that can be protected, by the names that kubectl takes for it.
@@ -71,4 +74,70 @@ func refusedDeletions(deletions []diff.Deletion, plan *rulebook.Plan, known rule
 		failures = append(failures, fmt.Sprintf("Flux would delete %s%s; %s, or add --allow-delete %s", d.Shown, loss, remedy, strings.Replace(d.Shown, " ", "/", 1)))
 	}
 	return failures
+}
+
+// deletions returns what Flux would delete. Before and earlier are the releases that may have written what runs.
+func (i *inspector) deletions(ctx context.Context, in *inspection, before []*stacks.Resolved, built diff.Result, earlier []diff.Result) (_ []diff.Deletion, err error) {
+	// A run does not ship the commits of a sync that follows its source, but its new settings can prune too.
+	if heads := i.followedHeads(ctx, in); len(heads) > 0 {
+		buildAtHeads := func(r *stacks.Resolved, target *rulebook.Target) (diff.Result, error) {
+			atHeads := rulebook.Target{Release: rulebook.Release{Revisions: maps.Clone(heads)}}
+			maps.Copy(atHeads.Revisions, target.Revisions)
+			result, _, err := i.build(ctx, r, &atHeads)
+			return result, err
+		}
+		if built, err = buildAtHeads(in.resolved, in.target); err != nil {
+			return nil, err
+		}
+		earlier = slices.Clone(earlier)
+		for n, target := range []*rulebook.Target{in.known.Target, in.known.Verified}[:len(earlier)] {
+			if earlier[n], err = buildAtHeads(before[n], target); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if in.live != nil {
+		return in.live.Deletions(ctx, built, in.target.SecretUses, earlier...)
+	}
+	return in.deletionsSince(built, earlier), nil
+}
+
+// followedHeads returns the present revision of each sync that follows its source and whose settings change.
+// One that cannot be read stays unchecked, as the plan's notes say.
+func (i *inspector) followedHeads(ctx context.Context, in *inspection) map[string]rulebook.Revision {
+	i.resolving.Lock()
+	defer i.resolving.Unlock()
+	i.heads.Env = i.env
+	heads := map[string]rulebook.Revision{}
+	for name, sync := range in.resolved.Syncs() {
+		changes := slices.Contains(in.changes, rulebook.Difference{Part: rulebook.SettingsPart, Name: name})
+		if !changes || !sync.Follow || sync.Git == nil && sync.OCI == nil || in.known.Target == nil {
+			continue
+		}
+		if head, err := i.heads.Resolve(ctx, name, sync, ""); err == nil {
+			heads[name] = head
+		}
+	}
+	return heads
+}
+
+// deletionsSince works deletions out from the earlier builds alone.
+func (in *inspection) deletionsSince(built diff.Result, earlier []diff.Result) (deletions []diff.Deletion) {
+	seen := map[string]bool{}
+	for _, old := range earlier {
+		if note := unchecked + "some deletions, since an earlier release no longer builds"; len(old.Failures) > 0 && !slices.Contains(in.planned.Notes, note) {
+			in.planned.Notes = append(in.planned.Notes, note)
+		}
+		gone := built.DeletionsSince(old)
+		// The earlier build was made with today's secrets, so it does not show an object that a rotation renames.
+		if slices.ContainsFunc(in.changes, func(d rulebook.Difference) bool { return d.Part == rulebook.SecretPart && isValue(d.Name) }) {
+			gone = append(gone, old.NamedAfterSecrets()...)
+		}
+		for _, d := range gone {
+			if name := fmt.Sprint(d.Kind, " ", d.Namespace, "/", d.Name); !seen[name] {
+				seen[name], deletions = true, append(deletions, d)
+			}
+		}
+	}
+	return deletions
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -24,6 +25,9 @@ type inspector struct {
 	*Driver
 	checkouts *pin.Checkouts
 	builder   diff.Builder
+	// heads finds what the syncs that follow their source have now. Resolving guards it.
+	heads     pin.Resolver
+	resolving sync.Mutex
 	// withDiffs asks for the diffs beside the pre-checks.
 	withDiffs bool
 	// skipsChecks leaves only the check for deletions, and lets that go unchecked if it cannot run.
@@ -53,7 +57,7 @@ func (i *inspector) build(ctx context.Context, r *stacks.Resolved, target *ruleb
 	for _, name := range slices.Sorted(maps.Keys(syncs)) {
 		sync := syncs[name]
 		revision, pinned := target.Revisions[name]
-		if !pinned || sync.OCI != nil && sync.OCI.Layer != nil {
+		if !pinned || sync.Git == nil && sync.OCI == nil || sync.OCI != nil && sync.OCI.Layer != nil {
 			continue
 		}
 		switch dir, err := i.checkouts.Dir(ctx, sync, revision.Hash); {

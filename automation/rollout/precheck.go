@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -173,13 +172,9 @@ func (i *inspector) checkBuild(ctx context.Context, in *inspection) error {
 	}
 	in.noteSecretUses(built, earlier)
 
-	var deletions []diff.Deletion
-	if in.live != nil {
-		if deletions, err = in.live.Deletions(ctx, built, in.target.SecretUses, earlier...); err != nil {
-			return err
-		}
-	} else {
-		deletions = in.deletionsSince(built, earlier)
+	deletions, err := i.deletions(ctx, in, before, built, earlier)
+	if err != nil {
+		return err
 	}
 	in.planned.Failures = append(in.planned.Failures, refusedDeletions(deletions, &in.run.plan, in.known)...)
 
@@ -233,27 +228,6 @@ func (in *inspection) noteSecretUses(built diff.Result, earlier []diff.Result) {
 		}
 	}
 	in.target.SecretUses, in.target.FullyBuilt = uses, len(built.Failures)+len(built.Notes) == 0
-}
-
-// deletionsSince works deletions out from the earlier builds alone.
-func (in *inspection) deletionsSince(built diff.Result, earlier []diff.Result) (deletions []diff.Deletion) {
-	seen := map[string]bool{}
-	for _, old := range earlier {
-		if note := unchecked + "some deletions, since an earlier release no longer builds"; len(old.Failures) > 0 && !slices.Contains(in.planned.Notes, note) {
-			in.planned.Notes = append(in.planned.Notes, note)
-		}
-		gone := built.DeletionsSince(old)
-		// The earlier build was made with today's secrets, so it does not show an object that a rotation renames.
-		if slices.ContainsFunc(in.changes, func(d rulebook.Difference) bool { return d.Part == rulebook.SecretPart && isValue(d.Name) }) {
-			gone = append(gone, old.NamedAfterSecrets()...)
-		}
-		for _, d := range gone {
-			if name := fmt.Sprint(d.Kind, " ", d.Namespace, "/", d.Name); !seen[name] {
-				seen[name], deletions = true, append(deletions, d)
-			}
-		}
-	}
-	return deletions
 }
 
 func (in *inspection) changesControllers() bool {

@@ -118,3 +118,14 @@ func TestARotationThatRenamesANamespaceIsADeletion(t *testing.T) {
 	assert.Contains(t, failedChecks(t, w, request{}), "--allow-delete Namespace/t-[secret]")
 	w.Rollout(request{AllowDelete: []string{"Namespace/t-[secret]"}}, nil)
 }
+
+func TestANewPathOfASyncThatFollowsIsCheckedForDeletions(t *testing.T) {
+	t.Parallel()
+	w := fleettest.New(t, []int{1})
+	w.Edit("syncs: {app: {", "syncs: {app: {follow: true, ")
+	w.Commit("app/ns.yaml", namespace, "other/crd.yaml", crd)
+	w.Rollout(request{}, nil)
+	w.Written()
+	w.Edit("path: app", "path: other")
+	assert.Contains(t, failedChecks(t, w, request{}), "--allow-delete Namespace/shop")
+}
