@@ -108,17 +108,19 @@ func (f *sceneFolder) resolve(t *testing.T) (clusters []*stacks.Resolved, err er
 	return clusters, nil
 }
 
-// render returns, by cluster, the resources of all its stacks with the secrets in the clear.
-func (f *sceneFolder) render(t *testing.T) map[string]string {
+// render returns, by cluster, the resources of each of its stacks with the secrets in the clear.
+func (f *sceneFolder) render(t *testing.T) map[string][]string {
 	clusters, err := f.resolve(t)
 	require.NoError(t, err)
-	rendered := map[string]string{}
+	rendered := map[string][]string{}
 	for _, cluster := range clusters {
-		resources, err := cluster.Reveal(t.Context(), cluster.Parts()...)
-		require.NoError(t, err)
-		text, err := json.Marshal(resources)
-		require.NoError(t, err)
-		rendered[cluster.Name] = string(text)
+		for _, part := range cluster.Parts() {
+			resources, err := cluster.Reveal(t.Context(), part)
+			require.NoError(t, err)
+			text, err := json.Marshal(resources)
+			require.NoError(t, err)
+			rendered[cluster.Name] = append(rendered[cluster.Name], string(text))
+		}
 	}
 	return rendered
 }

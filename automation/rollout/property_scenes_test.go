@@ -349,6 +349,7 @@ const kubernetesSources = `
       kustomizations: {}
 `
 
+// imageAutomation pushes to a Service, which is another repository in each cluster.
 const imageAutomation = `
   syncs:
     app:
@@ -377,20 +378,20 @@ const imageAutomation = `
         signingKey: {file: signing.pgp}
         interval: <5m|6m>
         suspend: <false|true>
-        git: {url: https://git.invalid/<one|two>, username: <one|two>, password: {env: PUSH_PASSWORD}, ca: {file: push-ca.pem}, ignore: <one|two>}
+        git: {url: https://git.tools.svc/<one|two>, username: <one|two>, password: {env: PUSH_PASSWORD}, ca: {file: push-ca.pem}, ignore: <one|two>}
     ssh:
       follow: true
-      git: {url: ssh://git@git.invalid/app, secretRef: read-only}
+      git: {url: ssh://git@git.tools.svc/app, secretRef: read-only}
       kustomizations: {}
       imageUpdates: {git: {sshKey: {env: PUSH_PEM}, knownHosts: {env: PUSH_KNOWN_HOSTS}}}
     github:
       follow: true
-      git: {url: https://git.invalid/app}
+      git: {url: https://git.tools.svc/app}
       kustomizations: {}
       imageUpdates: {git: {githubApp: {appId: <1|2>, installationId: <1|2>, privateKey: {file: app.pem}, baseUrl: https://<one|two>.invalid/api/v3}}}
     secret:
       follow: true
-      git: {url: https://git.invalid/app}
+      git: {url: https://git.tools.svc/app}
       kustomizations: {}
       imageUpdates: {git: {secretRef: <one|two>, provider: <generic|github>}}
 `

@@ -44,7 +44,9 @@ func TestAnyOneChangeIsPlannedAndApproved(t *testing.T) {
 
 					var reached []string
 					for _, cluster := range []string{"dev", "prod"} {
-						if after[cluster] != before[cluster] || unrendered[in.key] != "" {
+						// A stack that is no longer run, as after install: false, writes nothing.
+						isNew := slices.ContainsFunc(after[cluster], func(stack string) bool { return !slices.Contains(before[cluster], stack) })
+						if isNew || unrendered[in.key] != "" {
 							reached = append(reached, cluster)
 						}
 					}

@@ -83,9 +83,10 @@ func (d *deployment) updateSyncs(ctx context.Context, want health.Want) error {
 
 // undoHold lifts a hold that nothing was written under. One that an earlier write has left must stay.
 func (d *deployment) undoHold(ctx context.Context) error {
-	if d.known.Target != nil && d.known.Fingerprints[string(gitops.SyncPart)] == "" || ctx.Err() != nil {
+	if d.known.Target != nil && d.known.Fingerprints[string(gitops.SyncPart)] == "" {
 		return nil
 	}
+	ctx = context.WithoutCancel(ctx) // each request has a timeout of its own
 	_, err := d.cluster.Resume(ctx, health.Want{Syncs: d.resolved.Syncs()})
 	return err
 }

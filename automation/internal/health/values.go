@@ -72,7 +72,7 @@ func hasForeignData(o *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		var fields map[string]json.RawMessage
 		isOurs := entry.Manager == "flux" && entry.Operation == metav1.ManagedFieldsOperationApply
-		return !isOurs && entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.Raw, &fields) == nil && fields["f:data"] != nil
+		return !isOurs && entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil && fields["f:data"] != nil
 	})
 }
 

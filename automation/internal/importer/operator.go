@@ -140,7 +140,7 @@ func (e *entry) patchSyncObjects(objects []*object, patches []gitops.Patch) (pat
 // checkPatches applies the install's patches to its release, as a rollout will.
 func (e *entry) checkPatches(ctx context.Context) error {
 	if len(e.problems) > 0 || len(e.install.Patches) == 0 || e.install.Validate() != nil {
-		return nil
+		return nil //nolint:nilerr // the entry's own validation reports those
 	}
 	manifests, err := e.install.Export(ctx)
 	if errors.Is(err, release.ErrUnavailable) {
