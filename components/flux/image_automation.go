@@ -56,7 +56,7 @@ func NewImageAutomation(ctx *pulumi.Context, name string, args *ImageAutomationA
 	if err := w.writeImages(); err != nil {
 		return nil, fmt.Errorf("image automation %s: %w", name, err)
 	}
-	return component, guard.Finish(component, install.dependantOutputs(guard))
+	return component, guard.Finish(component, install.dependentOutputs(guard))
 }
 
 func (a *ImageAutomationArgs) validate(name string, sync gitops.Sync, install *InstallArgs) error {

@@ -83,8 +83,8 @@ func (i *Install) newComponent(ctx *pulumi.Context, guard *ownership.Guard, toke
 	return newRegistrar(ctx, guard, token, name, component, opts)
 }
 
-// dependantOutputs returns the outputs of a component that newComponent registered.
-func (i *Install) dependantOutputs(guard *ownership.Guard) pulumi.Map {
+// dependentOutputs returns the outputs of a component that newComponent registered.
+func (i *Install) dependentOutputs(guard *ownership.Guard) pulumi.Map {
 	if i.provider == nil || !guard.Checks() {
 		return pulumi.Map{}
 	}

@@ -183,7 +183,8 @@ type registrar struct {
 
 // newRegistrar registers a component, with a provider of its own unless it is given one.
 func newRegistrar(ctx *pulumi.Context, guard *ownership.Guard, token, name string, component ownership.Component, opts []pulumi.ResourceOption) (registrar, error) {
-	if err := guard.Register(token, name, component, opts); err != nil {
+	err := guard.Register(token, name, component, opts)
+	if err != nil {
 		return registrar{}, err
 	}
 	provider, err := providerOf(ctx, name, component, guard.IsMoving())

@@ -75,7 +75,7 @@ func NewSync(ctx *pulumi.Context, name string, args *SyncArgs, opts ...pulumi.Re
 		}
 	}
 	component.WebhookPaths = pulumi.ToSecret(paths.ToStringMapOutput()).(pulumi.StringMapOutput)
-	return component, guard.Finish(component, install.dependantOutputs(guard))
+	return component, guard.Finish(component, install.dependentOutputs(guard))
 }
 
 func (a *SyncArgs) install() *Install { return cmp.Or(a.Install, ExistingInstall(nil)) }

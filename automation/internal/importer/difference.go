@@ -33,6 +33,39 @@ func patchBetween(ours, running *object) (patch gitops.Patch, differs bool) {
 	return newPatch(target, operations), len(operations) > 0
 }
 
+// patchForAll returns the patch that gives every object some labels and annotations, if there are any.
+func patchForAll(metadata settings) []gitops.Patch {
+	if len(metadata) == 0 {
+		return nil
+	}
+	metadata["name"] = "all"
+	return []gitops.Patch{newPatch(&gitops.Target{Name: ".*"}, settings{"apiVersion": "v1", "kind": "All", "metadata": metadata})}
+}
+
+// addedToAll returns the labels and annotations that every running object has and its counterpart lacks.
+func addedToAll(ours, running []*object) settings {
+	metadata := settings{}
+	for field, entriesOf := range map[string]func(*object) map[string]string{"labels": (*object).GetLabels, "annotations": (*object).GetAnnotations} {
+		var common map[string]string
+		for i, o := range ours {
+			var entries map[string]string
+			counterpart := find(running, o)
+			if counterpart != nil {
+				entries = entriesOf(counterpart)
+			}
+			if i == 0 {
+				common = entries
+			}
+			own := entriesOf(o)
+			maps.DeleteFunc(common, func(key, value string) bool { return entries[key] != value || own[key] == value })
+		}
+		if len(common) > 0 {
+			metadata[field] = common
+		}
+	}
+	return metadata
+}
+
 func newPatch(target *gitops.Target, content any) gitops.Patch {
 	text, _ := yaml.Marshal(content) // it is made of what JSON has
 	return gitops.Patch{Target: target, Patch: string(text)}

@@ -129,9 +129,9 @@ func buildFolder(disk *files, dir string) ([]*object, error) {
 	return objects, nil
 }
 
-// firstLine leaves out the manifests that kustomize quotes in an error.
+// firstLine leaves out the manifests that kustomize quotes in an error. It keeps a cause that follows a colon.
 func firstLine(err error) string {
-	line, _, _ := strings.Cut(err.Error(), "\n")
+	line, _, _ := strings.Cut(strings.Replace(err.Error(), ":\n", ": ", 1), "\n")
 	return line
 }
 

@@ -41,8 +41,9 @@ func (e *entry) addInstall(ctx context.Context, running, generated []*object, pa
 		return nil, err
 	}
 
-	var patched []*object
-	patched, install.Patches = applyEach(base, patches)
+	patched, own := applyEach(base, patches)
+	patched, common := applyEach(patched, patchForAll(addedToAll(patched, running)))
+	install.Patches = slices.Concat(own, common)
 	for _, ours := range patched {
 		patch, differs := patchBetween(ours, find(running, ours))
 		switch {

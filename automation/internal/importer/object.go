@@ -78,6 +78,8 @@ func parseObjects(text string) ([]*object, error) {
 			for i := range list.Items {
 				objects = append(objects, &list.Items[i])
 			}
+		case o.GetName() == "":
+			return nil, fmt.Errorf("document %d has no metadata.name", number)
 		default:
 			objects = append(objects, o)
 		}

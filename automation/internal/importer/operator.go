@@ -139,8 +139,11 @@ func (e *entry) patchSyncObjects(objects []*object, patches []gitops.Patch) (pat
 
 // checkPatches applies the install's patches to its release, as a rollout will.
 func (e *entry) checkPatches(ctx context.Context) error {
-	if len(e.problems) > 0 || len(e.install.Patches) == 0 || e.install.Validate() != nil {
-		return nil //nolint:nilerr // the entry's own validation reports those
+	if len(e.problems) == 0 {
+		e.problems.Include(problem.Path{"flux"}, e.install.Validate())
+	}
+	if len(e.problems) > 0 || len(e.install.Patches) == 0 {
+		return nil
 	}
 	manifests, err := e.install.Export(ctx)
 	if errors.Is(err, release.ErrUnavailable) {

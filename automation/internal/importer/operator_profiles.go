@@ -130,10 +130,5 @@ func (e *entry) addStorage(spec fields) {
 
 // commonMetadataPatch returns the patch for spec.commonMetadata, if there is any.
 func commonMetadataPatch(spec fields) []gitops.Patch {
-	metadata := spec.move(settings{}, "commonMetadata.labels", "commonMetadata.annotations")
-	if len(metadata) == 0 {
-		return nil
-	}
-	metadata["name"] = "all"
-	return []gitops.Patch{newPatch(&gitops.Target{Name: ".*"}, settings{"apiVersion": "v1", "kind": "All", "metadata": metadata})}
+	return patchForAll(spec.move(settings{}, "commonMetadata.labels", "commonMetadata.annotations"))
 }

@@ -91,6 +91,7 @@ func TestWhatAFluxInstanceCannotHandOverIsAnError(t *testing.T) {
 		"spec.cluster.newSwitch":        instanceHead + "  cluster: {newSwitch: true}",
 		"spec.components that cannot":   instanceHead + "  components: all",
 		"flux.patches: kustomize":       instanceHead + `  kustomize: {patches: [{target: {kind: Deployment}, patch: "- {op: remove, path: /none}"}]}`,
+		"has no metadata.name":          strings.Replace(instanceHead, "name: flux, ", "", 1),
 		"2 FluxInstances":               instanceHead + "---\n" + instanceHead,
 	} {
 		_, err := Path(withStandInRelease(t), instanceFile(t, instance))

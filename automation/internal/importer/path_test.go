@@ -175,7 +175,7 @@ func TestTheEntryGivesWhatKustomizeBuilds(t *testing.T) {
 - {name: ghcr.io/fluxcd/kustomize-controller, newName: mirror.io/kustomize-controller}
 - {name: ghcr.io/fluxcd/helm-controller, newName: mirror.io/helm-controller}
 - {name: ghcr.io/fluxcd/notification-controller, newName: mirror.io/notification-controller}`, fileSet{}), "registry: mirror.io\n"},
-		"labels":   {overlay("labels: [{pairs: {acme.io/team: sre}}]", fileSet{}), "acme.io~1team"},
+		"labels":   {overlay("labels: [{pairs: {acme.io/team: sre}}]", fileSet{}), "kind: All"},
 		"replicas": {overlay("replicas: [{name: helm-controller, count: 0}]", fileSet{}), "value: 0"},
 		"component": {overlay("components: [../lockdown]", fileSet{"../lockdown/flag.yaml": addFlagPatch,
 			"../lockdown/kustomization.yaml": "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, patches: [{path: flag.yaml, target: {kind: Deployment}}]}"}), addFlagPatch},
@@ -274,6 +274,7 @@ func TestWhatCannotBeExpressedIsAnErrorThatNamesIt(t *testing.T) {
 		},
 		"its resources names a remote":               {"kustomization.yaml": "resources: [" + server.URL + "/install.yaml]"},
 		"its path names a remote":                    {"kustomization.yaml": bothFiles + "patches: [{path: '" + server.URL + "/patch.yaml'}]"},
+		"kind should be Kustomization":               {"kustomization.yaml": "kind: Other\n" + bothFiles},
 		"it does not build":                          {"kustomization.yaml": "resources: [missing.yaml]"},
 		"gotk-sync.yaml: .*aliases are expanded":     {"gotk-sync.yaml": gotkSync + aliasBomb()},
 		"kustomization.yaml: .*aliases are expanded": {"kustomization.yaml": bothFiles + fmt.Sprintf("patches: [{patch: %q}]", rolePatch+aliasBomb())},
