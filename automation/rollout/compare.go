@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -25,17 +26,11 @@ func (i *inspector) compare(ctx context.Context, in *inspection, before []*stack
 			return err
 		}
 	}
-	var old []stacks.Resource
-	if len(before) > 0 {
-		if old, err = before[len(before)-1].Render(ctx, gitops.SyncPart); err != nil {
-			return err
-		}
-	}
-	now, err := in.resolved.Render(ctx, gitops.SyncPart)
+	syncs, err := compareSyncs(ctx, in, before)
 	if err != nil {
 		return err
 	}
-	planned.Resources = append(planned.Resources, compareResources(old, now)...)
+	planned.Resources = append(planned.Resources, syncs...)
 
 	switch {
 	case in.live != nil:
@@ -49,6 +44,34 @@ func (i *inspector) compare(ctx context.Context, in *inspection, before []*stack
 		planned.Workloads = append(planned.Workloads, deletion.String())
 	}
 	return err
+}
+
+// compareSyncs compares the sync stack's resources with the earlier release's. An object that is new to the
+// stack is compared with the live one where it can be, since the stack may be adopting it.
+func compareSyncs(ctx context.Context, in *inspection, before []*stacks.Resolved) (_ []string, err error) {
+	var old []stacks.Resource
+	if len(before) > 0 {
+		if old, err = before[len(before)-1].Render(ctx, gitops.SyncPart); err != nil {
+			return nil, err
+		}
+	}
+	now, err := in.resolved.Render(ctx, gitops.SyncPart)
+	if err != nil {
+		return nil, err
+	}
+	isOld := func(resource stacks.Resource) bool {
+		return slices.ContainsFunc(old, func(other stacks.Resource) bool { return resourceName(other) == resourceName(resource) })
+	}
+	isNew := func(resource stacks.Resource) bool { return !isOld(resource) }
+	if in.live == nil || !slices.ContainsFunc(now, isNew) {
+		return compareResources(old, now), nil
+	}
+	revealed, err := in.resolved.Reveal(ctx, gitops.SyncPart)
+	if err != nil {
+		return nil, err
+	}
+	added, err := compareOurs(ctx, in.live, objectsOf(slices.DeleteFunc(revealed, isOld)))
+	return append(compareResources(old, slices.DeleteFunc(now, isNew)), added...), err
 }
 
 // compareControllers compares Flux's own objects with the live ones where it can. Those may come from
@@ -101,7 +124,7 @@ func (i *inspector) compareControllers(ctx context.Context, in *inspection, befo
 // compareOurs compares objects that our stacks write with the live ones.
 func compareOurs(ctx context.Context, live *diff.Live, objects []*diff.Object) (lines []string, err error) {
 	for _, o := range objects {
-		changes, err := live.Object(ctx, diff.Built{Object: o}, "flux")
+		changes, err := live.Object(ctx, diff.Built{Object: o}, cmp.Or(o.GetAnnotations()["pulumi.com/patchFieldManager"], "flux"))
 		if err != nil {
 			return nil, err
 		}

@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -134,17 +133,23 @@ func TestAFileOfManifestsPassesItsWaves(t *testing.T) {
 func TestOfTwoStartsExactlyOneProceeds(t *testing.T) {
 	t.Parallel()
 	w := fleettest.New(t, []int{1})
-	for range 15 {
-		w.Edit("colour: ", "colour: x")
-		drivers, errs := []*rollout.Driver{w.Open(), w.Open()}, make([]error, 2)
-		var both sync.WaitGroup
-		for n, driver := range drivers {
-			both.Go(func() { _, errs[n] = driver.Rollout(t.Context(), request{}) })
-		}
-		both.Wait()
-		require.True(t, errs[0] == nil || errs[1] == nil, "both failed: %v", errs)
-		require.Equal(t, []string{"a1"}, w.Written())
+	w.Edit("syncs: {app: {", "syncs: {app: {follow: true, ") // for a note, which is told between planning and starting
+	first, events := w.Open(), filepath.Join(recordOf(w), "events", "*.json")
+	var written []string
+	w.Options.OnEvent = func(rollout.Event) {
+		_, _, err := first.Start(t.Context(), request{})
+		require.NoError(t, err)
+		written, _ = filepath.Glob(events)
 	}
+	w.Rollout(request{}, rollout.ErrBusy)
+
+	// Had the second taken the lease to find that out, the first could have failed on it.
+	after, err := filepath.Glob(events)
+	require.NoError(t, err)
+	assert.Equal(t, written, after)
+	_, err = first.Continue(t.Context(), false)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"a1"}, w.Written())
 }
 
 func TestStatusShowsHealthWhileARunWaits(t *testing.T) {

@@ -38,6 +38,9 @@ func (a *InstallArgs) Export(ctx context.Context) ([]byte, error) {
 		origin, read = at.At("manifests"), func(ctx context.Context) ([]byte, error) { return release.Manifests(ctx, a.Manifests) }
 	}
 	manifests, err := read(ctx)
+	if err == nil && a.Manifests != "" {
+		err = yamlfile.CheckAliases(manifests)
+	}
 	if errors.Is(err, release.ErrUnavailable) {
 		return nil, err
 	} else if origin.Include(err); err != nil {

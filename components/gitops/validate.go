@@ -130,6 +130,10 @@ func validateFolder(at check.Place, path string) {
 // Validate reports a patch that kustomize could not use.
 func (p Patch) Validate() error {
 	at := check.New()
+	if err := yamlfile.CheckAliases([]byte(p.Patch)); err != nil {
+		at.At("patch").Include(err)
+		return at.Err()
+	}
 	text, err := yaml.YAMLToJSON([]byte(p.Patch))
 	switch {
 	case err != nil:

@@ -52,7 +52,7 @@ func TestHandOverFromFluxBootstrap(t *testing.T) {
 	s.write("fleet.yaml", head+strings.ReplaceAll(keys, "\n", "\n    "))
 	assert.NotContains(t, s.exits(0, fluxfleet, "doctor").stdout, "✗")
 	plan := s.exits(0, fluxfleet, "plan").stdout
-	assert.NotRegexp(t, `(?m)^\s*[+-] (Deployment|Service|Custom|Cluster|Namespace)`, plan, "the running Flux is not new, and does not go")
+	assert.NotRegexp(t, `(?m)^\s*[+-] [A-Z]\w+ `, plan, "the running Flux is not new, and does not go")
 	assert.Contains(t, plan, "~ Deployment flux-system/kustomize-controller")
 	s.rollout()
 	assert.Contains(t, flags(), patchedFlag)
