@@ -79,7 +79,7 @@ func TestAPrivateQueue(t *testing.T) {
 	w.Edit("a2: {", "a2: {taskQueue: factory, secrets: {db: {env: ONLY_IN_THE_FACTORY}}, ")
 	w.Edit("b2: {", "b2: {taskQueue: deserted, ")
 	serve(t, c, w, "")
-	serve(t, c, w, "factory")
+	serveWithSecret(t, c, w, "first")
 
 	status := w.Rollout(rollout.Request{}, nil)
 	assert.Equal(t, "a1:healthy a2:healthy b1:healthy b2:unreachable", fleettest.States(status))
@@ -98,6 +98,30 @@ func TestAPrivateQueue(t *testing.T) {
 		require.NoError(t, err)
 		stickyHost := regexp.MustCompile(`"name": ?"[^":]*:([0-9a-f-]{36})"`)
 		require.NoError(t, os.WriteFile(*saveHistory, stickyHost.ReplaceAll(text, []byte(`"name":"worker:$1"`)), 0o644))
+	}
+}
+
+// serveWithSecret starts the one worker that has the variable ONLY_IN_THE_FACTORY.
+func serveWithSecret(t *testing.T, c client.Client, w *fleettest.World, secret string) (stop func()) {
+	shared := w.Options.Env
+	defer func() { w.Options.Env = shared }()
+	w.Options.Env = map[string]string{"CI": "", "ONLY_IN_THE_FACTORY": secret}
+	return serve(t, c, w, "factory")
+}
+
+func TestAWorkerThatFindsANewSecretWaitsForApproval(t *testing.T) {
+	t.Parallel()
+	c, w := startServer(t), fleettest.New(t, []int{1}, "approval: true")
+	w.Edit("a1: {", "a1: {taskQueue: factory, secrets: {db: {env: ONLY_IN_THE_FACTORY}}, ")
+	serve(t, c, w, "")
+	for _, secret := range []string{"first", "rotated"} {
+		stop := serveWithSecret(t, c, w, secret)
+		w.Rollout(rollout.Request{}, rollout.ErrWaiting)
+		assert.Empty(t, w.Written())
+		require.NoError(t, w.Open().Approve(t.Context(), "", "a"))
+		w.Rollout(rollout.Request{}, nil)
+		assert.Equal(t, []string{"a1"}, w.Written())
+		stop()
 	}
 }
 
