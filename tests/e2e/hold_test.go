@@ -25,13 +25,15 @@ func (s *scene) keepReconciling(cluster string, names ...string) (stop func()) {
 	client := s.clusters[cluster].Client.Resource(resource).Namespace("flux-system")
 	var asking sync.WaitGroup
 	asking.Go(func() {
+		generations := map[string]int64{}
 		for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
 			for _, name := range names {
-				// Until the hold begins. After it Flux would never be seen at rest.
+				// Until the first write to one. After that, Flux would never be seen at rest.
 				k, err := client.Get(ctx, name, metav1.GetOptions{})
-				if err == nil && k.GetLabels()["fluxfleet.io/held"] != "" {
+				if err != nil || generations[name] != 0 && generations[name] != k.GetGeneration() {
 					return
 				}
+				generations[name] = k.GetGeneration()
 				patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"reconcile.fluxcd.io/requestedAt":"%d"}}}`, time.Now().UnixNano())
 				_, _ = client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 			}
@@ -78,7 +80,7 @@ func TestACommitAndItsSettingsArriveTogether(t *testing.T) {
 		s.rollout()
 		stop()
 	}
-	assert.Equal(t, "b", s.get("dev", "default/configmap/b", ".data.a"))
+	require.Equal(t, "b", s.get("dev", "default/configmap/b", ".data.a"))
 
 	// A crash after the values are written, and before the source is.
 	next()
