@@ -70,7 +70,7 @@ func (d *deployment) findRelease(ctx context.Context) (err error) {
 // keepControllerSecrets notes that a rollback does not write the secrets of Flux's own install.
 func (d *deployment) keepControllerSecrets(held rulebook.Release) {
 	for path := range d.found.Secrets {
-		if isOfInstall(path) {
+		if rulebook.IsOfInstall(path) {
 			d.found.Secrets[path] = held.Secrets[path]
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
@@ -121,14 +120,12 @@ func (d *Driver) connect(ctx context.Context, r *stacks.Resolved) (health.Cluste
 // earlier returns what was last written to a cluster and, if that differs, what it last ran well.
 func (d *Driver) earlier(ctx context.Context, known rulebook.Cluster, sources stacks.Sources) ([]*stacks.Resolved, error) {
 	var all []*stacks.Resolved
-	for _, target := range slices.CompactFunc([]*rulebook.Target{known.Target, known.Verified}, (*rulebook.Target).Equal) {
-		if target != nil {
-			c, err := d.describeAt(ctx, target, sources, stacks.Cluster.Reach)
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, c.resolved)
+	for _, target := range known.Written() {
+		c, err := d.describeAt(ctx, target, sources, stacks.Cluster.Reach)
+		if err != nil {
+			return nil, err
 		}
+		all = append(all, c.resolved)
 	}
 	return all, nil
 }

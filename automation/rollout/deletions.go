@@ -90,7 +90,7 @@ func (i *inspector) deletions(ctx context.Context, in *inspection, before []*sta
 			return nil, err
 		}
 		earlier = slices.Clone(earlier)
-		for n, target := range []*rulebook.Target{in.known.Target, in.known.Verified}[:len(earlier)] {
+		for n, target := range in.known.Written() {
 			if earlier[n], err = buildAtHeads(before[n], target); err != nil {
 				return nil, err
 			}

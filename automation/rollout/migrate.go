@@ -121,7 +121,7 @@ func (d *Driver) migrateTarget(ctx context.Context, stored *rulebook.Target, kno
 	}
 	target.Secrets, target.Extra = r.Fingerprints(key, frozen), d.extraFingerprints(r, key)
 	for path := range target.Secrets {
-		if !syncMatches && (!fluxMatches || !strings.HasPrefix(path, "flux.")) && (!valuesMatch || !isValue(path)) {
+		if !syncMatches && (!fluxMatches || !rulebook.IsOfInstall(path)) && (!valuesMatch || !isValue(path)) {
 			target.Secrets[path] = rulebook.UnknownFingerprint
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -100,25 +99,28 @@ func (d *Driver) Plan(ctx context.Context, request Request) (*Plan, error) {
 
 // failures names each failure once, with the clusters that have it.
 func (p *Plan) failures() error {
-	var errs []error
-	for failure, clusters := range p.grouped(func(c PlannedCluster) []string { return c.Failures }) {
-		errs = append(errs, fmt.Errorf("cluster %s: %s", clusters, failure))
-	}
-	if len(errs) == 0 {
+	failures := p.grouped(func(c PlannedCluster) []string { return c.Failures })
+	if len(failures) == 0 {
 		return nil
 	}
-	return errors.Join(append([]error{ErrChecks}, errs...)...)
+	return withLines(ErrChecks, failures)
+}
+
+// withLines returns an error that matches a cause, and prints some lines below it.
+func withLines(cause error, lines []string) error {
+	errs := []error{cause}
+	for _, line := range lines {
+		errs = append(errs, errors.New(line))
+	}
+	return errors.Join(errs...)
 }
 
 // notes names each note once, with the clusters that have it.
-func (p *Plan) notes() (notes []string) {
-	for note, clusters := range p.grouped(func(c PlannedCluster) []string { return c.Notes }) {
-		notes = append(notes, fmt.Sprintf("cluster %s: %s", clusters, note))
-	}
-	return notes
+func (p *Plan) notes() []string {
+	return p.grouped(func(c PlannedCluster) []string { return c.Notes })
 }
 
-func (p *Plan) grouped(linesOf func(PlannedCluster) []string) iter.Seq2[string, string] {
+func (p *Plan) grouped(linesOf func(PlannedCluster) []string) []string {
 	clusters := map[string][]string{}
 	for _, wave := range p.Waves {
 		for _, c := range wave.Clusters {
@@ -130,20 +132,17 @@ func (p *Plan) grouped(linesOf func(PlannedCluster) []string) iter.Seq2[string, 
 	return byLine(clusters)
 }
 
-// byLine yields each line in order, with the first few of its clusters.
-func byLine(clusters map[string][]string) iter.Seq2[string, string] {
+// byLine returns each line in order, after the first few of its clusters.
+func byLine(clusters map[string][]string) (lines []string) {
 	const mostNamed = 3
-	return func(yield func(line, clusters string) bool) {
-		for _, line := range slices.Sorted(maps.Keys(clusters)) {
-			names := clusters[line]
-			if len(names) > mostNamed {
-				names = append(names[:mostNamed:mostNamed], fmt.Sprintf("and %d more", len(names)-mostNamed))
-			}
-			if !yield(line, strings.Join(names, ", ")) {
-				return
-			}
+	for _, line := range slices.Sorted(maps.Keys(clusters)) {
+		names := clusters[line]
+		if len(names) > mostNamed {
+			names = append(names[:mostNamed:mostNamed], fmt.Sprintf("and %d more", len(names)-mostNamed))
 		}
+		lines = append(lines, fmt.Sprintf("cluster %s: %s", strings.Join(names, ", "), line))
 	}
+	return lines
 }
 
 func hashes(target *rulebook.Target) map[string]string {

@@ -197,10 +197,7 @@ func (i *inspector) checkBuild(ctx context.Context, in *inspection) error {
 
 // buildEarlier builds what was last written to the cluster and, if that differs, what it last ran well.
 func (i *inspector) buildEarlier(ctx context.Context, in *inspection) (before []*stacks.Resolved, builds []diff.Result, err error) {
-	for _, last := range slices.CompactFunc([]*rulebook.Target{in.known.Target, in.known.Verified}, (*rulebook.Target).Equal) {
-		if last == nil {
-			continue
-		}
+	for _, last := range in.known.Written() {
 		description, err := i.description(ctx, last)
 		if err != nil {
 			return nil, nil, err
@@ -232,6 +229,6 @@ func (in *inspection) noteSecretUses(built diff.Result, earlier []diff.Result) {
 
 func (in *inspection) changesControllers() bool {
 	return slices.ContainsFunc(in.changes, func(d rulebook.Difference) bool {
-		return d.Part == rulebook.ControllersPart || d.Part == rulebook.SecretPart && isOfInstall(d.Name)
+		return d.Part == rulebook.ControllersPart || d.Part == rulebook.SecretPart && rulebook.IsOfInstall(d.Name)
 	})
 }

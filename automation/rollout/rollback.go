@@ -140,20 +140,11 @@ func (p *rollbackPlanner) plan(ctx context.Context) (err error) {
 			run.plan.Waves = append(run.plan.Waves, wave)
 		}
 	}
-	for note, clusters := range byLine(p.notes) {
-		run.plan.Notes = append(run.plan.Notes, fmt.Sprintf("cluster %s: %s", clusters, note))
-	}
+	run.plan.Notes = byLine(p.notes)
 	if len(run.plan.Waves) == 0 {
-		return errors.Join(append([]error{ErrNothingToRollBack}, errorsOf(run.plan.Notes)...)...)
+		return withLines(ErrNothingToRollBack, run.plan.Notes)
 	}
 	return errors.Join(refusals...)
-}
-
-func errorsOf(lines []string) (errs []error) {
-	for _, line := range lines {
-		errs = append(errs, errors.New(line))
-	}
-	return errs
 }
 
 func (p *rollbackPlanner) note(cluster, note string) { p.notes[note] = append(p.notes[note], cluster) }
@@ -260,7 +251,7 @@ func (p *rollbackPlanner) announce(r *stacks.Resolved, before, held, planned rul
 		case change.Part == rulebook.RevisionPart && planned.Revisions[change.Name].Hash != "":
 			change.Name += " to " + health.Short(planned.Revisions[change.Name].Hash)
 		case change.Part != rulebook.SecretPart:
-		case isOfInstall(change.Name) || was == rulebook.UnknownFingerprint:
+		case rulebook.IsOfInstall(change.Name) || was == rulebook.UnknownFingerprint:
 			continue
 		case now != "" && was != "" && now != before.Secrets[change.Name]:
 			p.note(r.Name, "will write a new value of "+change.String()+", which its wave must approve like any change; to avoid that, set it back and roll back again")

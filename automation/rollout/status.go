@@ -146,7 +146,7 @@ func (d *Driver) look(ctx context.Context, known rulebook.Cluster, sources stack
 	}
 	report := health.Await(ctx, c.cluster.Watch(c.want(known.Target)), patience, nil)
 	if report.Verdict == health.Healthy && len(report.Held) > 0 { // of a sync that nothing waits for
-		report.Message = "sync " + strings.Join(report.Held, ", ") + " is on hold for a write that has not finished; the next rollout or rollback lifts the hold"
+		report.Message = "sync " + strings.Join(report.Held, ", ") + " " + health.OnHold
 	}
 	return rulebook.Result{State: stateOf(report), Message: c.describe(report), Revisions: report.Revisions}
 }

@@ -104,7 +104,7 @@ func (d *deployment) syncsToHold() []gitops.Syncs {
 			changed[name] = true
 			continue
 		case rulebook.SecretPart:
-			if isOfInstall(name) {
+			if rulebook.IsOfInstall(name) {
 				continue
 			}
 			name = syncOf(name)
@@ -143,9 +143,6 @@ func (d *deployment) syncsToHold() []gitops.Syncs {
 	}
 	return all
 }
-
-// isOfInstall reports whether a path in a description leads into Flux's own install.
-func isOfInstall(path string) bool { return strings.HasPrefix(path, "flux.") }
 
 // syncOf returns the sync that a path in a description leads into, or nothing.
 func syncOf(path string) string {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
@@ -66,8 +67,8 @@ func isSpared(o *Object) bool {
 // takesItsWorkloads reports whether deleting a Kustomization deletes what it applied. A suspension of our own
 // is lifted before Flux comes to that.
 func takesItsWorkloads(k *Object) bool {
-	s, labels := specOf(k), k.GetLabels()
-	staysSuspended := s.Suspend && labels["fluxfleet.io/held"]+labels["fluxfleet.io/suspended"] == ""
+	s := specOf(k)
+	staysSuspended := s.Suspend && !health.IsSuspendedByUs(k.GetLabels())
 	return !staysSuspended && s.DeletionPolicy != "Orphan" && (s.Prune || s.DeletionPolicy != "" && s.DeletionPolicy != "MirrorPrune")
 }
 

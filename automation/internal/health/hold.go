@@ -141,12 +141,15 @@ func (k *Kubernetes) held(ctx context.Context, want Want) ([]unstructured.Unstru
 	return ordered, in.err
 }
 
+// OnHold is what is said of a Kustomization or a sync that a rollout has left suspended.
+const OnHold = "is on hold for a write that has not finished; the next rollout or rollback lifts the hold"
+
 // onHold finds a sync's Kustomization that a rollout has left suspended.
 func (in *inspection) onHold(sync gitops.Sync) *finding {
 	for _, key := range slices.Sorted(maps.Keys(sync.Kustomizations)) {
 		r := ref{"Kustomization", sync.Namespace, sync.Kustomizations[key].ObjectName}
 		if o := in.flux(r); o != nil && o.Labels[write.label] != "" && o.Spec.Suspend {
-			return &finding{trail: []ref{r}, trouble: "is on hold for a write that has not finished; the next rollout or rollback lifts the hold", final: true}
+			return &finding{trail: []ref{r}, trouble: OnHold, final: true}
 		}
 	}
 	return nil

@@ -21,6 +21,11 @@ var (
 	write    = suspender{"fluxfleet-hold", "fluxfleet.io/held"}
 )
 
+// IsSuspendedByUs reports whether an object's labels show a hold, or the suspension of its cluster.
+func IsSuspendedByUs(labels map[string]string) bool {
+	return labels[write.label] != "" || labels[incident.label] != ""
+}
+
 // set suspends an object and gives it the label, or lifts both if the label's value is empty.
 func (s suspender) set(ctx context.Context, k *Kubernetes, r ref, uid types.UID, value string) (*unstructured.Unstructured, error) {
 	resource, _ := resourceOf(r.Kind)

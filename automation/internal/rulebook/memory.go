@@ -57,11 +57,12 @@ func (s *State) RolledBackRevisions() []string {
 		return keys
 	}
 	for target := range s.Run.Plan.targets() {
+		if !target.IsFirstFormat() {
+			continue
+		}
 		for sync := range target.Revisions {
 			for hash := range s.OnTrial {
-				if target.IsFirstFormat() {
-					keys = append(keys, RollbackKey(sync, hash))
-				}
+				keys = append(keys, RollbackKey(sync, hash))
 			}
 		}
 	}

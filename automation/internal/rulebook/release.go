@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/fluxfleet/fluxfleet/components/gitops"
 )
 
 // Release is everything that a run may write to one cluster. The plan, the decision to ask for approval,
@@ -132,6 +134,9 @@ func differences[V any](part Part, now, before map[string]V, isSame func(a, b V)
 	return changes
 }
 
+// IsOfInstall reports whether a secret's path leads into Flux's own install.
+func IsOfInstall(path string) bool { return strings.HasPrefix(path, "flux.") }
+
 // FluxStackDigest sums up what the cluster's flux stack holds of the release.
 func (r Release) FluxStackDigest() string {
 	secrets := maps.Clone(r.Secrets)
@@ -150,7 +155,7 @@ func (r Release) SyncStackDigest() string {
 		pins[sync] = revision.pin()
 	}
 	secrets, outputs := maps.Clone(r.Secrets), maps.Clone(r.Extra)
-	maps.DeleteFunc(secrets, func(path, _ string) bool { return strings.HasPrefix(path, "flux.") })
+	maps.DeleteFunc(secrets, func(path, _ string) bool { return IsOfInstall(path) })
 	delete(outputs, ExtraResources)
 	return digest(r.Resources, entries(r.Settings), entries(pins), entries(secrets), entries(outputs))
 }
@@ -211,19 +216,19 @@ func union(a, b []Difference) []Difference {
 	return all
 }
 
-// The keys of a cluster's stacks in Cluster.Fingerprints.
-const (
-	FluxStack = "flux"
-	SyncStack = "sync"
-)
+// Written returns the target that was last written to the cluster and, if that differs, the one that it last ran well.
+func (c Cluster) Written() []*Target {
+	targets := slices.CompactFunc([]*Target{c.Target, c.Verified}, (*Target).Equal)
+	return slices.DeleteFunc(targets, func(t *Target) bool { return t == nil })
+}
 
 // Unfinished returns the parts whose last write did not pass. The next step repeats it, whatever it changes.
 func (c Cluster) Unfinished() (parts []Difference) {
 	held := c.Held()
-	if held.Controllers != "" && c.Fingerprints[FluxStack] != held.FluxStackDigest() {
+	if held.Controllers != "" && c.Fingerprints[string(gitops.FluxPart)] != held.FluxStackDigest() {
 		parts = append(parts, Difference{Part: ControllersPart})
 	}
-	if c.Fingerprints[SyncStack] != held.SyncStackDigest() {
+	if c.Fingerprints[string(gitops.SyncPart)] != held.SyncStackDigest() {
 		parts = append(parts, Difference{Part: SettingsPart})
 	}
 	return parts
