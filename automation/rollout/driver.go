@@ -26,7 +26,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/simulated"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/internal/environ"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/store"

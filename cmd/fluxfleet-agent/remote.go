@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentweb"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentweb"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent"
-	"github.com/fluxfleet/fluxfleet/internal/agentspec"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
 )
 
 func renderCommand() *cobra.Command {

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent"
-	"github.com/fluxfleet/fluxfleet/internal/agentspec"
-	"github.com/fluxfleet/fluxfleet/internal/agentweb"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentweb"
 	"github.com/fluxfleet/fluxfleet/internal/httpauth"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent"
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
 )
 
 func statusCommand() *cobra.Command {

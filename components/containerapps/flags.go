@@ -12,7 +12,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
 	"github.com/fluxfleet/fluxfleet/internal/address"
-	"github.com/fluxfleet/fluxfleet/internal/agentspec"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/azurenative"
-	"github.com/fluxfleet/fluxfleet/internal/agentspec"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 )
 

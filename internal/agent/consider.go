@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentspec"
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
 // justDeployed is how long after a deployment a difference is more likely noise than someone's change.

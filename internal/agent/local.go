@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentsecret"
-	"github.com/fluxfleet/fluxfleet/internal/agentspec"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentsecret"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/whatif"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
-	"github.com/fluxfleet/fluxfleet/internal/whatif"
 )
 
 // Render returns what a sync would send for a local file or folder. It reads no secret, and uses no network.

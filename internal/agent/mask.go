@@ -5,12 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentsecret"
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentsecret"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/whatif"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
-	"github.com/fluxfleet/fluxfleet/internal/whatif"
 )
 
 // withheld stands for a cause that could quote a secret whose text the agent does not have.

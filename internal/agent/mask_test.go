@@ -5,9 +5,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentsecret"
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentsecret"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
 )
 
 func TestARevisionsFailureIsWithheldUnlessItsSecretsAreAtHand(t *testing.T) {

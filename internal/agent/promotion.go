@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
 )
 
 // candidate is the commit that should run.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
-	"github.com/fluxfleet/fluxfleet/internal/whatif"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/whatif"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
 // prune lets go of what the agent once deployed and the current commit lacks. Both the deployments and

@@ -12,9 +12,9 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/azsecrets"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentspec"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/internal/textfile"
 )
 

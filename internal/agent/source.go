@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentspec"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/scratch"

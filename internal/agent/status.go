@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
-	"github.com/fluxfleet/fluxfleet/internal/whatif"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/whatif"
 )
 
 // The states of an environment that are no commit's phase.

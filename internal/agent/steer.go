@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 

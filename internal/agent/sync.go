@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentsecret"
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentsecret"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 )
 

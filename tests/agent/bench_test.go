@@ -8,7 +8,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
 )
 
 // BenchmarkIdle watches an agent that has deployed ten apps, and polls each second. An operation is a poll.

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
 )
 
 // steps is more than the writes in the sync of an approved commit. Between two writes nothing outside the

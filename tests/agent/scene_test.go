@@ -21,8 +21,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent"
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
-	"github.com/fluxfleet/fluxfleet/internal/agentweb"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentweb"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 	"github.com/fluxfleet/fluxfleet/tests/lab/azure"
 )

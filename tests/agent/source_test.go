@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"golang.org/x/crypto/ssh/knownhosts"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent"
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
 	"github.com/fluxfleet/fluxfleet/tests/lab/azure"
 )
 

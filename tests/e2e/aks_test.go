@@ -16,7 +16,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/components/aks"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/tests/lab/azure"
 )
 

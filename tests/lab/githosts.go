@@ -13,7 +13,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/tests/lab/azure"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/fluxfleet/fluxfleet/components/gitops"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
 // lookPause keeps a fleet within ARM's limit on reads.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
 func compliant(path string, written, reported time.Time) (c arm.Configuration) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 

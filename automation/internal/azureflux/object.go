@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
 // object is one of Flux's objects as ARM reports it, with its Ready condition.

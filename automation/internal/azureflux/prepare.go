@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/aks"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )

@@ -6,8 +6,8 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/internal/address"
 	"github.com/fluxfleet/fluxfleet/internal/amazon"
-	"github.com/fluxfleet/fluxfleet/internal/arm"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/internal/environ"
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 	"github.com/fluxfleet/fluxfleet/internal/ocisource"

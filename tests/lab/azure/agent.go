@@ -11,8 +11,8 @@ import (
 	"path"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/arm"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
 // reportLag is how long after a write the agent's old report still stands.

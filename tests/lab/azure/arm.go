@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
 type document = map[string]any

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/tests/lab/internal/provider"
 )
 

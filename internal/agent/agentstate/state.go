@@ -5,8 +5,8 @@ package agentstate
 import (
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agentsecret"
-	"github.com/fluxfleet/fluxfleet/internal/whatif"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentsecret"
+	"github.com/fluxfleet/fluxfleet/internal/agent/whatif"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
 )
 
 // What to do about drift.

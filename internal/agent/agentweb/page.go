@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent"
-	"github.com/fluxfleet/fluxfleet/internal/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
 	"github.com/fluxfleet/fluxfleet/internal/httpauth"
 	"github.com/fluxfleet/fluxfleet/internal/webpage"
 )

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxfleet/fluxfleet/internal/arm"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
 // Action is what happens to a resource.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 

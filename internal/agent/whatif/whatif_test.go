@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/internal/arm"
-	"github.com/fluxfleet/fluxfleet/internal/whatif"
+	"github.com/fluxfleet/fluxfleet/internal/agent/whatif"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
 const app = "/subscriptions/0/resourceGroups/g/providers/Microsoft.App/containerApps/web"

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/internal/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
