@@ -69,6 +69,12 @@ func (f *Fleet) Validate() error {
 	return f.Each(f.Names(), func(name string, c stacks.Cluster) error { return c.Validate(name) })
 }
 
+// ValidateWith validates the fleet's own settings, but not its clusters, and reports their problems
+// together with others, which the caller has already found. Nil errors in others are ignored.
+func (f *Fleet) ValidateWith(others ...error) error {
+	return f.Each(nil, nil, others...)
+}
+
 // Check is Validate, and also reads the variables and files that the clusters refer to. It uses no
 // network.
 func (f *Fleet) Check(ctx context.Context) error {
