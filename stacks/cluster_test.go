@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/components/fluxtest"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
@@ -67,7 +67,7 @@ helmValues: {env: prod, n: {$ref: {stack: n, output: count}}, id: 007}
 		"line.txt": "\ufeffone line\r\n",
 		"tf.json":  `{"zone": {"value": "Z1", "type": "string", "sensitive": false}, "hidden": {"value": "s3cret-tf", "sensitive": true}}`,
 	})
-	stack := fluxtest.Run(t, r.Program(gitops.Fleet{Part: gitops.SyncPart}))
+	stack := fluxtest.Run(t, r.Program(fleetstack.Fleet{Part: fleetstack.Sync}))
 	assert.Subset(t, stack.Object("ConfigMap", "p-values").Get("data"), map[string]any{
 		"account": "012345678901", "mixed": `[1,"1.30","no",true,{"name":"x"},"vpc-1"]`, "count": "3", "subnets": `["a","b"]`,
 		"line": "one line", "zone": "Z1", "cluster_name": "dev",
@@ -95,7 +95,7 @@ helmValues: {password: {$ref: {env: PASSWORD}}, list: [{env: data}, null, 2]}
 	var read Cluster
 	require.NoError(t, json.Unmarshal(stored, &read))
 	fingerprint := func(r *Resolved) string {
-		sum, err := r.Fingerprint(t.Context(), gitops.SyncPart, []byte("key"))
+		sum, err := r.Fingerprint(t.Context(), fleetstack.Sync, []byte("key"))
 		require.NoError(t, err)
 		return sum
 	}
@@ -130,7 +130,7 @@ func TestACallerSuppliesNamedSecrets(t *testing.T) {
 	c.Values = pulumi.Map{"db": Reference{Name: "vault/db"}}
 	r, err := c.Resolve(t.Context(), "dev", Sources{Output: network, Secret: func(_ context.Context, name string) (string, error) { return "s3cret:" + name, nil }})
 	require.NoError(t, err)
-	assert.Equal(t, "s3cret:vault/db", fluxtest.Run(t, r.Program(gitops.Fleet{Part: gitops.SyncPart})).Object("Secret", "p-secrets").Decoded("data.db"))
+	assert.Equal(t, "s3cret:vault/db", fluxtest.Run(t, r.Program(fleetstack.Fleet{Part: fleetstack.Sync})).Object("Secret", "p-secrets").Decoded("data.db"))
 	assert.Equal(t, c.Values, r.Frozen.Values)
 }
 

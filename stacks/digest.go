@@ -10,7 +10,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/aks"
 	"github.com/fluxfleet/fluxfleet/components/eks"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
@@ -76,7 +76,7 @@ func (c Cluster) SettingsDigests() (bySync map[string]string, all string, err er
 
 // RenderedDigest returns a digest of the resources that this build of fluxfleet registers for one stack.
 // A cloud's settings are part of it, since some reach the resources only after a look-up.
-func (c Cluster) RenderedDigest(ctx context.Context, name, dir string, part gitops.Part) (string, error) {
+func (c Cluster) RenderedDigest(ctx context.Context, name, dir string, part fleetstack.Part) (string, error) {
 	c = c.written()
 	resources, err := (&Resolved{Name: name, literal: c.relativeTo(dir)}).Render(ctx, part)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/flux"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/internal/release"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
@@ -20,10 +20,10 @@ import (
 // Fingerprint returns a keyed hash of all that a part's program depends on, secrets and Flux's
 // manifests included. It fetches the release if that is not in the cache. The record's first format
 // identifies a stack by it, so its result must not change.
-func (r *Resolved) Fingerprint(ctx context.Context, part gitops.Part, key []byte) (string, error) {
+func (r *Resolved) Fingerprint(ctx context.Context, part fleetstack.Part, key []byte) (string, error) {
 	c := r.literal
 	c.Labels, c.TaskQueue = nil, ""
-	if part == gitops.SyncPart {
+	if part == fleetstack.Sync {
 		return sum(key, r.Name, yamlfile.Encode(c), r.tainted)
 	}
 	manifests, err := c.manifests(ctx)

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/components/fluxtest"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 )
 
 const withImages = base + `    images:
@@ -17,7 +17,7 @@ const withImages = base + `    images:
 `
 
 func fluxPart(t *testing.T, r *Resolved) *fluxtest.Stack {
-	return fluxtest.Run(t, r.Program(gitops.Fleet{Part: gitops.FluxPart}))
+	return fluxtest.Run(t, r.Program(fleetstack.Fleet{Part: fleetstack.Flux}))
 }
 
 func TestImageControllersRunForAsLongAsASyncHasImages(t *testing.T) {
@@ -55,7 +55,7 @@ func TestUpdatesKeepTheirBranchWhenARunPinsAnother(t *testing.T) {
 	frozen := resolve(t, c, nil).Frozen
 	require.Empty(t, c.Syncs["p"].ImageUpdates.Branch, "the caller's description must stay as it is")
 	frozen.Syncs["p"].Git.Branch, frozen.Syncs["p"].Git.Commit = "hotfix", strings.Repeat("a", 40)
-	stack := fluxtest.Run(t, resolve(t, frozen, nil).Program(gitops.Fleet{Part: gitops.SyncPart}))
+	stack := fluxtest.Run(t, resolve(t, frozen, nil).Program(fleetstack.Fleet{Part: fleetstack.Sync}))
 	assert.Equal(t, "trunk", stack.Object("ImageUpdateAutomation", "p").Get("spec.git.push.branch"))
 }
 

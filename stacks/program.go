@@ -11,7 +11,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/aks"
 	"github.com/fluxfleet/fluxfleet/components/eks"
 	"github.com/fluxfleet/fluxfleet/components/flux"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/release"
 )
@@ -26,15 +26,15 @@ const StateValue = "fluxfleet_state"
 
 // Parts returns the cluster's stacks in a fleet, in the order in which they are brought up. Each is
 // named <cluster>.<part>.
-func (r *Resolved) Parts() []gitops.Part {
+func (r *Resolved) Parts() []fleetstack.Part {
 	if r.literal.Flux.Managed() || r.literal.Kubernetes == nil { // on a cloud there may be rights without controllers
-		return []gitops.Part{gitops.FluxPart, gitops.SyncPart}
+		return []fleetstack.Part{fleetstack.Flux, fleetstack.Sync}
 	}
-	return []gitops.Part{gitops.SyncPart}
+	return []fleetstack.Part{fleetstack.Sync}
 }
 
 // Program returns the program of one of the cluster's stacks in a fleet.
-func (r *Resolved) Program(fleet gitops.Fleet) pulumi.RunFunc {
+func (r *Resolved) Program(fleet fleetstack.Fleet) pulumi.RunFunc {
 	return func(ctx *pulumi.Context) error { return r.marked().register(ctx, r.Name, &fleet) }
 }
 
@@ -66,14 +66,14 @@ func (r *Resolved) Plugins() map[string]string {
 }
 
 // register registers one part of a fleet's cluster or, without a fleet, all of it.
-func (c Cluster) register(ctx *pulumi.Context, name string, fleet *gitops.Fleet) error {
+func (c Cluster) register(ctx *pulumi.Context, name string, fleet *fleetstack.Fleet) error {
 	if c.AKS != nil {
 		component, err := aks.NewFlux(ctx, "flux", c.aksArgs(name, fleet))
-		if err == nil && fleet.Includes(gitops.FluxPart) {
+		if err == nil && fleet.Includes(fleetstack.Flux) {
 			ctx.Export("principalId", component.PrincipalID)
 			ctx.Export("clientId", component.ClientID)
 		}
-		if err == nil && fleet.Includes(gitops.SyncPart) {
+		if err == nil && fleet.Includes(fleetstack.Sync) {
 			ctx.Export("publicKeys", component.PublicKeys)
 		}
 		return err
@@ -92,20 +92,20 @@ func (c Cluster) register(ctx *pulumi.Context, name string, fleet *gitops.Fleet)
 		return err
 	}
 	install := flux.ExistingInstall(c.install())
-	if fleet.Includes(gitops.FluxPart) {
+	if fleet.Includes(fleetstack.Flux) {
 		install, err = c.registerInstall(ctx, provider, fleet)
 		if err != nil {
 			return err
 		}
 	}
-	if fleet.Includes(gitops.SyncPart) {
+	if fleet.Includes(fleetstack.Sync) {
 		_, err = flux.NewSync(ctx, "sync", &flux.SyncArgs{Install: install, Syncs: c.syncs(), BuiltIns: builtIns(name), Gated: fleet != nil}, pulumi.Provider(provider))
 	}
 	return err
 }
 
 // registerInstall installs Flux or, with install: false, leaves running what an earlier update installed.
-func (c Cluster) registerInstall(ctx *pulumi.Context, provider pulumi.ProviderResource, fleet *gitops.Fleet) (*flux.Install, error) {
+func (c Cluster) registerInstall(ctx *pulumi.Context, provider pulumi.ProviderResource, fleet *fleetstack.Fleet) (*flux.Install, error) {
 	args := *c.install()
 	args.Fleet = fleet
 	if !c.Flux.Managed() {
@@ -124,7 +124,7 @@ func builtIns(name string) pulumi.StringMap {
 	return pulumi.StringMap{"cluster_name": pulumi.String(name)}
 }
 
-func (c Cluster) aksArgs(name string, fleet *gitops.Fleet) *aks.FluxArgs {
+func (c Cluster) aksArgs(name string, fleet *fleetstack.Fleet) *aks.FluxArgs {
 	args := *c.AKS
 	args.Syncs, args.BuiltIns, args.Fleet = c.syncs(), builtIns(name), fleet
 	if fleet != nil {
@@ -134,7 +134,7 @@ func (c Cluster) aksArgs(name string, fleet *gitops.Fleet) *aks.FluxArgs {
 	return &args
 }
 
-func (c Cluster) eksArgs(name string, fleet *gitops.Fleet) *eks.FluxArgs {
+func (c Cluster) eksArgs(name string, fleet *fleetstack.Fleet) *eks.FluxArgs {
 	args := *c.EKS
 	args.Install, args.Existing, args.Syncs, args.BuiltIns, args.Fleet = c.Flux.InstallArgs, !c.Flux.Managed(), c.syncs(), builtIns(name), fleet
 	return &args

@@ -12,7 +12,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource/plugin"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
@@ -34,12 +34,12 @@ type Resource struct {
 // Render lists the resources of some parts, sorted, without touching a cluster or any state.
 // Components and providers, which are only Pulumi's bookkeeping, are left out. References that were
 // left unread, and what would be looked up, appear as placeholders.
-func (r *Resolved) Render(ctx context.Context, parts ...gitops.Part) ([]Resource, error) {
+func (r *Resolved) Render(ctx context.Context, parts ...fleetstack.Part) ([]Resource, error) {
 	return r.render(ctx, mask, parts)
 }
 
 // Reveal is Render with the secrets in the clear, for building what Flux would. It must not be shown.
-func (r *Resolved) Reveal(ctx context.Context, parts ...gitops.Part) ([]Resource, error) {
+func (r *Resolved) Reveal(ctx context.Context, parts ...fleetstack.Part) ([]Resource, error) {
 	return r.render(ctx, reveal, parts)
 }
 
@@ -53,7 +53,7 @@ func reveal(v resource.PropertyValue) (any, bool) {
 	return unknown, v.IsComputed()
 }
 
-func (r *Resolved) render(ctx context.Context, show func(resource.PropertyValue) (any, bool), parts []gitops.Part) ([]Resource, error) {
+func (r *Resolved) render(ctx context.Context, show func(resource.PropertyValue) (any, bool), parts []fleetstack.Part) ([]Resource, error) {
 	c, recorder := r.marked().rewrite(placeholder), &recorder{cluster: r.Name, show: show}
 	for _, part := range parts {
 		program, err := pulumi.NewContext(ctx, pulumi.RunInfo{Project: "render", Stack: r.Name, DryRun: true, Mocks: recorder})
@@ -62,7 +62,7 @@ func (r *Resolved) render(ctx context.Context, show func(resource.PropertyValue)
 		}
 		var refusal error // kept apart, since RunWithContext rewords it
 		err = pulumi.RunWithContext(program, func(ctx *pulumi.Context) error {
-			refusal = c.register(ctx, r.Name, &gitops.Fleet{Part: part, ValuesToken: unknown, StateID: unknown})
+			refusal = c.register(ctx, r.Name, &fleetstack.Fleet{Part: part, ValuesToken: unknown, StateID: unknown})
 			return nil
 		})
 		if err := cmp.Or(refusal, err, program.Close()); err != nil {

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -60,9 +60,9 @@ func (d *deployment) findRelease(ctx context.Context) (err error) {
 	if d.written == nil {
 		d.written = map[string]string{}
 	}
-	d.wanted = map[string]string{valuesFingerprint: values, string(gitops.FluxPart): d.found.FluxStackDigest(), string(gitops.SyncPart): d.found.SyncStackDigest()}
+	d.wanted = map[string]string{valuesFingerprint: values, string(fleetstack.Flux): d.found.FluxStackDigest(), string(fleetstack.Sync): d.found.SyncStackDigest()}
 	if d.plan.Rollback { // which leaves the controllers alone
-		d.wanted[string(gitops.FluxPart)] = d.written[string(gitops.FluxPart)]
+		d.wanted[string(fleetstack.Flux)] = d.written[string(fleetstack.Flux)]
 	}
 	return d.admit(ctx)
 }
@@ -152,7 +152,7 @@ func (d *deployment) foundIfOther() *rulebook.Release {
 
 // recordChange comes before each write. The named fingerprints hold no longer.
 func (d *deployment) recordChange(ctx context.Context, identity, kind string, forget ...string) error {
-	if slices.Contains(forget, string(gitops.SyncPart)) && d.hasNewValues() {
+	if slices.Contains(forget, string(fleetstack.Sync)) && d.hasNewValues() {
 		forget = append(forget, valuesFingerprint)
 	}
 	name, change := d.planned.Cluster, &rulebook.Change{Identity: identity, Kind: kind, Forget: forget}

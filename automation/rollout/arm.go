@@ -9,7 +9,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -28,7 +28,7 @@ func (d *Driver) checkInARM(ctx context.Context, cluster health.Cluster, known r
 }
 
 // prepareARM returns the description to run a part's stack with.
-func (d *deployment) prepareARM(ctx context.Context, r *stacks.Resolved, part gitops.Part) (*stacks.Resolved, error) {
+func (d *deployment) prepareARM(ctx context.Context, r *stacks.Resolved, part fleetstack.Part) (*stacks.Resolved, error) {
 	azure, isAzure := d.cluster.(*azureflux.Cluster)
 	if !isAzure {
 		return r, nil
@@ -37,7 +37,7 @@ func (d *deployment) prepareARM(ctx context.Context, r *stacks.Resolved, part gi
 	if err != nil {
 		return nil, err
 	}
-	if part == gitops.FluxPart {
+	if part == fleetstack.Flux {
 		adopt, err := azure.AdoptsExtension(ctx, state)
 		return r.Adopting(adopt, nil), err
 	}
@@ -50,7 +50,7 @@ func (s *session) removeFromARM(ctx context.Context, c *contact, known rulebook.
 	if !isAzure {
 		return nil
 	}
-	state, err := s.stateOf(ctx, stackName(c.resolved.Name, gitops.SyncPart))
+	state, err := s.stateOf(ctx, stackName(c.resolved.Name, fleetstack.Sync))
 	if err != nil {
 		return err
 	}

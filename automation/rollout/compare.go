@@ -10,7 +10,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -51,11 +51,11 @@ func (i *inspector) compare(ctx context.Context, in *inspection, before []*stack
 func compareSyncs(ctx context.Context, in *inspection, before []*stacks.Resolved) (_ []string, err error) {
 	var old []stacks.Resource
 	if len(before) > 0 {
-		if old, err = before[len(before)-1].Render(ctx, gitops.SyncPart); err != nil {
+		if old, err = before[len(before)-1].Render(ctx, fleetstack.Sync); err != nil {
 			return nil, err
 		}
 	}
-	now, err := in.resolved.Render(ctx, gitops.SyncPart)
+	now, err := in.resolved.Render(ctx, fleetstack.Sync)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func compareSyncs(ctx context.Context, in *inspection, before []*stacks.Resolved
 	if in.live == nil || !slices.ContainsFunc(now, isNew) {
 		return compareResources(old, now), nil
 	}
-	revealed, err := in.resolved.Reveal(ctx, gitops.SyncPart)
+	revealed, err := in.resolved.Reveal(ctx, fleetstack.Sync)
 	if err != nil {
 		return nil, err
 	}
@@ -79,18 +79,18 @@ func compareSyncs(ctx context.Context, in *inspection, before []*stacks.Resolved
 func (i *inspector) compareControllers(ctx context.Context, in *inspection, before []*stacks.Resolved) (lines []string, err error) {
 	r := in.resolved
 	var old, now []stacks.Resource
-	if slices.Contains(r.Parts(), gitops.FluxPart) {
-		if now, err = r.Render(ctx, gitops.FluxPart); err != nil {
+	if slices.Contains(r.Parts(), fleetstack.Flux) {
+		if now, err = r.Render(ctx, fleetstack.Flux); err != nil {
 			return nil, err
 		}
 	}
-	if len(before) > 0 && slices.Contains(before[len(before)-1].Parts(), gitops.FluxPart) {
+	if len(before) > 0 && slices.Contains(before[len(before)-1].Parts(), fleetstack.Flux) {
 		last := before[len(before)-1]
 		if last.ManagesFlux() && !r.ManagesFlux() {
 			return nil, nil
 		}
 		if last.Frozen.Flux.Manifests == "" || r.Frozen.AKS != nil {
-			if old, err = last.Render(ctx, gitops.FluxPart); err != nil {
+			if old, err = last.Render(ctx, fleetstack.Flux); err != nil {
 				return nil, err
 			}
 		} else if lines, err = i.removedFromState(ctx, in, now); err != nil {
@@ -113,7 +113,7 @@ func (i *inspector) compareControllers(ctx context.Context, in *inspection, befo
 	if len(objects) == 0 {
 		return lines, nil
 	}
-	revealed, err := r.Reveal(ctx, gitops.FluxPart)
+	revealed, err := r.Reveal(ctx, fleetstack.Flux)
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +138,7 @@ func (i *inspector) removedFromState(ctx context.Context, in *inspection, now []
 	if i.simulated != nil {
 		return nil, nil
 	}
-	state, err := engine.New(&i.cli, i.home.Engine()).Resources(ctx, stackName(in.target.Cluster, gitops.FluxPart))
+	state, err := engine.New(&i.cli, i.home.Engine()).Resources(ctx, stackName(in.target.Cluster, fleetstack.Flux))
 	if err != nil && !errors.Is(err, engine.ErrNoStack) {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -80,7 +80,7 @@ func (s *session) deploy(ctx context.Context, j job) *deployment {
 
 // isWritten reports whether each stack holds the release already.
 func (d *deployment) isWritten() bool {
-	return !slices.ContainsFunc(d.resolved.Parts(), func(part gitops.Part) bool { return d.wanted[string(part)] != d.written[string(part)] })
+	return !slices.ContainsFunc(d.resolved.Parts(), func(part fleetstack.Part) bool { return d.wanted[string(part)] != d.written[string(part)] })
 }
 
 func (d *deployment) bringUp(ctx context.Context) (err error) {

@@ -15,7 +15,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -130,7 +130,7 @@ func (e *examination) needsOf(ctx context.Context, r *stacks.Resolved) {
 		note(finding("provider "+name, message, nil))
 	}
 	if r.ManagesFlux() && r.Frozen.AKS == nil {
-		_, err := r.Fingerprint(ctx, gitops.FluxPart, nil)
+		_, err := r.Fingerprint(ctx, fleetstack.Flux, nil)
 		note(finding("release", "Flux manifests are available", err))
 	}
 	for name, sync := range r.Syncs() {

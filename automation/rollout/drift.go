@@ -13,7 +13,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -80,7 +80,7 @@ func (i *inspector) drift(ctx context.Context, c *contact, target *rulebook.Targ
 		i.tell(Event{Cluster: target.Cluster, Message: c.redact(unchecked + note)})
 	}
 	if c.resolved.ManagesFlux() {
-		install, err := c.resolved.Reveal(ctx, gitops.FluxPart)
+		install, err := c.resolved.Reveal(ctx, fleetstack.Flux)
 		if err != nil {
 			return nil, err
 		}

@@ -9,14 +9,14 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-const extraPart gitops.Part = "extra"
+const extraPart fleetstack.Part = "extra"
 
 // allParts are in the order of their removal.
-var allParts = []gitops.Part{gitops.SyncPart, gitops.FluxPart, extraPart}
+var allParts = []fleetstack.Part{fleetstack.Sync, fleetstack.Flux, extraPart}
 
 // Extra is the caller's own resources for each cluster. They are kept in the stack <cluster>.extra. A plan
 // does not predict them. Each of the cluster's steps, but for a rollback's, previews the stack first, and

@@ -16,7 +16,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -37,7 +37,7 @@ type inspector struct {
 // build returns what Flux would apply for a pinned description, and our own objects. A revision that cannot be
 // downloaded is among the failures, unless only the clusters are expected to read its source.
 func (i *inspector) build(ctx context.Context, r *stacks.Resolved, target *rulebook.Target) (diff.Result, []*diff.Object, error) {
-	resources, err := r.Reveal(ctx, gitops.SyncPart)
+	resources, err := r.Reveal(ctx, fleetstack.Sync)
 	if err != nil {
 		return diff.Result{}, nil, err
 	}

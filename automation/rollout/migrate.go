@@ -9,7 +9,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -35,7 +35,7 @@ func (d *Driver) migrate(ctx context.Context, known rulebook.Cluster, sources st
 	}
 	migrated.Promoted = migrated.Target
 	if stored.Unproven { // it may have been written to with other secrets since
-		stored.Fingerprints = map[string]string{string(gitops.FluxPart): stored.Fingerprints[string(gitops.FluxPart)]}
+		stored.Fingerprints = map[string]string{string(fleetstack.Flux): stored.Fingerprints[string(fleetstack.Flux)]}
 	}
 	if stored.Unproven || !stored.Promoted.Equal(stored.Target) || !stored.Target.IsFirstFormat() {
 		if migrated.Promoted, err = d.migrateTarget(ctx, stored.Promoted, stored, sources, key); err != nil {
@@ -47,9 +47,9 @@ func (d *Driver) migrate(ctx context.Context, known rulebook.Cluster, sources st
 	}
 
 	migrated.Fingerprints = maps.Clone(known.Fingerprints)
-	for part, digest := range map[gitops.Part]string{gitops.FluxPart: migrated.Target.FluxStackDigest(), gitops.SyncPart: migrated.Target.SyncStackDigest()} {
+	for part, digest := range map[fleetstack.Part]string{fleetstack.Flux: migrated.Target.FluxStackDigest(), fleetstack.Sync: migrated.Target.SyncStackDigest()} {
 		// A write that stopped at the flux stack has left the fingerprint of the sync stack before it.
-		isVerified := known.Fingerprints[string(part)] != "" && (part == gitops.FluxPart || known.Target.Equal(known.Verified))
+		isVerified := known.Fingerprints[string(part)] != "" && (part == fleetstack.Flux || known.Target.Equal(known.Verified))
 		if isVerified {
 			migrated.Fingerprints[string(part)] = digest
 		}
@@ -104,7 +104,7 @@ func (d *Driver) migrateTarget(ctx context.Context, stored *rulebook.Target, kno
 	if r == nil {
 		return nil, err
 	}
-	matches := func(part gitops.Part) bool {
+	matches := func(part fleetstack.Part) bool {
 		fingerprint, err := r.Fingerprint(ctx, part, key)
 		return err == nil && strings.HasSuffix(known.Fingerprints[string(part)], "/"+fingerprint)
 	}
@@ -112,7 +112,7 @@ func (d *Driver) migrateTarget(ctx context.Context, stored *rulebook.Target, kno
 	if err != nil {
 		return nil, err
 	}
-	fluxMatches, syncMatches, valuesMatch := matches(gitops.FluxPart), matches(gitops.SyncPart), values == known.Fingerprints[valuesFingerprint]
+	fluxMatches, syncMatches, valuesMatch := matches(fleetstack.Flux), matches(fleetstack.Sync), values == known.Fingerprints[valuesFingerprint]
 
 	target := *stored
 	target.HandedOver = frozen.Flux.Force

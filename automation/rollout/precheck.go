@@ -9,7 +9,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -179,7 +179,7 @@ func (i *inspector) checkBuild(ctx context.Context, in *inspection) error {
 	in.planned.Failures = append(in.planned.Failures, refusedDeletions(deletions, &in.run.plan, in.known)...)
 
 	if in.live != nil && in.changesControllers() && !i.skipsChecks && !in.run.plan.Rollback && in.resolved.ManagesFlux() {
-		install, err := in.resolved.Render(ctx, gitops.FluxPart)
+		install, err := in.resolved.Render(ctx, fleetstack.Flux)
 		if err != nil {
 			return err
 		}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/buildinfo"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -52,7 +52,7 @@ func (d *Driver) digestControllers(ctx context.Context, name string, frozen stac
 	}
 	rendered, isCached := d.renderedControllers.Get(release.ControllersKey)
 	if !isCached {
-		if rendered, err = c.RenderedDigest(ctx, name, d.fleet.Dir, gitops.FluxPart); err != nil {
+		if rendered, err = c.RenderedDigest(ctx, name, d.fleet.Dir, fleetstack.Flux); err != nil {
 			return err
 		}
 		d.renderedControllers.Add(release.ControllersKey, rendered)
@@ -73,7 +73,7 @@ func (d *Driver) digestSyncs(ctx context.Context, name string, frozen stacks.Clu
 		release.Resources = earlier.Resources
 		return nil
 	}
-	release.Resources, err = pin.Apply(c, pin.Placeholders(c)).RenderedDigest(ctx, name, d.fleet.Dir, gitops.SyncPart)
+	release.Resources, err = pin.Apply(c, pin.Placeholders(c)).RenderedDigest(ctx, name, d.fleet.Dir, fleetstack.Sync)
 	return err
 }
 

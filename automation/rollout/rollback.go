@@ -15,7 +15,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -282,8 +282,8 @@ func (p *rollbackPlanner) announce(r *stacks.Resolved, before, held, planned rul
 
 // checkRights refuses a description that needs more of its cloud than is granted.
 func checkRights(ctx context.Context, granted []*stacks.Resolved, r *stacks.Resolved) error {
-	has, err := granted[0].Keeping(granted...).Render(ctx, gitops.FluxPart)
-	needs, needsErr := granted[0].Keeping(append(granted, r)...).Render(ctx, gitops.FluxPart)
+	has, err := granted[0].Keeping(granted...).Render(ctx, fleetstack.Flux)
+	needs, needsErr := granted[0].Keeping(append(granted, r)...).Render(ctx, fleetstack.Flux)
 	if err = cmp.Or(err, needsErr); err == nil && len(compareResources(has, needs)) > 0 {
 		err = conflict{errors.New("its earlier source needs a right that has since been removed; restore that source in the fleet file, and roll out")}
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 )
 
 // simulate is bringUp for a simulated cluster.
@@ -12,7 +12,7 @@ func (d *deployment) simulate(ctx context.Context) error {
 	act := d.simulated.Look
 	if !d.isWritten() {
 		var outdated []string
-		for _, stack := range []string{string(gitops.FluxPart), string(gitops.SyncPart)} {
+		for _, stack := range []string{string(fleetstack.Flux), string(fleetstack.Sync)} {
 			if d.wanted[stack] != d.written[stack] {
 				outdated = append(outdated, stack)
 			}

@@ -6,15 +6,15 @@ import (
 	"strings"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-func stackName(cluster string, part gitops.Part) string { return cluster + "." + string(part) }
+func stackName(cluster string, part fleetstack.Part) string { return cluster + "." + string(part) }
 
 // up runs one of a cluster's stacks, and keeps Pulumi's output in a log.
-func (s *session) up(ctx context.Context, c *contact, part gitops.Part, u engine.Update) error {
+func (s *session) up(ctx context.Context, c *contact, part fleetstack.Part, u engine.Update) error {
 	r := c.resolved
 	var output strings.Builder
 	u.Stack, u.Plugins, u.Log = stackName(r.Name, part), r.Plugins(), &output

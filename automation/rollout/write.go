@@ -17,13 +17,14 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
 // updateFlux brings the flux stack up, with the rights of some earlier descriptions beside its own.
 func (d *deployment) updateFlux(ctx context.Context, keeping ...*stacks.Resolved) error {
-	const stack = string(gitops.FluxPart)
-	if !slices.Contains(d.resolved.Parts(), gitops.FluxPart) || d.plan.Rollback {
+	const stack = string(fleetstack.Flux)
+	if !slices.Contains(d.resolved.Parts(), fleetstack.Flux) || d.plan.Rollback {
 		return nil
 	}
 	r, fingerprint := d.resolved.Keeping(keeping...), d.wanted[stack]
@@ -49,7 +50,7 @@ func (d *deployment) updateFlux(ctx context.Context, keeping ...*stacks.Resolved
 			return err
 		}
 		d.say("installing Flux")
-		if err := d.update(ctx, r, gitops.FluxPart); err != nil {
+		if err := d.update(ctx, r, fleetstack.Flux); err != nil {
 			return err
 		}
 	}
@@ -61,7 +62,7 @@ func (d *deployment) updateFlux(ctx context.Context, keeping ...*stacks.Resolved
 // updateSyncs brings the sync stack up. Flux is on hold meanwhile if settings or values change, so that it
 // applies neither the new revision with the old ones, nor the old revision with the new.
 func (d *deployment) updateSyncs(ctx context.Context, want health.Want) error {
-	const stack = string(gitops.SyncPart)
+	const stack = string(fleetstack.Sync)
 	if d.written[stack] == d.wanted[stack] {
 		return d.resume(ctx, want)
 	}
@@ -74,7 +75,7 @@ func (d *deployment) updateSyncs(ctx context.Context, want health.Want) error {
 			return errors.Join(err, d.undoHold(ctx))
 		}
 	}
-	if err := d.update(ctx, d.resolved, gitops.SyncPart); err != nil {
+	if err := d.update(ctx, d.resolved, fleetstack.Sync); err != nil {
 		return err
 	}
 	d.written[stack] = d.wanted[stack]
@@ -83,7 +84,7 @@ func (d *deployment) updateSyncs(ctx context.Context, want health.Want) error {
 
 // undoHold lifts a hold that nothing was written under. One that an earlier write has left must stay.
 func (d *deployment) undoHold(ctx context.Context) error {
-	if d.known.Target != nil && d.known.Fingerprints[string(gitops.SyncPart)] == "" {
+	if d.known.Target != nil && d.known.Fingerprints[string(fleetstack.Sync)] == "" {
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx) // each request has a timeout of its own
@@ -173,21 +174,21 @@ func (d *deployment) resume(ctx context.Context, want health.Want) error {
 }
 
 // update runs a stack.
-func (d *deployment) update(ctx context.Context, r *stacks.Resolved, part gitops.Part) (err error) {
+func (d *deployment) update(ctx context.Context, r *stacks.Resolved, part fleetstack.Part) (err error) {
 	if err := d.home.Repair(stackName(r.Name, part)); err != nil {
 		return err
 	}
 	if r, err = d.prepareARM(ctx, r, part); err != nil {
 		return err
 	}
-	if part == gitops.FluxPart && d.known.Target == nil && len(d.written) == 0 {
+	if part == fleetstack.Flux && d.known.Target == nil && len(d.written) == 0 {
 		d.engine().Anticipate(ctx, stackName(r.Name, part))
 		var meanwhile sync.WaitGroup
-		meanwhile.Go(func() { d.engine().Anticipate(ctx, stackName(r.Name, gitops.SyncPart)) })
+		meanwhile.Go(func() { d.engine().Anticipate(ctx, stackName(r.Name, fleetstack.Sync)) })
 		defer meanwhile.Wait()
 	}
 	update := engine.Update{
-		Program: r.Program(gitops.Fleet{Part: part, StateID: d.stateID, ValuesToken: "v" + d.wanted[valuesFingerprint]}),
+		Program: r.Program(fleetstack.Fleet{Part: part, StateID: d.stateID, ValuesToken: "v" + d.wanted[valuesFingerprint]}),
 		Create:  true, Recover: d.known.Target != nil && d.known.Fingerprints[string(part)] == "", Timeout: d.writeTimeout(part),
 		Warn: func(warning string) { d.say(d.redact(warning)) },
 	}
@@ -238,12 +239,12 @@ const (
 )
 
 // writeTimeout bounds one update of a stack: by the wave's timeout, or by a longer one that the stack waits for.
-func (d *deployment) writeTimeout(part gitops.Part) time.Duration {
+func (d *deployment) writeTimeout(part fleetstack.Part) time.Duration {
 	c, timeout := d.resolved.Frozen, d.wave.Timeout
 	for _, sync := range c.Syncs {
 		timeout = max(timeout, sync.Timeout)
 	}
-	if part == gitops.FluxPart {
+	if part == fleetstack.Flux {
 		timeout = max(timeout, cmp.Or(c.Flux.Timeout, defaultInstallTimeout))
 	}
 	if c.AKS != nil {

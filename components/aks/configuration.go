@@ -12,6 +12,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/internal/azurenative"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 )
 
 // ConfigurationSettings are what only ARM knows of a sync.
@@ -80,7 +81,7 @@ type carried struct {
 	gitops.Sync
 	settings ConfigurationSettings
 	builtIns pulumi.StringMap
-	fleet    *gitops.Fleet
+	fleet    *fleetstack.Fleet
 }
 
 func (c carried) scope() string { return cmp.Or(c.settings.Scope, "cluster") }

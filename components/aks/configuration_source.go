@@ -10,6 +10,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
 	"github.com/fluxfleet/fluxfleet/internal/address"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // describeSource fills in the one source, and returns its protected settings, not yet encoded.
@@ -19,14 +20,14 @@ func (c carried) describeSource(body *configurationBody) pulumi.StringMap {
 	}
 	switch {
 	case c.Git != nil:
-		body.SourceKind, body.GitRepository = "GitRepository", &gitRepository{source: common(c.Git.URL, address.Git, c.Git.SecretRef)}
+		body.SourceKind, body.GitRepository = fluxapi.GitRepository, &gitRepository{source: common(c.Git.URL, address.Git, c.Git.SecretRef)}
 		return c.describeGit(body.GitRepository)
 	case c.OCI != nil:
-		body.SourceKind, body.OCIRepository = "OCIRepository", &ociRepository{source: common(c.OCI.URL, address.OCI, c.OCI.SecretRef)}
+		body.SourceKind, body.OCIRepository = fluxapi.OCIRepository, &ociRepository{source: common(c.OCI.URL, address.OCI, c.OCI.SecretRef)}
 		c.describeOCI(body.OCIRepository)
 	case c.Bucket != nil:
 		b := c.Bucket
-		body.SourceKind, body.Bucket = "Bucket", &bucket{source: common(b.URL, address.Endpoint, b.SecretRef), BucketName: b.Name, AccessKey: b.AccessKey}
+		body.SourceKind, body.Bucket = fluxapi.Bucket, &bucket{source: common(b.URL, address.Endpoint, b.SecretRef), BucketName: b.Name, AccessKey: b.AccessKey}
 		// ARM's default is insecure.
 		body.Bucket.Insecure = body.Bucket.URL.ToStringOutput().ApplyT(address.IsPlainHTTP).(pulumi.BoolOutput)
 		return pulumi.StringMap{"bucketSecretKey": b.SecretKey}

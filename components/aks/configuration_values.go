@@ -9,12 +9,13 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/internal/bridge"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 const helmValuesKey = "helm_values"
 
 // protectedSecret is where the extension puts the protected settings, one key each.
-func (c carried) protectedSecret() string { return c.ObjectName + "-protected-parameters" }
+func (c carried) protectedSecret() string { return fluxapi.ProtectedSettingsSecret(c.ObjectName) }
 
 // withBuiltIns adds the cluster's own facts. Without a site only their names count.
 func withBuiltIns(s *site, given pulumi.StringMap) pulumi.StringMap {

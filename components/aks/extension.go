@@ -12,10 +12,11 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // Namespace is where the extension runs Flux.
-const Namespace = "flux-system"
+const Namespace = fluxapi.DefaultNamespace
 
 // ExtensionSettings adjust the microsoft.flux extension. The zero value is Azure's default.
 type ExtensionSettings struct {

@@ -18,6 +18,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
@@ -47,7 +48,7 @@ type FluxArgs struct {
 	// azure_resource_group and azure_subscription_id.
 	BuiltIns pulumi.StringMap
 	// Fleet is set by a fleet's rollout.
-	Fleet *gitops.Fleet
+	Fleet *fleetstack.Fleet
 }
 
 // Flux is the extension, its identity and its configurations.
@@ -76,7 +77,7 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 	}
 	defer s.guard.Close()
 	var configurations []carried
-	if args.Fleet.Includes(gitops.SyncPart) {
+	if args.Fleet.Includes(fleetstack.Sync) {
 		syncs := args.Syncs.WithDefaults(Namespace)
 		for _, key := range check.Keys(syncs) {
 			configurations = append(configurations, carried{syncs[key], args.Configurations[key], withBuiltIns(s, args.BuiltIns), args.Fleet})
@@ -85,13 +86,13 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 	args.requireChecks(s, configurations)
 
 	var earlier []pulumi.Resource
-	if args.Fleet.Includes(gitops.FluxPart) {
+	if args.Fleet.Includes(fleetstack.Flux) {
 		if earlier, err = flux.install(s, name, args, slices.ContainsFunc(configurations, carried.guardsWorkloads)); err != nil {
 			return nil, err
 		}
 	}
 	outputs := flux.outputs()
-	if args.Fleet.Includes(gitops.FluxPart) && args.Extension.Existing {
+	if args.Fleet.Includes(fleetstack.Flux) && args.Extension.Existing {
 		err := s.keepExtension(name, !args.registersIdentity(), outputs)
 		if err != nil {
 			return nil, err
@@ -113,7 +114,7 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 }
 
 func (a *FluxArgs) requireChecks(s *site, configurations []carried) {
-	if a.Fleet.Includes(gitops.FluxPart) {
+	if a.Fleet.Includes(fleetstack.Flux) {
 		s.requireFit(len(a.identity().controllers()) > 0 && a.OIDCIssuer == nil)
 	}
 	s.require(func(id azure.ID) (err error) {
@@ -208,7 +209,7 @@ func (a *FluxArgs) Validate() error {
 	case listed && !a.managesIdentity():
 		at.At("access").Fail("roles can be granted only to an identity that is known by its resource ID; give identity.id")
 	}
-	if a.Fleet.Includes(gitops.SyncPart) {
+	if a.Fleet.Includes(fleetstack.Sync) {
 		a.validateSyncs(at)
 	}
 	return at.Err()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
@@ -39,7 +40,7 @@ func validateSyncs(top check.Place, syncs gitops.Syncs, builtIns pulumi.StringMa
 		validateSync(at, sync)
 
 		for _, key := range check.Keys(sync.Kustomizations) {
-			at, object := at.At("kustomizations", key), [2]string{cmp.Or(sync.Namespace, Namespace), configuration + "-" + key}
+			at, object := at.At("kustomizations", key), [2]string{cmp.Or(sync.Namespace, Namespace), fluxapi.KustomizationName(configuration, key)}
 			validateName(at, key)
 			// Syncs.Validate has found those that do not come of an objectName.
 			if other, taken := kustomizations[object]; taken && (sync.ObjectName != "" || syncs[other].ObjectName != "") {

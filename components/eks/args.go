@@ -5,6 +5,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 )
 
 // FluxArgs are the arguments of NewFlux and NewRoles. Those with a yaml tag are the keys of eks in a
@@ -47,7 +48,7 @@ type FluxArgs struct {
 	// aws_account_id, aws_partition and aws_vpc_id.
 	BuiltIns pulumi.StringMap
 	// Fleet is set by a fleet's rollout.
-	Fleet *gitops.Fleet
+	Fleet *fleetstack.Fleet
 }
 
 // Access lists what the controllers may use. Each list goes only to those that have a use for it.

@@ -20,6 +20,8 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 	"github.com/fluxfleet/fluxfleet/internal/address"
 	"github.com/fluxfleet/fluxfleet/internal/amazon"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 const roleAnnotation = "eks.amazonaws.com/role-arn"
@@ -57,7 +59,7 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 	}
 	inCluster := []pulumi.ResourceOption{pulumi.Parent(f), pulumi.Provider(provider)}
 	install := flux.ExistingInstall(args.install())
-	if args.Fleet.Includes(gitops.FluxPart) {
+	if args.Fleet.Includes(fleetstack.Flux) {
 		if f.arns, err = s.registerRoles(); err != nil {
 			return nil, err
 		}
@@ -70,7 +72,7 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 			return nil, err
 		}
 	}
-	if args.Fleet.Includes(gitops.SyncPart) {
+	if args.Fleet.Includes(fleetstack.Sync) {
 		arn := func(h holder) pulumi.StringInput { return cmp.Or(f.arns[h.name], pulumi.StringInput(s.plannedARN(h))) }
 		if _, err := flux.NewSync(s.ctx, name+"/sync", args.syncArgs(install, s.builtIns(), arn), inCluster...); err != nil {
 			return nil, err
@@ -93,7 +95,7 @@ func (a *FluxArgs) installArgs(arns pulumi.StringMap) *flux.InstallArgs {
 	for _, c := range flux.Controllers() {
 		settings := a.Install.Controllers[c]
 		if arn := arns[string(c)]; arn != nil && a.PodIdentity {
-			settings.PodAnnotations = with(settings.PodAnnotations, "fluxfleet.io/pod-identity-role", arn)
+			settings.PodAnnotations = with(settings.PodAnnotations, fluxapi.PodIdentityRoleAnnotation, arn)
 		} else if arn != nil {
 			settings.ServiceAccountAnnotations = with(settings.ServiceAccountAnnotations, roleAnnotation, arn)
 		}

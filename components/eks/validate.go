@@ -8,10 +8,10 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/flux"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
 	"github.com/fluxfleet/fluxfleet/internal/amazon"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 )
 
 var (
@@ -48,7 +48,7 @@ func (a *FluxArgs) Validate() error {
 			v.right(v.At("syncs", name).At(n.at...), n.right)
 		}
 	}
-	if a.Fleet.Includes(gitops.SyncPart) {
+	if a.Fleet.Includes(fleetstack.Sync) {
 		builtIns := pulumi.StringMap{}
 		for _, name := range builtInNames {
 			builtIns[name] = pulumi.String(name)

@@ -14,6 +14,8 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/release"
 )
 
@@ -22,7 +24,7 @@ const (
 	// fluxfleet's releases, so name a version in production.
 	DefaultVersion = "2.9.5"
 	// DefaultNamespace is where Flux runs unless another namespace is named.
-	DefaultNamespace = "flux-system"
+	DefaultNamespace = fluxapi.DefaultNamespace
 
 	defaultInstallTimeout = 5 * time.Minute
 
@@ -79,7 +81,7 @@ type InstallArgs struct {
 	Patches []gitops.Patch `yaml:"patches"`
 
 	// Fleet is set by a fleet's rollout.
-	Fleet *gitops.Fleet
+	Fleet *fleetstack.Fleet
 }
 
 // RegistryCredentials sign in to the registry that holds the controllers' images.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
 	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // Annotations that steer the Kubernetes provider.
@@ -26,9 +27,6 @@ const (
 	waitFor             = "pulumi.com/waitFor"
 )
 
-// requestedAt asks Flux to reconcile an object whenever its value changes.
-const requestedAt = "reconcile.fluxcd.io/requestedAt"
-
 // object is a Kubernetes manifest, or a map inside one. Any leaf may be a Pulumi input.
 type object map[string]any
 
@@ -36,6 +34,11 @@ func newObject(apiVersion, kind, namespace, name string) object {
 	o := object{"apiVersion": apiVersion, "kind": kind}
 	o.at("metadata").set("namespace", namespace).set("name", name)
 	return o
+}
+
+// newFluxObject returns an object of one of the kinds in package fluxapi.
+func newFluxObject(kind, namespace, name string) object {
+	return newObject(fluxapi.APIVersion(kind), kind, namespace, name)
 }
 
 func (o object) kind() string      { return o.text("kind") }
@@ -88,8 +91,8 @@ func (o object) annotate(key, value string) { o.at("metadata", "annotations")[ke
 // keepFromGit makes a Kustomization that also holds the object, as after `flux bootstrap`, neither
 // write it nor prune it when it leaves Git.
 func (o object) keepFromGit() {
-	o.annotate("kustomize.toolkit.fluxcd.io/reconcile", "disabled")
-	o.annotate("kustomize.toolkit.fluxcd.io/prune", "disabled")
+	o.annotate(fluxapi.ReconcilePolicy, fluxapi.Disabled)
+	o.annotate(fluxapi.PrunePolicy, fluxapi.Disabled)
 }
 
 // outlivesStack reports whether the object is never deleted, since that would take others along.
@@ -201,7 +204,7 @@ func (r registrar) register(o object, opts ...pulumi.ResourceOption) (*registere
 	// A fixed manager, and this one, is what lets an update take over from `flux install` and from
 	// its own earlier self after a crash.
 	if o.at("metadata", "annotations")[fieldManager] == nil {
-		o.annotate(fieldManager, "flux")
+		o.annotate(fieldManager, fluxapi.FluxFieldManager)
 	}
 	if o.kind() == "Secret" {
 		for _, key := range []string{"data", "stringData"} {

@@ -10,6 +10,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // SyncArgs say what a cluster's Flux pulls.
@@ -104,7 +105,7 @@ func (a *SyncArgs) Validate() error {
 		}
 		flux.validateImages(at, sync)
 		for _, other := range check.Keys(a.Syncs) {
-			own := pushSourceName(name)
+			own := fluxapi.PushSource(name)
 			if sync.ImageUpdates != nil && sync.ImageUpdates.Git != nil && (other == own || a.Syncs[other].ObjectName == own) {
 				at.At("imageUpdates", "git").Fail("its objects would be named %s, as are those of the sync %s; rename one", own, other)
 			}
@@ -143,7 +144,7 @@ func registerNamespaces(r registrar, syncs gitops.Syncs, args *SyncArgs) (map[st
 		objects, after := needed[namespace], slices.Clone(install.running)
 		if namespace != install.Namespace() {
 			o := newObject("v1", "Namespace", "", namespace)
-			o.annotate(fieldManager, "fluxfleet") // as flux, it would erase the labels that `flux create tenant` set
+			o.annotate(fieldManager, fluxapi.FieldManager) // as flux, it would erase the labels that `flux create tenant` set
 			objects = append([]object{o}, objects...)
 		}
 		for _, o := range objects {

@@ -1,6 +1,10 @@
 package flux
 
-import "github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+import (
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
+)
 
 // Identity is a service account that is bound to a cloud identity. Flux signs in as it for the syncs
 // of one namespace, in place of its controllers' own.
@@ -16,7 +20,7 @@ func (i Identity) objects(namespace string, install *InstallArgs) []object {
 	const rbac = "rbac.authorization.k8s.io"
 	account := newObject("v1", "ServiceAccount", namespace, i.ServiceAccountName)
 	merge(account, i.Annotations, "metadata", "annotations")
-	role := newObject(rbac+"/v1", "Role", namespace, i.ServiceAccountName+"-token")
+	role := newObject(rbac+"/v1", "Role", namespace, fluxapi.TokenRole(i.ServiceAccountName))
 	role.add("rules", map[string]any{
 		"apiGroups": []string{""}, "resources": []string{"serviceaccounts/token"}, "resourceNames": []string{i.ServiceAccountName}, "verbs": []string{"create"},
 	})

@@ -10,10 +10,10 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 const (
-	imageAPI = "image.toolkit.fluxcd.io/v1"
 	// Nothing reads the artifact of the source that only holds the credentials to push with.
 	pushSourceInterval = 24 * time.Hour
 )
@@ -34,15 +34,15 @@ func (w *syncWriter) writeImages() error {
 }
 
 func (w *syncWriter) writeImage(key string, image gitops.Image) error {
-	repository := newObject(imageAPI, "ImageRepository", w.Namespace, key)
+	repository := newFluxObject(fluxapi.ImageRepository, w.Namespace, key)
 	spec := repository.at("spec").set("image", image.Repository).set("interval", duration(image.Interval)).
 		set("provider", image.Provider).set("insecure", image.Insecure).set("serviceAccountName", image.ServiceAccountName)
 	w.signIn(spec, image.Source())
 	var login object
 	if image.Password != nil {
-		login = newPullSecret(w.Namespace, key+"-image-login", input.Convert(image.Repository, registryOf), image.Username, image.Password)
+		login = newPullSecret(w.Namespace, fluxapi.ImageLoginSecret(key), input.Convert(image.Repository, registryOf), image.Username, image.Password)
 	}
-	tls := newSecret(w.Namespace, key+"-image-ca", pulumi.StringMap{"ca.crt": image.CA})
+	tls := newSecret(w.Namespace, fluxapi.ImageCASecret(key), pulumi.StringMap{"ca.crt": image.CA})
 	if _, err := w.require(refer(spec, "secretRef", login, image.SecretRef), refer(spec, "certSecretRef", tls, "")); err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (w *syncWriter) writeImage(key string, image gitops.Image) error {
 		return err
 	}
 
-	policy := newObject(imageAPI, "ImagePolicy", w.Namespace, key)
+	policy := newFluxObject(fluxapi.ImagePolicy, w.Namespace, key)
 	spec = policy.at("spec").set("digestReflectionPolicy", image.Digest)
 	spec.at("imageRepositoryRef").set("name", key)
 	switch {
@@ -80,14 +80,14 @@ func registryOf(image string) (string, error) {
 // writeUpdates always names the branch to check out. Left to itself, Flux would take the source's
 // reference, which in a fleet is the commit that the run has pinned.
 func (w *syncWriter) writeUpdates(u *gitops.ImageUpdates) error {
-	automation := newObject(imageAPI, "ImageUpdateAutomation", w.Namespace, w.name)
+	automation := newFluxObject(fluxapi.ImageUpdateAutomation, w.Namespace, w.name)
 	spec := automation.at("spec").set("interval", duration(u.Interval)).set("suspend", u.Suspend)
 	spec.at("update").set("strategy", "Setters").set("path", u.Path)
 	spec.at("git", "checkout", "ref").set("branch", u.Branch)
 	spec.at("git", "push").set("branch", cmp.Or(u.PushBranch, u.Branch))
 	commit := spec.at("git", "commit").set("messageTemplate", u.Message)
 	commit.at("author").set("name", u.AuthorName).set("email", u.AuthorEmail)
-	if key := w.secret("signing-key", pulumi.StringMap{"git.asc": u.SigningKey}); key != nil {
+	if key := newSecret(w.Namespace, fluxapi.SigningKeySecret(w.name), pulumi.StringMap{"git.asc": u.SigningKey}); key != nil {
 		if _, err := w.require(refer(commit.at("signingKey"), "secretRef", key, "")); err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func (w *syncWriter) writeUpdates(u *gitops.ImageUpdates) error {
 	source := w
 	if u.Git != nil {
 		// Flux takes the credentials from a GitRepository, so those that can push need their own.
-		git, own := w.PushSource().Git, pushSourceName(w.name)
+		git, own := w.PushSource().Git, fluxapi.PushSource(w.name)
 		git.Branch = u.Branch
 		source = new(*w)
 		source.name, source.Sync = own, gitops.Sync{
@@ -106,12 +106,10 @@ func (w *syncWriter) writeUpdates(u *gitops.ImageUpdates) error {
 			return err
 		}
 	}
-	spec.at("sourceRef").set("kind", "GitRepository").set("name", source.ObjectName)
+	spec.at("sourceRef").set("kind", fluxapi.GitRepository).set("name", source.ObjectName)
 	_, err := source.register(automation)
 	return err
 }
-
-func pushSourceName(sync string) string { return sync + "-push" }
 
 // WithControllersFor returns the arguments with the image controllers that the syncs need switched on.
 // Ready manifests are left as they are.

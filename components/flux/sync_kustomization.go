@@ -8,13 +8,14 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/bridge"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // readyAfterRequest is true once a Kustomization is ready with its present spec, and has handled the
 // latest request to reconcile. An annotation does not change the generation, so Ready alone may be stale.
 // The provider's parser fails on a space after a path.
 const readyAfterRequest = "jsonpath={.status.conditions[?(@.type=='Ready')&&(@.observedGeneration==$.metadata.generation)" +
-	"&&($.status.lastHandledReconcileAt==$.metadata.annotations['" + requestedAt + "'])].status}=True"
+	"&&($.status.lastHandledReconcileAt==$.metadata.annotations['" + fluxapi.RequestedAtAnnotation + "'])].status}=True"
 
 func (w *syncWriter) writeKustomizations(values writtenValues) error {
 	account, err := w.writeAccount()
@@ -44,7 +45,7 @@ func (w *syncWriter) writeKustomizations(values writtenValues) error {
 			if *k.SOPS == (gitops.SOPS{}) {
 				o.at("spec", "decryption").set("serviceAccountName", w.identity())
 			}
-			keys := newSecret(w.Namespace, k.ObjectName+"-sops", pulumi.StringMap{"identity.agekey": k.SOPS.AgeKey, "identity.asc": k.SOPS.PGPKey})
+			keys := newSecret(w.Namespace, fluxapi.SOPSSecret(k.ObjectName), pulumi.StringMap{"identity.agekey": k.SOPS.AgeKey, "identity.asc": k.SOPS.PGPKey})
 			if _, err := w.require(refer(o.at("spec", "decryption").set("provider", "sops"), "secretRef", keys, k.SOPS.SecretRef)); err != nil {
 				return err
 			}
@@ -62,10 +63,10 @@ func (w *syncWriter) writeKustomizations(values writtenValues) error {
 }
 
 func (w *syncWriter) kustomization(k gitops.Kustomization, values writtenValues) object {
-	o := newObject("kustomize.toolkit.fluxcd.io/v1", "Kustomization", w.Namespace, k.ObjectName)
+	o := newFluxObject(fluxapi.Kustomization, w.Namespace, k.ObjectName)
 	if w.Awaited() && !w.args.Gated && !k.Suspend {
 		// Pulumi waits only for an object that it writes, and a new branch alone changes only the source.
-		o.at("metadata", "annotations")[requestedAt] = w.sourceGeneration()
+		o.at("metadata", "annotations")[fluxapi.RequestedAtAnnotation] = w.sourceGeneration()
 		o.annotate(waitFor, readyAfterRequest)
 	}
 	spec := o.at("spec")
@@ -101,7 +102,7 @@ func (w *syncWriter) writeAccount() (string, error) {
 	case w.Namespace == install.Namespace():
 		return string(KustomizeController), nil
 	}
-	name := w.name + "-applier"
+	name := fluxapi.ApplierAccount(w.name)
 	binding := newObject("rbac.authorization.k8s.io/v1", "RoleBinding", w.Namespace, name)
 	binding.at("roleRef").set("apiGroup", "rbac.authorization.k8s.io").set("kind", "ClusterRole").set("name", "cluster-admin")
 	binding.add("subjects", map[string]any{"kind": "ServiceAccount", "name": name, "namespace": w.Namespace})

@@ -7,16 +7,17 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 func (w *syncWriter) writeReceiver() error {
 	if w.Receiver == nil {
 		return nil
 	}
-	receiver := newObject("notification.toolkit.fluxcd.io/v1", "Receiver", w.Namespace, w.name)
+	receiver := newFluxObject(fluxapi.Receiver, w.Namespace, w.name)
 	spec := receiver.at("spec").set("type", w.Receiver.Type).set("events", w.Receiver.Events)
 	spec.add("resources", map[string]any{"kind": w.SourceKind(), "name": w.ObjectName})
-	if _, err := w.require(refer(spec, "secretRef", w.secret("webhook", pulumi.StringMap{"token": w.Receiver.Token}), "")); err != nil {
+	if _, err := w.require(refer(spec, "secretRef", newSecret(w.Namespace, fluxapi.WebhookSecret(w.name), pulumi.StringMap{"token": w.Receiver.Token}), "")); err != nil {
 		return err
 	}
 	_, err := w.register(receiver)

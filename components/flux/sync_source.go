@@ -11,6 +11,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
 	"github.com/fluxfleet/fluxfleet/internal/address"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
@@ -18,7 +19,7 @@ import (
 const queueTime = time.Minute
 
 func (w *syncWriter) writeSource() error {
-	source := newObject("source.toolkit.fluxcd.io/v1", w.SourceKind(), w.Namespace, w.ObjectName)
+	source := newFluxObject(w.SourceKind(), w.Namespace, w.ObjectName)
 	spec := source.at("spec").set("interval", duration(w.Interval)).set("timeout", withoutHours(w.Timeout)).set("suspend", w.Suspend)
 	var secrets []object
 	switch {
@@ -70,10 +71,6 @@ func refer(spec object, field string, secret object, existing string) object {
 	return secret
 }
 
-func (w *syncWriter) secret(purpose string, entries pulumi.StringMap) object {
-	return newSecret(w.Namespace, w.name+"-"+purpose, entries)
-}
-
 func (w *syncWriter) describeGit(spec object, g *gitops.Git) []object {
 	spec.set("url", input.Convert(g.URL, address.Git)).set("provider", g.Provider).set("ignore", g.Ignore)
 	spec.at("ref").set("branch", g.Branch).set("tag", g.Tag).set("semver", g.SemVer).set("commit", strings.ToLower(g.Commit))
@@ -87,7 +84,7 @@ func (w *syncWriter) describeGit(spec object, g *gitops.Git) []object {
 		entries["githubAppPrivateKey"] = app.PrivateKey
 		entries["githubAppBaseURL"] = app.BaseURL
 	}
-	return []object{refer(spec, "secretRef", w.secret("auth", entries), g.SecretRef)}
+	return []object{refer(spec, "secretRef", newSecret(w.Namespace, fluxapi.CredentialsSecret(w.name), entries), g.SecretRef)}
 }
 
 func (w *syncWriter) describeOCI(spec object, o *gitops.OCI) []object {
@@ -101,13 +98,13 @@ func (w *syncWriter) describeOCI(spec object, o *gitops.OCI) []object {
 
 	var login object
 	if o.Password != nil {
-		login = newPullSecret(w.Namespace, w.name+"-registry", url.ApplyT(address.Host).(pulumi.StringOutput), o.Username, o.Password)
+		login = newPullSecret(w.Namespace, fluxapi.RegistrySecret(w.name), url.ApplyT(address.Host).(pulumi.StringOutput), o.Username, o.Password)
 	}
-	tls := w.secret("tls", pulumi.StringMap{"ca.crt": o.CA, "tls.crt": o.ClientCertificate, "tls.key": o.ClientKey})
+	tls := newSecret(w.Namespace, fluxapi.TLSSecret(w.name), pulumi.StringMap{"ca.crt": o.CA, "tls.crt": o.ClientCertificate, "tls.key": o.ClientKey})
 	secrets := []object{refer(spec, "secretRef", login, o.SecretRef), refer(spec, "certSecretRef", tls, "")}
 	if v := o.Verify; v != nil {
 		verify := spec.at("verify").set("provider", cmp.Or(v.Provider, "cosign")).set("matchOIDCIdentity", encodeAll(v.Identities))
-		secrets = append(secrets, refer(verify, "secretRef", w.secret("verify", v.Files), ""))
+		secrets = append(secrets, refer(verify, "secretRef", newSecret(w.Namespace, fluxapi.VerificationSecret(w.name), v.Files), ""))
 	}
 	return secrets
 }
@@ -116,7 +113,7 @@ func (w *syncWriter) describeBucket(spec object, b *gitops.Bucket) []object {
 	url := input.Convert(b.URL, address.Endpoint)
 	spec.set("endpoint", url.ApplyT(address.Host)).set("insecure", url.ApplyT(address.IsPlainHTTP)).set("bucketName", b.Name).
 		set("region", b.Region).set("prefix", b.Prefix).set("provider", b.Provider).set("ignore", b.Ignore)
-	keys := w.secret("auth", pulumi.StringMap{"accesskey": b.AccessKey, "secretkey": b.SecretKey})
+	keys := newSecret(w.Namespace, fluxapi.CredentialsSecret(w.name), pulumi.StringMap{"accesskey": b.AccessKey, "secretkey": b.SecretKey})
 	return []object{refer(spec, "secretRef", keys, b.SecretRef)}
 }
 
@@ -132,5 +129,5 @@ func (w *syncWriter) describeAzureBlob(spec object, b *gitops.AzureBlob) []objec
 			entries["clientCertificateSendChain"] = pulumi.String("true")
 		}
 	}
-	return []object{refer(spec, "secretRef", w.secret("auth", entries), b.SecretRef)}
+	return []object{refer(spec, "secretRef", newSecret(w.Namespace, fluxapi.CredentialsSecret(w.name), entries), b.SecretRef)}
 }

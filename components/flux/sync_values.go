@@ -6,6 +6,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/bridge"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // writtenValues are a sync's values, and where they went.
@@ -19,10 +20,10 @@ type writtenValues struct {
 func (w *syncWriter) writeValues() (writtenValues, error) {
 	where := bridge.Location{
 		ValuesKind:     "ConfigMap",
-		ValuesName:     w.name + "-values",
-		SecretsName:    w.name + "-secrets",
-		HelmValuesName: w.name + "-helm-values",
-		HelmValuesKey:  "values.yaml",
+		ValuesName:     fluxapi.ValuesConfigMap(w.name),
+		SecretsName:    fluxapi.ValuesSecret(w.name),
+		HelmValuesName: fluxapi.HelmValuesSecret(w.name),
+		HelmValuesKey:  fluxapi.HelmValuesKey,
 	}
 	values := writtenValues{Values: bridge.New(w.Values, w.Secrets, w.args.BuiltIns, where), Location: where}
 
@@ -39,7 +40,7 @@ func (w *syncWriter) writeValues() (writtenValues, error) {
 	// on its way. A gate asks for the reconcile itself, when both are in place.
 	if !w.args.Gated || !w.Awaited() {
 		for _, o := range objects {
-			o.at("metadata", "labels")["reconcile.fluxcd.io/watch"] = "Enabled"
+			o.at("metadata", "labels")[fluxapi.WatchLabel] = fluxapi.WatchEnabled
 		}
 	}
 

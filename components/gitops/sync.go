@@ -12,6 +12,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
@@ -97,11 +98,11 @@ func (s Sync) Awaited() bool { return !s.Suspend && (s.Gate == nil || *s.Gate) }
 func (s Sync) SourceKind() string {
 	switch {
 	case s.Git != nil:
-		return "GitRepository"
+		return fluxapi.GitRepository
 	case s.OCI != nil:
-		return "OCIRepository"
+		return fluxapi.OCIRepository
 	default:
-		return "Bucket"
+		return fluxapi.Bucket
 	}
 }
 
@@ -118,7 +119,7 @@ func (s Syncs) WithDefaults(fluxNamespace string) Syncs {
 func (s Sync) withDefaults(name, fluxNamespace string) Sync {
 	kustomizations := make(map[string]Kustomization, len(s.Kustomizations))
 	for key, k := range s.Kustomizations {
-		k.ObjectName = cmp.Or(k.ObjectName, name+"-"+key)
+		k.ObjectName = cmp.Or(k.ObjectName, fluxapi.KustomizationName(name, key))
 		k.Path = cmp.Or(k.Path, "./")
 		k.Interval = cmp.Or(k.Interval, s.Interval, defaultApplyInterval)
 		k.RetryInterval = cmp.Or(k.RetryInterval, min(k.Interval, defaultRetryInterval))

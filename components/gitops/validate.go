@@ -11,6 +11,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/internal/bridge"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
@@ -44,7 +45,7 @@ func (s Syncs) Validate(fluxNamespace string, builtIns pulumi.StringMap) error {
 		for _, key := range check.Keys(sync.Kustomizations) {
 			at, objectName := at.At("kustomizations", key), sync.Kustomizations[key].ObjectName
 			bridge.CheckPath(at.At("path"), sync.Kustomizations[key].Path, sync.Values, sync.Secrets, builtIns)
-			claim(at, "Kustomization", sync.Namespace, objectName, name+"."+key)
+			claim(at, fluxapi.Kustomization, sync.Namespace, objectName, name+"."+key)
 			// Flux writes the name into a label of everything that it applies.
 			if len(objectName) > 63 {
 				at.Fail("its Kustomization would be named %s, which is over 63 characters; shorten a name, or set objectName", objectName)

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -55,11 +55,11 @@ func TestReleasedStatesPreviewWithNoChange(t *testing.T) {
 	}
 }
 
-func checkReleasedStates(t *testing.T, r *stacks.Resolved, part gitops.Part) {
+func checkReleasedStates(t *testing.T, r *stacks.Resolved, part fleetstack.Part) {
 	name := r.Name + "." + string(part)
 	open := func() (stack auto.Stack, file string) {
 		backend := t.TempDir()
-		stack, err := auto.NewStackInlineSource(t.Context(), name, "released", r.Program(gitops.Fleet{Part: part, StateID: "state", ValuesToken: "token"}),
+		stack, err := auto.NewStackInlineSource(t.Context(), name, "released", r.Program(fleetstack.Fleet{Part: part, StateID: "state", ValuesToken: "token"}),
 			auto.WorkDir(t.TempDir()), auto.EnvVars(map[string]string{"PULUMI_BACKEND_URL": "file://" + backend + "?metadata=skip", "PULUMI_CONFIG_PASSPHRASE": "released"}))
 		require.NoError(t, err)
 		return stack, filepath.Join(backend, ".pulumi/stacks/released", name+".json")

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
@@ -29,7 +29,7 @@ func (c *Cluster) Check(ctx context.Context, earlier []*stacks.Resolved, takeOve
 	if err != nil {
 		return err
 	}
-	install, err := c.resolved.Render(ctx, gitops.FluxPart)
+	install, err := c.resolved.Render(ctx, fleetstack.Flux)
 	if err != nil {
 		return err
 	}

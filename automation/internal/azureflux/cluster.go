@@ -11,6 +11,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -37,7 +38,7 @@ func Connect(ctx context.Context, client *arm.Client, r *stacks.Resolved) (*Clus
 	if err != nil {
 		return nil, err
 	}
-	resources, err := r.Render(ctx, gitops.SyncPart)
+	resources, err := r.Render(ctx, fleetstack.Sync)
 	if err != nil {
 		return nil, err
 	}

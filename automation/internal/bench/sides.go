@@ -24,7 +24,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/components/flux"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -117,9 +117,9 @@ func (w *work) workspace(cluster string) string {
 
 // floor applies the same objects directly, one after another, and waits.
 func floor(ctx context.Context, w *work) error {
-	parts := []gitops.Part{gitops.SyncPart}
+	parts := []fleetstack.Part{fleetstack.Sync}
 	if w.isFirst {
-		parts = []gitops.Part{gitops.FluxPart, gitops.SyncPart}
+		parts = []fleetstack.Part{fleetstack.Flux, fleetstack.Sync}
 	}
 	err := w.each(ctx, func(r *stacks.Resolved, cluster *health.Kubernetes) error {
 		for _, part := range parts {

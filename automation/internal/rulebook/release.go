@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 )
 
 // Release is everything that a run may write to one cluster. The plan, the decision to ask for approval,
@@ -225,10 +225,10 @@ func (c Cluster) Written() []*Target {
 // Unfinished returns the parts whose last write did not pass. The next step repeats it, whatever it changes.
 func (c Cluster) Unfinished() (parts []Difference) {
 	held := c.Held()
-	if held.Controllers != "" && c.Fingerprints[string(gitops.FluxPart)] != held.FluxStackDigest() {
+	if held.Controllers != "" && c.Fingerprints[string(fleetstack.Flux)] != held.FluxStackDigest() {
 		parts = append(parts, Difference{Part: ControllersPart})
 	}
-	if c.Fingerprints[string(gitops.SyncPart)] != held.SyncStackDigest() {
+	if c.Fingerprints[string(fleetstack.Sync)] != held.SyncStackDigest() {
 		parts = append(parts, Difference{Part: SettingsPart})
 	}
 	return parts

@@ -14,12 +14,13 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 const (
 	// TokenName is the inline value that changes whenever the others do. A changed ConfigMap moves
 	// no generation, so without it nothing shows whether Flux has applied the new values.
-	TokenName = "fluxfleet_values"
+	TokenName = fluxapi.ValuesTokenVariable
 
 	companion = "_json"
 	maxBytes  = 1 << 20 // of a ConfigMap or a Secret

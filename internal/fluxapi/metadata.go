@@ -1,0 +1,57 @@
+package fluxapi
+
+// Labels and annotations that Flux's controllers read or write.
+const (
+	// RequestedAtAnnotation asks Flux to reconcile an object whenever the annotation's value changes.
+	RequestedAtAnnotation = "reconcile.fluxcd.io/requestedAt"
+	// WatchLabel, set to WatchEnabled on a ConfigMap or Secret, makes Flux reconcile the objects that
+	// refer to it as soon as it changes.
+	WatchLabel = "reconcile.fluxcd.io/watch"
+	// WatchEnabled is the value of WatchLabel.
+	WatchEnabled = "Enabled"
+
+	// KustomizationNameLabel and KustomizationNamespaceLabel name the Kustomization that applied an object.
+	KustomizationNameLabel      = KustomizeGroup + "/name"
+	KustomizationNamespaceLabel = KustomizeGroup + "/namespace"
+	// HelmReleaseNameLabel and HelmReleaseNamespaceLabel name the HelmRelease that installed an object.
+	HelmReleaseNameLabel      = HelmGroup + "/name"
+	HelmReleaseNamespaceLabel = HelmGroup + "/namespace"
+)
+
+// Policies of kustomize-controller. An object sets each as a label or as an annotation.
+const (
+	// PrunePolicy, when Disabled, keeps the object from being garbage collected.
+	PrunePolicy = KustomizeGroup + "/prune"
+	// ReconcilePolicy, when Disabled, keeps the object from being applied or pruned.
+	ReconcilePolicy = KustomizeGroup + "/reconcile"
+	// SubstitutePolicy, when Disabled, turns off variable substitution in the object.
+	SubstitutePolicy = KustomizeGroup + "/substitute"
+	// ApplyPolicy chooses the server-side apply behaviour: Override, Merge, IfNotPresent or Ignore.
+	ApplyPolicy = KustomizeGroup + "/ssa"
+	// Disabled is the value that turns a policy off.
+	Disabled = "disabled"
+)
+
+// Labels and annotations that fluxfleet writes.
+const (
+	// SuspendedLabel marks a Flux object that `fluxfleet suspend` suspended.
+	SuspendedLabel = "fluxfleet.io/suspended"
+	// HeldLabel marks a Kustomization that a rollout has suspended while it writes the sync. Its value is
+	// the sync's name.
+	HeldLabel = "fluxfleet.io/held"
+	// PodIdentityRoleAnnotation holds the ARN of a controller's EKS Pod Identity role, so that a new role
+	// restarts the pod.
+	PodIdentityRoleAnnotation = "fluxfleet.io/pod-identity-role"
+)
+
+// The field managers under which fluxfleet writes.
+const (
+	// FluxFieldManager is the manager of `flux install`. Sharing it lets an update take over an existing install.
+	FluxFieldManager = "flux"
+	// FieldManager is for writes that must leave the fields of FluxFieldManager alone.
+	FieldManager = "fluxfleet"
+	// SuspendFieldManager owns SuspendedLabel and the spec.suspend that goes with it.
+	SuspendFieldManager = "fluxfleet-suspend"
+	// HoldFieldManager owns HeldLabel and the spec.suspend that goes with it.
+	HoldFieldManager = "fluxfleet-hold"
+)
