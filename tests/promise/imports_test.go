@@ -1,15 +1,13 @@
 package promise
 
 import (
-	"os/exec"
 	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
-func TestNobodyCompilesWhatTheyDoNotUse(t *testing.T) {
+func TestPackagesDoNotImportUnneededDependencies(t *testing.T) {
 	const fleet = `/go/auto\b|go\.temporal\.io|gocloud\.dev|/internal/webpage|prometheus/client_golang`
 	for pkg, unwanted := range map[string]string{
 		"components/gitops":        fleet + `|pulumi-aws|azure-native|pulumi-kubernetes|k8s.io/client-go`,
@@ -18,13 +16,13 @@ func TestNobodyCompilesWhatTheyDoNotUse(t *testing.T) {
 		"components/aks":           fleet + `|pulumi-aws|aws-sdk|pulumi-kubernetes|k8s.io/client-go`,
 		"components/containerapps": fleet + `|pulumi-aws|aws-sdk|pulumi-kubernetes|k8s.io/client-go`,
 		"components/fluxtest":      fleet + `|pulumi-aws|azure-native`,
+		"internal/fluxapi":         `pulumi|k8s.io`,
 		"automation/rollout":       `go\.temporal\.io|/internal/webpage|testify`,
 		"automation/portal":        `go\.temporal\.io|testify`,
 		"cmd/fluxfleet-agent":      `pulumi`,
 		"cmd/fluxfleet-markers":    `pulumi`,
 	} {
-		listed, err := exec.Command("go", "list", "-deps", module+pkg).Output()
-		require.NoError(t, err, pkg)
-		assert.Empty(t, regexp.MustCompile(`(?m)^.*(`+unwanted+`).*$`).FindString(string(listed)), pkg)
+		dependencies := goList(t, "-deps", module+pkg)
+		assert.Empty(t, regexp.MustCompile(`(?m)^.*(`+unwanted+`).*$`).FindString(dependencies), pkg)
 	}
 }

@@ -1,0 +1,17 @@
+// This program stands for the stack that makes your real network. It only has outputs.
+package main
+
+import (
+	"crypto/rand"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+func main() {
+	pulumi.Run(func(ctx *pulumi.Context) error {
+		ctx.Export("accountId", pulumi.String("012345678901"))
+		ctx.Export("vpcId", pulumi.String("vpc-of-"+ctx.Stack()))
+		ctx.Export("dbPassword", pulumi.ToSecret(rand.Text()))
+		return nil
+	})
+}
