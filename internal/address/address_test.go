@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestAddressesAsPeopleCopyThem(t *testing.T) {
+func TestPastedAddressesAreNormalised(t *testing.T) {
 	for _, c := range []struct {
 		parse       func(string) (string, error)
 		given, want string
@@ -28,20 +28,20 @@ func TestAddressesAsPeopleCopyThem(t *testing.T) {
 	}
 }
 
-func TestARefusalNamesTheCauseAndNeverTheToken(t *testing.T) {
+func TestErrorsNameTheCauseAndNeverTheToken(t *testing.T) {
 	for _, c := range []struct {
 		parse        func(string) (string, error)
 		given, cause string
 	}{
-		{Git, "https://me:t0ken@github.com/acme/platform", "holds a token"},
-		{Git, "https://t0ken@github.com/acme/platform", "holds a token"},
+		{Git, "https://me:t0ken@github.com/acme/platform", "contains a token"},
+		{Git, "https://t0ken@github.com/acme/platform", "contains a token"},
 		{Git, "https://me:t0ken%@github.com/acme/platform", "not a Git URL"},
 		{Git, "https://github.com/acme/platform?token=t0ken", "web page"},
 		{Git, "https://github.com/acme/platform/tree/main/apps", "web page"},
 		{Git, "file:///srv/platform", "not a Git URL"},
-		{OCI, "oci://me:t0ken@ghcr.io/acme/app", "holds a token"},
+		{OCI, "oci://me:t0ken@ghcr.io/acme/app", "contains a token"},
 		{OCI, "oci://ghcr.io/acme/app:v1", "move it to the key tag"},
-		{Endpoint, "https://acme.blob.core.windows.net/?sig=t0ken", "holds a token"},
+		{Endpoint, "https://acme.blob.core.windows.net/?sig=t0ken", "contains a token"},
 	} {
 		_, err := c.parse(c.given)
 		if assert.ErrorContains(t, err, c.cause, c.given) {
@@ -50,7 +50,7 @@ func TestARefusalNamesTheCauseAndNeverTheToken(t *testing.T) {
 	}
 }
 
-// FuzzAddresses holds that what has been put into its normal form stays in it.
+// FuzzAddresses checks that normalising an address twice gives the same result as normalising it once.
 func FuzzAddresses(f *testing.F) {
 	for _, seed := range []string{"git@github.com:a/b.git", "https://me@dev.azure.com/a/b/_git/c?path=/x", "oci://r.example.com:5000/a/b", "s3.example.com:9000"} {
 		f.Add(seed)

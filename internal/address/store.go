@@ -19,12 +19,12 @@ func OCI(address string) (string, error) {
 	case u.User != nil:
 		return "", errCredentials
 	case strings.ContainsAny(u.Path, ":@"):
-		return "", errors.New("the URL holds a tag or digest; move it to the key tag or digest")
+		return "", errors.New("the URL contains a tag or digest; move it to the key tag or digest")
 	}
 	return "oci://" + strings.ToLower(u.Host) + u.Path, nil
 }
 
-// Endpoint normalises the address of an object store. Without a scheme it is HTTPS.
+// Endpoint normalises the address of an object store. The default scheme is HTTPS.
 func Endpoint(address string) (string, error) {
 	address = strings.TrimRight(strings.TrimSpace(address), "/")
 	if !strings.Contains(address, "://") {
@@ -37,7 +37,7 @@ func Endpoint(address string) (string, error) {
 	case u.User != nil:
 		return "", errCredentials
 	case u.RawQuery != "":
-		return "", errors.New("the URL holds a token after ?; remove it, and give it as a credential")
+		return "", errors.New("the URL contains a token in its query string; remove it, and give it as a credential")
 	}
 	u.Host = strings.ToLower(u.Host)
 	return u.String(), nil

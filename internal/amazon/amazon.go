@@ -1,4 +1,4 @@
-// Package amazon knows AWS's ARNs and host names, and how to sign in to EKS.
+// Package amazon parses AWS ARNs and service URLs, and authenticates to EKS, ECR and CodeCommit.
 package amazon
 
 import (
@@ -19,12 +19,14 @@ func (a ARN) String() string {
 // Name returns the last part of the resource.
 func (a ARN) Name() string { return a.Resource[strings.LastIndex(a.Resource, "/")+1:] }
 
-// Form is the shape of one kind of ARN after its partition.
+// Form describes one kind of ARN: the pattern of everything after its partition, and an example for error
+// messages.
 type Form struct {
 	pattern *regexp.Regexp
 	example string
 }
 
+// form builds a Form. In the pattern, HERE stands for REGION:ACCOUNT.
 func form(pattern, example string) Form {
 	return Form{regexp.MustCompile("^" + strings.Replace(pattern, "HERE", `[a-z0-9-]+:\d{12}`, 1) + "$"), example}
 }
@@ -41,29 +43,46 @@ var (
 	OIDCProvider = form(`iam::\d{12}:oidc-provider/\S+`, "iam::ACCOUNT:oidc-provider/ISSUER")
 )
 
-// Parse reads an ARN of this form. Only the resource's own name heeds letter case.
+// Parse parses an ARN of this form. Only the resource part is case-sensitive.
 func (f Form) Parse(text string) (ARN, error) {
-	if fields := strings.SplitN(strings.TrimSpace(text), ":", 6); len(fields) == 6 {
-		a := ARN{strings.ToLower(fields[1]), strings.ToLower(fields[2]), strings.ToLower(fields[3]), fields[4], fields[5]}
-		isKnown := strings.EqualFold(fields[0], "arn") && slices.Contains([]string{"aws", "aws-cn", "aws-us-gov"}, a.Partition)
-		switch {
-		case !isKnown || !f.pattern.MatchString(strings.SplitN(a.String(), ":", 3)[2]):
-		case a.Region != "" && PartitionOf(a.Region) != a.Partition:
-			return ARN{}, fmt.Errorf("the region %s is not in the partition %s; begin the ARN with arn:%s:", a.Region, a.Partition, PartitionOf(a.Region)) //nolint:staticcheck // part of an ARN
-		default:
-			return a, nil
-		}
+	a, ok := f.match(text)
+	if !ok {
+		return ARN{}, fmt.Errorf("%q is not the right kind of ARN; give arn:aws:%s, where an account has 12 digits", text, f.example)
 	}
-	return ARN{}, fmt.Errorf("%q is not the right kind of ARN; give arn:aws:%s, where an account has 12 digits", text, f.example)
+	if a.Region != "" && PartitionOf(a.Region) != a.Partition {
+		return ARN{}, fmt.Errorf("the region %s is not in the partition %s; begin the ARN with arn:%s:", a.Region, a.Partition, PartitionOf(a.Region)) //nolint:staticcheck // part of an ARN
+	}
+	return a, nil
 }
 
-// ParseBeside is Parse for something that a cluster is to use.
+// match splits an ARN into its fields, and reports whether it has this form and a known partition.
+func (f Form) match(text string) (ARN, bool) {
+	fields := strings.SplitN(strings.TrimSpace(text), ":", 6)
+	if len(fields) != 6 || !strings.EqualFold(fields[0], "arn") {
+		return ARN{}, false
+	}
+	a := ARN{
+		Partition: strings.ToLower(fields[1]),
+		Service:   strings.ToLower(fields[2]),
+		Region:    strings.ToLower(fields[3]),
+		Account:   fields[4],
+		Resource:  fields[5],
+	}
+	knownPartition := slices.Contains([]string{"aws", "aws-cn", "aws-us-gov"}, a.Partition)
+	afterPartition := strings.Join([]string{a.Service, a.Region, a.Account, a.Resource}, ":")
+	return a, knownPartition && f.pattern.MatchString(afterPartition)
+}
+
+// ParseBeside parses the ARN of a resource that a cluster will use, and checks that both are in the same partition.
 func (f Form) ParseBeside(cluster ARN, text string) (ARN, error) {
 	a, err := f.Parse(text)
-	if err == nil && cluster.Partition != "" && a.Partition != cluster.Partition {
-		err = fmt.Errorf("%s is in the partition %s, which a role in %s cannot reach; use one there, or credentials", a, a.Partition, cluster.Partition)
+	if err != nil {
+		return a, err
 	}
-	return a, err
+	if cluster.Partition != "" && a.Partition != cluster.Partition {
+		return a, fmt.Errorf("%s is in the partition %s, which a role in %s cannot reach; use a resource in the cluster's partition, or give credentials", a, a.Partition, cluster.Partition)
+	}
+	return a, nil
 }
 
 // PartitionOf returns a region's partition.
@@ -92,8 +111,8 @@ func RepositoryAt(url string) (ARN, bool) {
 	return ARN{}, false
 }
 
-// CodeCommitAt returns the CodeCommit repository at a normalised URL, if it is one. The URL names no
-// account: it is always the caller's.
+// CodeCommitAt returns the CodeCommit repository at a normalised URL, if it is one. Such a URL does not include
+// the account, which is always the caller's own.
 func CodeCommitAt(url, account string) (ARN, bool) {
 	if parts := codeCommitURL.FindStringSubmatch(url); parts != nil {
 		return ARN{PartitionOf(parts[1]), "codecommit", parts[1], account, parts[2]}, true
@@ -109,8 +128,8 @@ func S3At(url string) (region string, isS3 bool) {
 	return "", false
 }
 
-// Kubeconfig returns one that signs in through the aws command. It holds no token: one lasts 15
-// minutes, and would be stale by the time Pulumi read it from its state.
+// Kubeconfig returns a kubeconfig for an EKS cluster that authenticates by running the aws command. It contains no
+// token, because a token lasts 15 minutes and would have expired by the time Pulumi read it from its state.
 func Kubeconfig(cluster ARN, endpoint, authority, profile string) string {
 	type object = map[string]any
 	named := func(key string, value object) []object { return []object{{"name": "eks", key: value}} }

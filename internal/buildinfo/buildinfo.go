@@ -1,4 +1,4 @@
-// Package buildinfo says which fluxfleet is running, as a command or inside another program.
+// Package buildinfo identifies the running build of fluxfleet, whether it is a command or a library in another program.
 package buildinfo
 
 import (
@@ -23,7 +23,8 @@ func Version() string {
 	return "(devel)"
 }
 
-// ID differs between any two builds whose code may.
+// ID identifies the build, and differs between any two builds whose code may differ. For a development build it
+// includes the executable's modification time.
 var ID = sync.OnceValue(func() string {
 	version := Version()
 	if version != "(devel)" && !strings.HasSuffix(version, "+dirty") {

@@ -3,7 +3,7 @@ package environ
 
 import "os"
 
-// Vars lie over the process's own variables. Nil adds none.
+// Vars are environment variables that override those of the process. A nil Vars overrides nothing.
 type Vars map[string]string
 
 // Lookup is os.LookupEnv with these variables.
@@ -20,7 +20,7 @@ func (v Vars) Get(name string) string {
 	return value
 }
 
-// List is the environment of a command, where a later entry wins.
+// List returns the environment for exec.Cmd. The overrides come last, so they take precedence.
 func (v Vars) List() []string {
 	list := os.Environ()
 	for name, value := range v {

@@ -13,11 +13,11 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
-// ErrNoCommit means that the clone does not hold a commit.
+// ErrNoCommit means that the requested commit is not in the clone.
 var ErrNoCommit = errors.New("the repository has no such commit")
 
-// Checkout writes a commit's files into a folder. Nothing, whatever its name, lands outside it. A commit
-// that is over MaxCheckoutEntries or MaxCheckoutBytes fails with ErrTooLarge before anything is written.
+// Checkout writes a commit's files into a folder, and never outside it, whatever their names. A commit that
+// exceeds MaxCheckoutEntries or MaxCheckoutBytes fails with ErrTooLarge before anything is written.
 func (c *Clone) Checkout(hash, dir string) error {
 	fits, err := c.Fits(hash, MaxCheckoutEntries, MaxCheckoutBytes)
 	if err != nil {
@@ -69,8 +69,9 @@ func (c *Clone) writeEntry(root *os.Root, name string, entry object.TreeEntry) e
 	if err != nil {
 		return err
 	}
-	err = c.objects.Copy(file, entry.Hash)
-	return errors.Join(err, file.Close())
+	copyErr := c.objects.Copy(file, entry.Hash)
+	closeErr := file.Close()
+	return errors.Join(copyErr, closeErr)
 }
 
 func (c *Clone) writeLink(root *os.Root, name string, hash plumbing.Hash) error {

@@ -43,7 +43,8 @@ func (r Remote) clone(ctx context.Context, tips []string, shallow bool) (*Clone,
 	}
 	file, err := os.Create(filepath.Join(dir, "pack"))
 	if err != nil {
-		return nil, errors.Join(err, os.RemoveAll(dir))
+		removeErr := os.RemoveAll(dir)
+		return nil, errors.Join(err, removeErr)
 	}
 	c := &Clone{dir, newPack(file)}
 	if err := r.download(ctx, file, tips, shallow); err != nil {
@@ -63,16 +64,16 @@ func (r Remote) clone(ctx context.Context, tips []string, shallow bool) (*Clone,
 
 // download writes the packfile that the host sends for some tips.
 func (r Remote) download(ctx context.Context, to io.Writer, tips []string, shallow bool) error {
-	return r.talk(ctx, func(session transport.UploadPackSession) error {
+	return r.withSession(ctx, func(session transport.UploadPackSession) error {
 		advertised, err := session.AdvertisedReferencesContext(ctx)
 		if err != nil {
 			return err
 		}
 		request := packp.NewUploadPackRequestFromCapabilities(advertised.Capabilities)
-		// Without a side band the answer is the pack itself.
+		// Without the side-band capabilities, the response body is the plain packfile.
 		request.Capabilities.Delete(capability.Sideband)
 		request.Capabilities.Delete(capability.Sideband64k)
-		// Azure DevOps insists on this, which changes nothing when we have no commits to offer.
+		// Azure DevOps requires this capability. It has no other effect, because a new clone has no commits to negotiate.
 		if err := request.Capabilities.Set(capability.MultiACKDetailed); err != nil {
 			return err
 		}
@@ -82,7 +83,7 @@ func (r Remote) download(ctx context.Context, to io.Writer, tips []string, shall
 				return err
 			}
 		}
-		request.Wants = wanted(advertised, tips)
+		request.Wants = wantedHashes(advertised, tips)
 		response, err := session.UploadPack(ctx, request)
 		if err != nil {
 			return err
@@ -92,8 +93,9 @@ func (r Remote) download(ctx context.Context, to io.Writer, tips []string, shall
 	})
 }
 
-// wanted asks for a tagged commit by its tag: hosts serve only what they advertise.
-func wanted(advertised *packp.AdvRefs, tips []string) []plumbing.Hash {
+// wantedHashes returns the hashes to request for some commits. For a commit with an annotated tag it is the hash
+// of the tag object, because hosts serve only the hashes that they advertise.
+func wantedHashes(advertised *packp.AdvRefs, tips []string) []plumbing.Hash {
 	var wants []plumbing.Hash
 	for _, tip := range slices.Compact(slices.Sorted(slices.Values(tips))) {
 		want := plumbing.NewHash(tip)
@@ -113,11 +115,11 @@ func (c *Clone) Close() {
 	_ = os.RemoveAll(c.dir)
 }
 
-// IsAncestor reports whether a commit is another one, or in its history.
+// IsAncestor reports whether commit equals of, or is in its history.
 func (c *Clone) IsAncestor(commit, of string) (bool, error) {
 	older, err := object.GetCommit(c.objects, plumbing.NewHash(commit))
 	if err != nil {
-		return false, nil //nolint:nilerr // what the history holds was cloned with it
+		return false, nil //nolint:nilerr // the whole history was cloned, so a missing commit is not an ancestor
 	}
 	newer, err := object.GetCommit(c.objects, plumbing.NewHash(of))
 	if err != nil {
@@ -126,14 +128,16 @@ func (c *Clone) IsAncestor(commit, of string) (bool, error) {
 	return older.IsAncestor(newer)
 }
 
-// BranchOf returns a branch that holds a commit, or nothing. It clones unless the main branch ends there.
+// BranchOf returns a branch that contains a commit, or "" if none does. It prefers main, then master. It clones
+// the repository unless the commit is the tip of the most preferred branch.
 func (r Remote) BranchOf(ctx context.Context, refs Refs, commit string) (string, error) {
 	names := slices.Sorted(maps.Keys(refs.Branches))
-	// Feature branches get deleted, and the pin would then break.
-	slices.SortStableFunc(names, func(a, b string) int { return lasting(b) - lasting(a) })
+	// Prefer long-lived branches, because a pin to a feature branch breaks when that branch is deleted.
+	slices.SortStableFunc(names, func(a, b string) int { return branchPriority(b) - branchPriority(a) })
 	if len(names) == 0 {
 		return "", nil
-	} else if refs.Branches[names[0]] == commit {
+	}
+	if refs.Branches[names[0]] == commit {
 		return names[0], nil
 	}
 	clone, err := r.Clone(ctx, slices.Collect(maps.Values(refs.Branches)))
@@ -142,11 +146,12 @@ func (r Remote) BranchOf(ctx context.Context, refs Refs, commit string) (string,
 	}
 	defer clone.Close()
 	for _, name := range names {
-		if holds, err := clone.IsAncestor(commit, refs.Branches[name]); holds || err != nil {
+		contains, err := clone.IsAncestor(commit, refs.Branches[name])
+		if contains || err != nil {
 			return name, err
 		}
 	}
 	return "", nil
 }
 
-func lasting(branch string) int { return slices.Index([]string{"master", "main"}, branch) }
+func branchPriority(branch string) int { return slices.Index([]string{"master", "main"}, branch) }

@@ -90,7 +90,8 @@ func randomText(random *rand.Rand, size int) []byte {
 	return text
 }
 
-// shuffle moves the halves of a text round, and changes a little, so that its delta copies backwards.
+// shuffle swaps the two parts of a text and inserts a few bytes, so that the delta between the versions copies
+// backwards.
 func shuffle(random *rand.Rand, text []byte) []byte {
 	cut := random.IntN(len(text))
 	return slices.Concat(text[cut:], randomText(random, 20), text[:cut])
@@ -230,7 +231,7 @@ func TestAPackWithBasesByHashIsReadWholeOrNotAtAll(t *testing.T) {
 	}
 }
 
-func TestAPackThatAnnouncesTooMuchIsRefused(t *testing.T) {
+func TestAPackWhoseHeadersExceedTheLimitsIsRefused(t *testing.T) {
 	const header = "PACK\x00\x00\x00\x02"
 	_, err := indexed(t, header+"\xff\x00\x00\x00")
 	assert.ErrorContains(t, err, "limit of 5000000 Git objects")

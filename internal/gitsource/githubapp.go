@@ -15,12 +15,12 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/trust"
 )
 
-// GitHubApp is an app's installation.
+// GitHubApp holds the credentials of a GitHub App installation.
 type GitHubApp struct {
 	AppID, InstallationID, PrivateKey, BaseURL string
 }
 
-// SignIn gives the remote a token of the installation, which lasts an hour.
+// SignIn requests an installation token, which is valid for an hour, and sets it as the remote's credentials.
 func (a GitHubApp) SignIn(ctx context.Context, remote *Remote) error {
 	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(a.PrivateKey))
 	if err != nil {
@@ -53,10 +53,11 @@ func (a GitHubApp) SignIn(ctx context.Context, remote *Remote) error {
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusCreated {
-		return fmt.Errorf("GitHub answered %s to the app's sign-in; check appId, installationId and privateKey", response.Status)
+		return fmt.Errorf("GitHub App authentication failed with %s; check appId, installationId and privateKey", response.Status)
 	}
 	var grant struct{ Token string }
 	err = json.NewDecoder(response.Body).Decode(&grant)
-	remote.Username, remote.Password = "x-access-token", grant.Token
+	remote.Username = "x-access-token"
+	remote.Password = grant.Token
 	return err
 }

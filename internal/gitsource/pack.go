@@ -62,7 +62,7 @@ func newPack(file *os.File) *pack {
 // Close closes the pack's files.
 func (p *pack) Close() {
 	p.dropLargeBase()
-	_ = p.file.Close() // nothing in it is kept
+	_ = p.file.Close() // the file is temporary, so a failed close loses nothing
 }
 
 // EncodedObjectSize returns an object's size without reading it.
@@ -154,7 +154,8 @@ func (p *pack) decodeToFile(o *packedObject, base io.ReaderAt) (io.ReaderAt, err
 		return nil, err
 	}
 	if err := p.decode(file, o, base); err != nil {
-		return nil, errors.Join(err, file.Close())
+		closeErr := file.Close()
+		return nil, errors.Join(err, closeErr)
 	}
 	p.dropLargeBase()
 	p.largeBase, p.largeBaseFile = o, file
@@ -165,7 +166,7 @@ func (p *pack) dropLargeBase() {
 	if p.largeBase == nil {
 		return
 	}
-	// What cannot be removed now goes with the folder.
+	// A file that cannot be removed now is removed later, with the clone's folder.
 	_ = p.largeBaseFile.Close()
 	_ = os.Remove(p.largeBaseFile.Name())
 	p.largeBase, p.largeBaseFile = nil, nil

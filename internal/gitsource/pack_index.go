@@ -13,7 +13,7 @@ import (
 // maxDeltaDepth is the longest chain of deltas that Git writes.
 const maxDeltaDepth = 4095
 
-// indexer works out the hash of each object in a pack, which the pack does not hold.
+// indexer computes the hash of each object in a pack, since a packfile does not store them.
 type indexer struct {
 	*pack
 	// The deltas whose hashes are not known yet, by the offset or by the hash of their base.
@@ -86,7 +86,7 @@ func (x indexer) scan(ctx context.Context) ([]hashedObject, error) {
 	return whole, err
 }
 
-// scanDelta notes a delta under its base, with the size of its result.
+// scanDelta records a delta under its base, with the size of its result.
 func (x indexer) scanDelta(header *packfile.ObjectHeader) error {
 	content, err := x.scanner.ReadObject()
 	if err != nil {
@@ -113,8 +113,8 @@ func (x indexer) scanDelta(header *packfile.ObjectHeader) error {
 	return nil
 }
 
-// add indexes an object, and all that are built on it. The deltas of one base are hashed together, so
-// that the base is decoded once.
+// add indexes an object and, recursively, the deltas that are based on it. The deltas of one base are hashed
+// together, so that the base is decoded only once.
 func (x indexer) add(ctx context.Context, o hashedObject, depth int) error {
 	if depth > maxDeltaDepth {
 		return fmt.Errorf("a chain of deltas is longer than %d", maxDeltaDepth)
@@ -129,7 +129,8 @@ func (x indexer) add(ctx context.Context, o hashedObject, depth int) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		delta.base, delta.kind = o.packedObject, o.kind
+		delta.base = o.packedObject
+		delta.kind = o.kind
 		base, err := x.openBase(delta.base)
 		if err != nil {
 			return err

@@ -12,18 +12,19 @@ import (
 // Refs are a repository's branches and tags, each with the hash of its commit.
 type Refs struct {
 	Branches, Tags map[string]string
-	// Default is the branch that HEAD names, which hosts refuse to delete. It is empty if there is none.
+	// Default is the branch that HEAD points to, which Git hosts refuse to delete. It is empty if there is none.
 	Default string
 }
 
 // Refs lists the branches and tags. It downloads nothing else.
 func (r Remote) Refs(ctx context.Context) (Refs, error) {
 	refs := Refs{Branches: map[string]string{}, Tags: map[string]string{}}
-	err := r.talk(ctx, func(session transport.UploadPackSession) error {
+	err := r.withSession(ctx, func(session transport.UploadPackSession) error {
 		advertised, err := session.AdvertisedReferencesContext(ctx)
 		if errors.Is(err, transport.ErrEmptyRemoteRepository) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		for name, hash := range advertised.References {

@@ -15,18 +15,18 @@ import (
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
 )
 
-// ErrDenied means that the host wants other credentials, or any.
+// ErrDenied means that the Git host rejected the credentials, or requires credentials and got none.
 var ErrDenied = errors.New("the host refused access")
 
-// Remote is a repository, and the way to sign in to it.
+// Remote is a Git repository, with its credentials.
 type Remote struct {
-	// URL is in the form that address.Git gives.
+	// URL is in the form that address.Git returns.
 	URL string
 
 	Username, Password string
 	// Bearer is a token for the Authorization header.
 	Bearer string
-	// CA is a private authority's certificate, in PEM form.
+	// CA is the certificate of a private certificate authority, in PEM form.
 	CA string
 
 	SSHKey, KnownHosts string
@@ -48,12 +48,12 @@ func (r Remote) connect() (transport.UploadPackSession, error) {
 		return nil, err
 	}
 	session, err := protocol.NewUploadPackSession(endpoint, auth)
-	return session, explain(err)
+	return session, classifyError(err)
 }
 
-// talk runs an exchange with the host. Connecting over SSH heeds no context, so it is left behind
-// if the context ends first.
-func (r Remote) talk(ctx context.Context, exchange func(transport.UploadPackSession) error) error {
+// withSession connects to the host and calls exchange with the session. An SSH connection attempt cannot be
+// cancelled, so if the context ends first, withSession returns and the attempt finishes in the background.
+func (r Remote) withSession(ctx context.Context, exchange func(transport.UploadPackSession) error) error {
 	type connection struct {
 		session transport.UploadPackSession
 		err     error
@@ -71,13 +71,13 @@ func (r Remote) talk(ctx context.Context, exchange func(transport.UploadPackSess
 	}()
 	select {
 	case <-ctx.Done():
-		return fmt.Errorf("the host does not answer: %w", ctx.Err())
+		return fmt.Errorf("the host did not respond: %w", ctx.Err())
 	case c := <-connected:
 		if c.err != nil {
 			return c.err
 		}
 		defer c.session.Close()
-		return explain(exchange(c.session))
+		return classifyError(exchange(c.session))
 	}
 }
 
@@ -101,14 +101,15 @@ func (r Remote) sshAuth(endpoint *transport.Endpoint) (transport.AuthMethod, err
 	if err != nil {
 		return nil, err
 	}
-	// The known_hosts reader takes only files. Host keys are public.
+	// go-git reads known hosts only from a file. Host keys are public, so it is safe to write them to disk.
 	file, err := os.CreateTemp("", "fluxfleet-known-hosts-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.Remove(file.Name())
-	_, err = file.WriteString(r.KnownHosts)
-	if err = errors.Join(err, file.Close()); err != nil {
+	_, writeErr := file.WriteString(r.KnownHosts)
+	closeErr := file.Close()
+	if err := errors.Join(writeErr, closeErr); err != nil {
 		return nil, err
 	}
 	known, err := gitssh.NewKnownHostsDb(file.Name())
@@ -120,8 +121,9 @@ func (r Remote) sshAuth(endpoint *transport.Endpoint) (transport.AuthMethod, err
 	return auth, nil
 }
 
-// explain shortens the errors that would otherwise carry the host's whole page.
-func explain(err error) error {
+// classifyError converts go-git's errors, which can include the host's whole HTML page, to short ones. SSH
+// failures are recognised by their text, here and nowhere else.
+func classifyError(err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -131,7 +133,7 @@ func explain(err error) error {
 	case errors.Is(err, transport.ErrRepositoryNotFound):
 		return fmt.Errorf("%w, or has no such repository", ErrDenied)
 	case strings.Contains(err.Error(), "knownhosts:"):
-		return errors.New("the host's key is not the one in knownHosts; compare it with `ssh-keyscan HOST`")
+		return errors.New("the SSH host key does not match knownHosts; compare it with `ssh-keyscan HOST`")
 	}
 	return err
 }

@@ -12,17 +12,16 @@ import (
 
 // The limits of a clone and of a checkout.
 const (
-	// MaxDownloadBytes is the most that one clone downloads, compressed.
+	// MaxDownloadBytes limits the compressed size of one clone's download.
 	MaxDownloadBytes = 2 << 30
-	// MaxObjects is the most commits, folders and versions of files in one clone.
+	// MaxObjects limits the number of Git objects (commits, trees and blobs) in one clone.
 	MaxObjects = 5_000_000
-	// MaxCheckoutBytes is the most that a commit's files may add up to, and the size of the largest
-	// file anywhere in a clone.
+	// MaxCheckoutBytes limits the total size of a commit's files, and the size of any one file in a clone's history.
 	MaxCheckoutBytes = 2 << 30
-	// MaxCheckoutEntries is the most files and folders in a commit.
+	// MaxCheckoutEntries limits the number of files and folders in a commit.
 	MaxCheckoutEntries = 500_000
 
-	// maxMetadataBytes is the size of the largest commit, tag or folder listing, which go-git decodes in memory.
+	// maxMetadataBytes limits the size of a commit, tag or tree object, which go-git decodes in memory.
 	maxMetadataBytes = 16 << 20
 	// maxLinkBytes is Linux's PATH_MAX.
 	maxLinkBytes = 4096
@@ -44,8 +43,8 @@ func copyDownload(to io.Writer, from io.Reader, limit int64) error {
 	return err
 }
 
-// Fits reports whether a commit has at most so many files and folders, and so many bytes. It stops at the
-// limit: a small repository can name one tree a billion times.
+// Fits reports whether a commit is within the given number of files and folders, and the given total size. It
+// stops counting at a limit, because a small repository can refer to the same tree a billion times.
 func (c *Clone) Fits(hash string, entries int, bytes int64) (bool, error) {
 	commit, err := object.GetCommit(c.objects, plumbing.NewHash(hash))
 	if err != nil {

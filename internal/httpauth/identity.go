@@ -1,4 +1,4 @@
-// Package httpauth says who makes a request and what they may do, and runs a server that is safe by default.
+// Package httpauth authenticates and authorises HTTP requests, and runs a server with safe defaults.
 package httpauth
 
 import (
@@ -8,7 +8,8 @@ import (
 	"slices"
 )
 
-// Role is a right. Whoever has any role may view, but an operator cannot approve, nor an approver operate.
+// Role is a set of permissions. Every role includes viewing. Operator and Approver are independent: neither
+// includes the other.
 type Role string
 
 // The roles.
@@ -18,28 +19,30 @@ const (
 	Approver Role = "approver"
 )
 
-// Identity is someone who has signed in.
+// Identity is an authenticated user.
 type Identity struct {
 	Name  string
 	Roles []Role
 }
 
-// Has reports whether the identity may do what a role allows.
+// Has reports whether the identity has a role. Any role implies Viewer.
 func (i Identity) Has(role Role) bool {
 	return slices.Contains(i.Roles, role) || role == Viewer && len(i.Roles) > 0
 }
 
-// Identify returns who makes a request, or false if nobody has signed in.
+// Identify authenticates a request. It returns false if the caller is not authenticated.
 type Identify func(*http.Request) (Identity, bool)
 
 type identityKey struct{}
 
-// Require lets only those with a role through, and refuses a change that another site's page asks for.
-// It answers 401 to a stranger, which makes a browser ask for a token, and otherwise 403.
+// Require wraps a handler so that it serves only callers who have a role, and rejects cross-origin requests that
+// change state. An unauthenticated caller gets 401, which makes a browser prompt for a token. A caller without the
+// role gets 403.
 func (identify Identify) Require(role Role, next http.Handler) http.Handler {
 	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch caller, known := identify(r); {
-		case !known:
+		caller, authenticated := identify(r)
+		switch {
+		case !authenticated:
 			w.Header().Set("WWW-Authenticate", `Basic realm="fluxfleet", charset="UTF-8"`)
 			http.Error(w, "sign in: send your token as a bearer token, or as the password with any user name", http.StatusUnauthorized)
 		case !caller.Has(role):
@@ -50,7 +53,7 @@ func (identify Identify) Require(role Role, next http.Handler) http.Handler {
 	}))
 }
 
-// Caller returns the identity that Require let through.
+// Caller returns the identity that Require authenticated for a request's context.
 func Caller(ctx context.Context) Identity {
 	caller, _ := ctx.Value(identityKey{}).(Identity)
 	return caller

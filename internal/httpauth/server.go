@@ -21,7 +21,7 @@ const (
 	readTimeout   = time.Minute
 )
 
-// Server is a bound address with its rules of sign-in. It is safe for concurrent use.
+// Server is a listening socket with its authentication settings. It is safe for concurrent use.
 type Server struct {
 	options  Options
 	users    users
@@ -29,15 +29,17 @@ type Server struct {
 	listener net.Listener
 }
 
-// Listen checks the options and binds the address. A mistake in them matches problem.ErrInvalid.
-// The caller goes on with Serve, or with Close.
-func Listen(options Options) (s *Server, err error) {
-	s = &Server{options: options}
-	if s.proxies, err = options.proxies(); err != nil {
+// Listen validates the options and binds the address. An error in the options matches problem.ErrInvalid. The
+// caller must then call Serve or Close.
+func Listen(options Options) (*Server, error) {
+	proxies, err := options.proxies()
+	if err != nil {
 		return nil, err
 	}
+	s := &Server{options: options, proxies: proxies}
 	if options.Users != "" {
-		if s.users, err = readUsers(options.Users); err != nil {
+		s.users, err = readUsers(options.Users)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -46,9 +48,10 @@ func Listen(options Options) (s *Server, err error) {
 		return nil, problem.Errorf("--listen: %v; give HOST:PORT, such as %s", err, defaultListen)
 	}
 	if s.users == nil && !address.IP.IsLoopback() {
-		return nil, problem.Errorf("other machines could reach %s, and nobody would have to sign in; add --users, or listen on 127.0.0.1", options.Listen)
+		return nil, problem.Errorf("other machines could reach %s without authentication; add --users, or listen on 127.0.0.1", options.Listen)
 	}
-	if s.listener, err = net.ListenTCP("tcp", address); err != nil {
+	s.listener, err = net.ListenTCP("tcp", address)
+	if err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -57,56 +60,52 @@ func Listen(options Options) (s *Server, err error) {
 // URL returns where the server listens, with no slash at the end.
 func (s *Server) URL() string { return "http://" + s.listener.Addr().String() }
 
-// Close frees the address of a server that will not serve.
+// Close releases the address. It is for a server on which Serve will not be called.
 func (s *Server) Close() error { return s.listener.Close() }
 
-// Identify is the server's sign-in. Without a file of users, everyone is "local" and has every role.
+// Identify authenticates a request by the trusted proxy's header, or else by its token. Without a users file,
+// every caller is named "local" and has every role.
 func (s *Server) Identify(r *http.Request) (Identity, bool) {
 	if s.users == nil {
 		return Identity{"local", []Role{Viewer, Operator, Approver}}, true
 	}
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
 	fromProxy := slices.ContainsFunc(s.proxies, func(p netip.Prefix) bool { return p.Contains(peer.Addr().Unmap()) })
-	// With two names, one is the caller's own invention.
-	if names := r.Header.Values(cmp.Or(s.options.ProxyHeader, defaultProxyHeader)); fromProxy && len(names) == 1 && names[0] != "" {
+	// If the header is repeated, the client supplied one of the values, so neither can be trusted.
+	names := r.Header.Values(cmp.Or(s.options.ProxyHeader, defaultProxyHeader))
+	if fromProxy && len(names) == 1 && names[0] != "" {
 		return s.users.byName(names[0]), true
 	}
 	return s.users.byToken(tokenOf(r))
 }
 
-type stoppingKey struct{}
-
-// Stopping is closed when the server that gave a request this context begins to stop, which is when a
-// stream should end. Under any other server it is nil.
-func Stopping(ctx context.Context) <-chan struct{} {
-	stopping, _ := ctx.Value(stoppingKey{}).(<-chan struct{})
-	return stopping
-}
-
-// Serve answers requests until the context ends, and then gives those under way ten seconds to finish.
-// It refuses foreign Host headers. Sign-in is the handler's to ask for, with Identify.Require.
+// Serve handles requests until the context ends, and then gives the requests in progress ten seconds to finish. It
+// rejects unknown Host headers. It does not authenticate: wrap the handler with Identify.Require for that.
 func (s *Server) Serve(ctx context.Context, handler http.Handler) error {
-	requests := context.WithValue(context.WithoutCancel(ctx), stoppingKey{}, ctx.Done())
+	requests := context.WithoutCancel(ctx)
 	server := &http.Server{
-		Handler: s.guardHost(handler), BaseContext: func(net.Listener) context.Context { return requests },
-		ReadTimeout: readTimeout, MaxHeaderBytes: 64 << 10,
+		Handler:        s.guardHost(handler),
+		BaseContext:    func(net.Listener) context.Context { return requests },
+		ReadTimeout:    readTimeout,
+		MaxHeaderBytes: 64 << 10,
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()
 	select {
 	case err := <-failed:
-		return errors.Join(err, server.Close())
+		closeErr := server.Close()
+		return errors.Join(err, closeErr)
 	case <-ctx.Done():
 	}
 	grace, cancel := context.WithTimeout(requests, shutdownGrace)
 	defer cancel()
-	_ = server.Shutdown(grace) // Close ends what outlasts the grace
+	_ = server.Shutdown(grace) // Close, below, ends any request that outlasts the grace period
 	<-failed
 	return server.Close()
 }
 
-// guardHost stops DNS rebinding, by which another site's page passes for ours. That takes a name, so
-// IP addresses are safe.
+// guardHost rejects requests for unknown host names. This prevents DNS rebinding, in which another site's page
+// gets the same origin as this server. The attack needs a host name, so IP addresses are always accepted.
 func (s *Server) guardHost(next http.Handler) http.Handler {
 	known := []string{"localhost"}
 	for _, host := range s.options.Hosts {
@@ -114,7 +113,7 @@ func (s *Server) guardHost(next http.Handler) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if name := hostName(r.Host); net.ParseIP(name) == nil && !slices.Contains(known, name) {
-			http.Error(w, fmt.Sprintf("this server does not go by the name %q; if it should, start it with --host", name), http.StatusMisdirectedRequest)
+			http.Error(w, fmt.Sprintf("this server does not accept the host name %q; to allow it, start the server with --host", name), http.StatusMisdirectedRequest)
 			return
 		}
 		next.ServeHTTP(w, r)

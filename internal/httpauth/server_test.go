@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -60,47 +62,47 @@ func post(t *testing.T, url string, headers ...string) string {
 	return fmt.Sprintf("%d %s", response.StatusCode, body)
 }
 
-func TestWhoGetsIn(t *testing.T) {
+func TestAuthenticationAndAuthorisation(t *testing.T) {
 	const operator, named = "Authorization: Bearer token-of-the-pipeline", "X-Forwarded-Email: release@EXAMPLE.com"
 	open := serve(t, httpauth.Options{})
 	tokens := serve(t, httpauth.Options{Users: write(t, usersFile), TrustProxy: []string{"10.0.0.0/8"}, Hosts: []string{"https://Fleet.example.com/"}})
 	proxied := serve(t, httpauth.Options{Users: write(t, usersFile), TrustProxy: []string{"127.0.0.1"}})
-	welcoming := serve(t, httpauth.Options{Users: write(t, "* viewer"), TrustProxy: []string{"127.0.0.0/8"}, ProxyHeader: "X-User"})
+	wildcard := serve(t, httpauth.Options{Users: write(t, "* viewer"), TrustProxy: []string{"127.0.0.0/8"}, ProxyHeader: "X-User"})
 	for name, c := range map[string]struct {
 		url     string
 		headers []string
 		want    string
 	}{
-		"loopback needs no sign-in":        {open + "/approver", nil, "200 local"},
-		"a stranger":                       {tokens + "/viewer", nil, "401 sign in"},
-		"a wrong token":                    {tokens + "/viewer", []string{operator + "s"}, "401"},
-		"an operator":                      {tokens + "/operator", []string{operator}, "200 pipeline"},
-		"an operator views":                {tokens + "/viewer", []string{operator}, "200 pipeline"},
-		"an operator does not approve":     {tokens + "/approver", []string{operator}, "403 pipeline lacks the role approver"},
-		"a token as the password":          {strings.Replace(tokens, "//", "//x:token-of-the-reader@", 1) + "/viewer", nil, "200 reader"},
-		"a name from elsewhere":            {tokens + "/viewer", []string{named}, "401"},
-		"a name from the proxy":            {proxied + "/approver", []string{named}, "200 release@example.com"},
-		"two names":                        {proxied + "/viewer", []string{named, "X-Forwarded-Email: reader"}, "401"},
-		"a name without roles":             {proxied + "/viewer", []string{"X-Forwarded-Email: guest"}, "403"},
-		"a token past the proxy":           {proxied + "/operator", []string{operator}, "200 pipeline"},
-		"anyone whom the proxy knows":      {welcoming + "/viewer", []string{"X-User: guest"}, "200 guest"},
-		"another site's page":              {open + "/operator", []string{"Sec-Fetch-Site: cross-site"}, "403"},
-		"another site, in an old browser":  {open + "/operator", []string{"Origin: https://example.org"}, "403"},
-		"a foreign host":                   {open + "/viewer", []string{"Host: example.org"}, "421"},
-		"localhost":                        {open + "/viewer", []string{"Host: localhost:8080"}, "200"},
-		"the host that the server goes by": {tokens + "/viewer", []string{operator, "Host: fleet.example.com:443"}, "200"},
+		"loopback needs no sign-in":       {open + "/approver", nil, "200 local"},
+		"no credentials":                  {tokens + "/viewer", nil, "401 sign in"},
+		"a wrong token":                   {tokens + "/viewer", []string{operator + "s"}, "401"},
+		"an operator":                     {tokens + "/operator", []string{operator}, "200 pipeline"},
+		"an operator views":               {tokens + "/viewer", []string{operator}, "200 pipeline"},
+		"an operator does not approve":    {tokens + "/approver", []string{operator}, "403 pipeline lacks the role approver"},
+		"a token as the password":         {strings.Replace(tokens, "//", "//x:token-of-the-reader@", 1) + "/viewer", nil, "200 reader"},
+		"a name from elsewhere":           {tokens + "/viewer", []string{named}, "401"},
+		"a name from the proxy":           {proxied + "/approver", []string{named}, "200 release@example.com"},
+		"two names":                       {proxied + "/viewer", []string{named, "X-Forwarded-Email: reader"}, "401"},
+		"a name without roles":            {proxied + "/viewer", []string{"X-Forwarded-Email: guest"}, "403"},
+		"a token past the proxy":          {proxied + "/operator", []string{operator}, "200 pipeline"},
+		"anyone whom the proxy knows":     {wildcard + "/viewer", []string{"X-User: guest"}, "200 guest"},
+		"another site's page":             {open + "/operator", []string{"Sec-Fetch-Site: cross-site"}, "403"},
+		"another site, in an old browser": {open + "/operator", []string{"Origin: https://example.org"}, "403"},
+		"a foreign host":                  {open + "/viewer", []string{"Host: example.org"}, "421"},
+		"localhost":                       {open + "/viewer", []string{"Host: localhost:8080"}, "200"},
+		"a host given with --host":        {tokens + "/viewer", []string{operator, "Host: fleet.example.com:443"}, "200"},
 	} {
 		t.Run(name, func(t *testing.T) { assert.Regexp(t, "^"+c.want, post(t, c.url, c.headers...)) })
 	}
 }
 
-func TestMistakesAreRefusedBeforeListening(t *testing.T) {
+func TestInvalidOptionsAreRejectedBeforeListening(t *testing.T) {
 	for want, options := range map[string]httpauth.Options{
-		"nobody would have to sign in":      {Listen: ":0"},
+		"without authentication":            {Listen: ":0"},
 		"give HOST:PORT":                    {Listen: "8080"},
-		"but not their roles":               {TrustProxy: []string{"10.0.0.1"}},
+		"does not give them roles":          {TrustProxy: []string{"10.0.0.1"}},
 		"not a proxy's address":             {Users: write(t, usersFile), TrustProxy: []string{"0.0.0.0/0"}},
-		"names nobody":                      {Users: write(t, "# empty\n")},
+		"lists no users":                    {Users: write(t, "# empty\n")},
 		"users:2: the second word is not":   {Users: write(t, "\nreader a-secret-of-some-length")},
 		"users:1: the token has fewer":      {Users: write(t, "reader viewer a-secret")},
 		"users:2: an earlier line has the ": {Users: write(t, "a viewer a-secret-of-some-length\nb viewer a-secret-of-some-length")},
@@ -112,7 +114,16 @@ func TestMistakesAreRefusedBeforeListening(t *testing.T) {
 	}
 }
 
-func TestStoppingLetsARequestFinish(t *testing.T) {
+func acceptsConnections(server *httpauth.Server) bool {
+	connection, err := net.Dial("tcp", strings.TrimPrefix(server.URL(), "http://"))
+	if err != nil {
+		return false
+	}
+	connection.Close()
+	return true
+}
+
+func TestShutdownLetsARequestFinish(t *testing.T) {
 	server, err := httpauth.Listen(httpauth.Options{Listen: "127.0.0.1:0"})
 	require.NoError(t, err)
 	ctx, stop := context.WithCancel(t.Context())
@@ -120,7 +131,7 @@ func TestStoppingLetsARequestFinish(t *testing.T) {
 	go func() {
 		done <- server.Serve(ctx, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			stop()
-			<-httpauth.Stopping(r.Context())
+			assert.Eventually(t, func() bool { return !acceptsConnections(server) }, 5*time.Second, time.Millisecond)
 			fmt.Fprint(w, "finished: ", r.Context().Err())
 		}))
 	}()

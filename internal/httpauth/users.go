@@ -3,6 +3,7 @@ package httpauth
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -13,24 +14,25 @@ import (
 )
 
 const (
-	shortestToken = 16
-	largestFile   = 1 << 20
-	// anyone gives roles to those whom the proxy names, and no other line does.
-	anyone = "*"
+	minTokenLength    = 16
+	maxUsersFileBytes = 1 << 20
+	// wildcardUser is the name that matches any user whom the proxy authenticates and who has no line of their own.
+	wildcardUser = "*"
 )
 
-// users is a file with a line for each: NAME ROLE[,ROLE] [TOKEN].
+// users is the content of a users file, which has one line per user: NAME ROLE[,ROLE] [TOKEN].
 type users []user
 
 type user struct {
 	Identity
-	// digest is the token's, so that comparing takes the same time whatever the lengths.
+	// digest is the token's SHA-256 hash. Comparing hashes takes constant time, whatever the tokens' lengths.
 	digest []byte
 }
 
-// readUsers never repeats a line's text in an error: with a column missing, any word may be a token.
+// readUsers reads a users file. Its errors never quote a line, because if a column is missing, any word may be a
+// token.
 func readUsers(path string) (users, error) {
-	text, err := textfile.Read(path, largestFile)
+	text, err := textfile.Read(path, maxUsersFileBytes)
 	if err != nil {
 		return nil, problem.Errorf("%v", err)
 	}
@@ -41,40 +43,43 @@ func readUsers(path string) (users, error) {
 		if len(fields) == 0 || strings.HasPrefix(fields[0], "#") {
 			continue
 		}
-		u, mistake := all.parse(fields)
-		if mistake != "" {
-			problems = append(problems, problem.Problem{File: path, Line: i + 1, Message: mistake})
+		u, err := all.parse(fields)
+		if err != nil {
+			problems = append(problems, problem.Problem{File: path, Line: i + 1, Message: err.Error()})
 		}
 		all = append(all, u)
 	}
 	if len(all) == 0 {
-		return nil, problem.List{{File: path, Message: "it names nobody; add a line NAME ROLE TOKEN"}}
+		return nil, problem.List{{File: path, Message: "the file lists no users; add a line NAME ROLE TOKEN"}}
 	}
 	return all, problems.Err()
 }
 
-func (all users) parse(fields []string) (u user, mistake string) {
+// parse reads the fields of one line, and checks its token against the users that were read before.
+func (all users) parse(fields []string) (user, error) {
+	var u user
 	if len(fields) < 2 || len(fields) > 3 {
-		return u, "write NAME ROLE[,ROLE] TOKEN, and leave the token out for someone who signs in at the proxy"
+		return u, errors.New("write NAME ROLE[,ROLE] TOKEN, and omit the token for a user who authenticates through the proxy")
 	}
-	u.Name = strings.ToLower(fields[0]) // one person has one name, however they sign in
+	u.Name = strings.ToLower(fields[0]) // so that a user has the same name by token and through the proxy
 	for role := range strings.SplitSeq(strings.ToLower(fields[1]), ",") {
 		if !slices.Contains([]Role{Viewer, Operator, Approver}, Role(role)) {
-			return u, "the second word is not a list of roles; use viewer, operator and approver, with commas between"
+			return u, errors.New("the second word is not a list of roles; use viewer, operator or approver, separated by commas")
 		}
 		u.Roles = append(u.Roles, Role(role))
 	}
 	if len(fields) == 2 {
-		return u, ""
+		return u, nil
 	}
-	if len(fields[2]) < shortestToken {
-		return u, fmt.Sprintf("the token has fewer than %d characters; make one with `openssl rand -hex 24`", shortestToken)
+	token := fields[2]
+	if len(token) < minTokenLength {
+		return u, fmt.Errorf("the token has fewer than %d characters; generate one with `openssl rand -hex 24`", minTokenLength)
 	}
-	if _, taken := all.byToken(fields[2]); taken {
-		return u, "an earlier line has the same token; give each their own"
+	if _, taken := all.byToken(token); taken {
+		return u, errors.New("an earlier line has the same token; give each user a different token")
 	}
-	u.digest = digest(fields[2])
-	return u, ""
+	u.digest = digest(token)
+	return u, nil
 }
 
 func digest(token string) []byte {
@@ -86,15 +91,16 @@ func (all users) byToken(token string) (found Identity, known bool) {
 	given := digest(token)
 	for _, u := range all {
 		if subtle.ConstantTimeCompare(given, u.digest) == 1 {
-			found, known = u.Identity, true
+			found = u.Identity
+			known = true
 		}
 	}
 	return found, known
 }
 
-// byName returns an identity with no role for a name that the file lacks.
+// byName returns the identity for a name that the proxy sent. It has no roles if no line matches the name.
 func (all users) byName(name string) Identity {
-	for _, wanted := range []string{name, anyone} {
+	for _, wanted := range []string{name, wildcardUser} {
 		if i := slices.IndexFunc(all, func(u user) bool { return strings.EqualFold(u.Name, wanted) }); i >= 0 {
 			return Identity{strings.ToLower(name), all[i].Roles}
 		}

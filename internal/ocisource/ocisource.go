@@ -18,16 +18,16 @@ import (
 )
 
 var (
-	// ErrDenied means that the registry wants other credentials, or any.
+	// ErrDenied means that the registry rejected the credentials, or requires credentials and got none.
 	ErrDenied = errors.New("the registry refused access")
 	// ErrNotFound means that the registry has no such repository, tag or digest.
 	ErrNotFound = errors.New("not in the registry")
 )
 
-// Repository is a repository, and the way to sign in to it. Without a password, the caller's Docker
+// Repository is a repository in an OCI registry, with its credentials. If Password is empty, the caller's Docker
 // configuration and its credential helpers are used.
 type Repository struct {
-	// URL is in the form that address.OCI gives.
+	// URL is in the form that address.OCI returns.
 	URL      string
 	Insecure bool
 
@@ -38,7 +38,7 @@ type Repository struct {
 
 // Tags lists the repository's tags.
 func (r Repository) Tags(ctx context.Context) (tags []string, err error) {
-	err = r.talk(ctx, func(repository name.Repository, options []remote.Option) error {
+	err = r.withRegistry(ctx, func(repository name.Repository, options []remote.Option) error {
 		tags, err = remote.List(repository, options...)
 		return err
 	})
@@ -47,7 +47,7 @@ func (r Repository) Tags(ctx context.Context) (tags []string, err error) {
 
 // Digest returns the digest that a tag points at.
 func (r Repository) Digest(ctx context.Context, tag string) (digest string, err error) {
-	err = r.talk(ctx, func(repository name.Repository, options []remote.Option) error {
+	err = r.withRegistry(ctx, func(repository name.Repository, options []remote.Option) error {
 		descriptor, err := remote.Get(repository.Tag(tag), options...)
 		if err == nil {
 			digest = descriptor.Digest.String()
@@ -57,24 +57,26 @@ func (r Repository) Digest(ctx context.Context, tag string) (digest string, err 
 	return digest, err
 }
 
-func (r Repository) talk(ctx context.Context, exchange func(name.Repository, []remote.Option) error) error {
-	var naming []name.Option
+// withRegistry calls request with the repository's name and connection options. It converts the registry's HTTP
+// errors to this package's errors.
+func (r Repository) withRegistry(ctx context.Context, request func(name.Repository, []remote.Option) error) error {
+	var nameOptions []name.Option
 	if r.Insecure {
-		naming = append(naming, name.Insecure)
+		nameOptions = append(nameOptions, name.Insecure)
 	}
-	repository, err := name.NewRepository(strings.TrimPrefix(r.URL, "oci://"), naming...)
+	repository, err := name.NewRepository(strings.TrimPrefix(r.URL, "oci://"), nameOptions...)
 	if err != nil {
 		return err
 	}
-	var own []tls.Certificate
+	var clientCertificates []tls.Certificate
 	if r.ClientKey != "" {
 		certificate, err := tls.X509KeyPair([]byte(r.ClientCertificate), []byte(r.ClientKey))
 		if err != nil {
 			return err
 		}
-		own = append(own, certificate)
+		clientCertificates = append(clientCertificates, certificate)
 	}
-	client, err := trust.Client(r.CA, own...)
+	client, err := trust.Client(r.CA, clientCertificates...)
 	if err != nil {
 		return err
 	}
@@ -84,15 +86,15 @@ func (r Repository) talk(ctx context.Context, exchange func(name.Repository, []r
 		auth = remote.WithAuth(&authn.Basic{Username: r.Username, Password: r.Password})
 	}
 
-	err = exchange(repository, []remote.Option{remote.WithContext(ctx), remote.WithTransport(client.Transport), auth})
-	if refusal, answered := errors.AsType[*transport.Error](err); answered {
-		switch refusal.StatusCode {
+	err = request(repository, []remote.Option{remote.WithContext(ctx), remote.WithTransport(client.Transport), auth})
+	if httpErr, ok := errors.AsType[*transport.Error](err); ok {
+		switch httpErr.StatusCode {
 		case http.StatusUnauthorized, http.StatusForbidden:
 			return ErrDenied
 		case http.StatusNotFound:
 			return ErrNotFound
 		default:
-			return fmt.Errorf("the registry answered %d %s", refusal.StatusCode, http.StatusText(refusal.StatusCode))
+			return fmt.Errorf("the registry returned %d %s", httpErr.StatusCode, http.StatusText(httpErr.StatusCode))
 		}
 	}
 	return err

@@ -14,9 +14,9 @@ import (
 
 // The limits of an artifact's layer.
 const (
-	// MaxBytes is the most that is downloaded, and the most that the unpacked files may add up to.
+	// MaxBytes limits both the size of the download and the total size of the unpacked files.
 	MaxBytes = 2 << 30
-	// MaxEntries is the most files and folders.
+	// MaxEntries limits the number of files and folders.
 	MaxEntries = 500_000
 )
 
@@ -26,7 +26,7 @@ var ErrTooLarge = errors.New("the artifact is too large")
 // Pull unpacks an artifact's first layer into a folder, as Flux does by default. After an error the
 // folder may hold some of the files.
 func (r Repository) Pull(ctx context.Context, digest, dir string) error {
-	return r.talk(ctx, func(repository name.Repository, options []remote.Option) error {
+	return r.withRegistry(ctx, func(repository name.Repository, options []remote.Option) error {
 		artifact, err := remote.Image(repository.Digest(digest), options...)
 		if err != nil {
 			return err
@@ -49,26 +49,26 @@ func (r Repository) Pull(ctx context.Context, digest, dir string) error {
 
 func unpack(archive io.Reader, dir string, maxEntries int, maxBytes int64) error {
 	b := &budget{archive: archive, entries: maxEntries, downloaded: maxBytes, unpacked: maxBytes}
-	err := tar.Untar(b, dir, tar.WithSkipSymlinks(), tar.WithMaxUntarSize(tar.UnlimitedUntarSize), tar.WithFilter(b.skips))
-	if b.isSpent() {
+	err := tar.Untar(b, dir, tar.WithSkipSymlinks(), tar.WithMaxUntarSize(tar.UnlimitedUntarSize), tar.WithFilter(b.countAndSkip))
+	if b.isExceeded() {
 		return fmt.Errorf("%w: it is over the limit of %d files and folders or %d MiB; push only the manifests, with `flux push artifact --path` or --ignore-paths",
 			ErrTooLarge, maxEntries, maxBytes>>20)
 	}
 	return err
 }
 
-// budget holds what is left of the limits. Untar counts no entries and its filter cannot fail, so the
-// budget is also the archive's reader, and fails there.
+// budget tracks how much of each limit remains. Untar does not count entries, and its filter cannot return an
+// error. So the budget also wraps the archive's reader, and fails the next read once a limit is exceeded.
 type budget struct {
 	archive              io.Reader
 	entries              int
 	downloaded, unpacked int64
 }
 
-func (b *budget) isSpent() bool { return b.entries < 0 || b.downloaded < 0 || b.unpacked < 0 }
+func (b *budget) isExceeded() bool { return b.entries < 0 || b.downloaded < 0 || b.unpacked < 0 }
 
 func (b *budget) Read(p []byte) (int, error) {
-	if b.isSpent() {
+	if b.isExceeded() {
 		return 0, ErrTooLarge
 	}
 	n, err := b.archive.Read(p)
@@ -76,11 +76,11 @@ func (b *budget) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// skips counts an entry before it is written, and reports whether it is past a limit.
-func (b *budget) skips(_ string, entry os.FileInfo) bool {
-	if !b.isSpent() {
+// countAndSkip is Untar's filter. It counts an entry before it is written, and skips it if a limit is exceeded.
+func (b *budget) countAndSkip(_ string, entry os.FileInfo) bool {
+	if !b.isExceeded() {
 		b.entries--
 		b.unpacked -= max(entry.Size(), 0)
 	}
-	return b.isSpent()
+	return b.isExceeded()
 }

@@ -24,7 +24,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// archive returns a layer of some files that each announce a size, and hold a content.
+// archive returns a layer with the given number of files. Each has the given size in its header, and the given
+// content.
 func archive(t *testing.T, files int, size int64, content []byte) []byte {
 	var layer bytes.Buffer
 	compressed := gzip.NewWriter(&layer)
@@ -70,7 +71,7 @@ func TestPullUnpacksTheLayerUnlessItIsTooLarge(t *testing.T) {
 
 func TestUnpackingStopsAtEachLimit(t *testing.T) {
 	const maxEntries, maxBytes = 10, 1 << 20
-	noise := make([]byte, maxBytes) // which compression makes larger
+	noise := make([]byte, maxBytes) // random data grows when it is compressed
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for limit, c := range map[string]struct {
 		layer   []byte

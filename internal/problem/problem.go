@@ -1,5 +1,5 @@
-// Package problem collects mistakes in users' input, so that all of them are reported at once and
-// each names its place.
+// Package problem collects the errors in a user's input, so that all of them are reported at once, each with
+// its file, line and setting.
 package problem
 
 import (
@@ -11,7 +11,7 @@ import (
 	"github.com/agext/levenshtein"
 )
 
-// ErrInvalid is matched by every List.
+// ErrInvalid is what errors.Is matches for every List. It marks an error in the user's input.
 var ErrInvalid = errors.New("bad input")
 
 // Path is the chain of keys and list indexes that leads to a setting.
@@ -20,34 +20,36 @@ type Path []string
 // To returns the path of a setting below p.
 func (p Path) To(keys ...string) Path { return slices.Concat(p, keys) }
 
+// String joins the keys with dots.
 func (p Path) String() string { return strings.Join(p, ".") }
 
-// Problem is one mistake.
+// Problem is one error in the input, with its location.
 type Problem struct {
 	File    string // empty when the input is not a file
 	Line    int    // zero when unknown
 	Path    Path
-	Message string // the cause, then the way out
+	Message string // the cause, followed by the remedy
 }
 
+// String formats the problem as FILE:LINE: PATH: MESSAGE, without the parts that are unknown.
 func (p Problem) String() string {
-	var place []string
+	var location []string
 	switch {
 	case p.File != "" && p.Line > 0:
-		place = append(place, fmt.Sprintf("%s:%d", p.File, p.Line))
+		location = append(location, fmt.Sprintf("%s:%d", p.File, p.Line))
 	case p.File != "":
-		place = append(place, p.File)
+		location = append(location, p.File)
 	}
 	if len(p.Path) > 0 {
-		place = append(place, p.Path.String())
+		location = append(location, p.Path.String())
 	}
-	return strings.Join(append(place, p.Message), ": ")
+	return strings.Join(append(location, p.Message), ": ")
 }
 
-// List is an error that prints one problem a line.
+// List is an error that holds several problems. It prints one per line.
 type List []Problem
 
-// Errorf returns a single problem that has no place yet.
+// Errorf returns a List of one problem that has no location.
 func Errorf(format string, args ...any) error {
 	return List{{Message: fmt.Sprintf(format, args...)}}
 }
@@ -57,8 +59,8 @@ func (l *List) Add(at Path, format string, args ...any) {
 	*l = append(*l, Problem{Path: at, Message: fmt.Sprintf(format, args...)})
 }
 
-// Include records err, if there is one, at a path. The problems of a List keep their own paths,
-// below that one.
+// Include records err at a path, unless err is nil. If err is a List, each of its problems is recorded, with the
+// given path as a prefix of its own.
 func (l *List) Include(at Path, err error) {
 	var inner List
 	switch {
@@ -72,7 +74,7 @@ func (l *List) Include(at Path, err error) {
 	}
 }
 
-// Map returns the list with each message changed.
+// Map returns a copy of the list in which change has been applied to each message.
 func (l List) Map(change func(string) string) List {
 	changed := slices.Clone(l)
 	for i := range changed {
@@ -100,10 +102,11 @@ func (l List) Error() string {
 // Is makes errors.Is(err, ErrInvalid) true.
 func (l List) Is(target error) bool { return target == ErrInvalid }
 
-// Suggest words the way out for a name that is not among the known ones: the nearest, if it is
-// near enough to be a slip, and otherwise the choice.
+// Suggest returns the remedy for a name that is not among the known ones. If a known name is close enough for the
+// difference to be a typo, it suggests that name. Otherwise it lists the valid names or, if there are many, gives
+// the closest.
 func Suggest(name string, known []string) string {
-	const mostListed = 12
+	const maxListed = 12
 	if len(known) == 0 {
 		return "there are none"
 	}
@@ -115,8 +118,8 @@ func Suggest(name string, known []string) string {
 	if distance(nearest) <= max(2, len(name)/3) {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}
-	if len(known) > mostListed {
-		return fmt.Sprintf("the nearest of %d is %q", len(known), nearest)
+	if len(known) > maxListed {
+		return fmt.Sprintf("the closest of the %d valid names is %q", len(known), nearest)
 	}
 	return "use one of " + strings.Join(known, ", ")
 }

@@ -1,4 +1,4 @@
-// Package process tells whether another process has ended.
+// Package process checks whether other processes are running, and kills orphaned ones.
 package process
 
 import (
@@ -10,8 +10,8 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 )
 
-// Host names the space in which this process's IDs have meaning: the machine and, since containers
-// can share a host name, its process namespace.
+// Host identifies the scope in which this process's PIDs are valid: the host name and, because containers can
+// share a host name, the PID namespace.
 func Host() string {
 	name, _ := os.Hostname()
 	namespace, _ := os.Readlink("/proc/self/ns/pid") // only on Linux, as pid:[NUMBER]
@@ -21,10 +21,11 @@ func Host() string {
 	return name
 }
 
-// IsGone reports whether a process has certainly ended. Of one on another Host there is no telling.
+// IsGone reports whether a process is known to have exited. It returns false for a process on another Host, whose
+// state cannot be determined.
 func IsGone(host string, pid int) bool { return host == Host() && !IsRunning(pid) }
 
-// IsRunning reports whether a process of this machine runs. One that nobody has reaped does not.
+// IsRunning reports whether a process on this machine is running. A zombie process does not count as running.
 func IsRunning(pid int) bool {
 	p := process.Process{Pid: int32(pid)}
 	if exists, err := process.PidExists(p.Pid); err == nil && !exists {
@@ -34,23 +35,34 @@ func IsRunning(pid int) bool {
 	return !slices.Contains(status, process.Zombie)
 }
 
-// HasArgument reports whether a process runs, and has an argument on its command line.
+// HasArgument reports whether a process is running with the given argument on its command line.
 func HasArgument(pid int, argument string) bool {
 	args, _ := (&process.Process{Pid: int32(pid)}).CmdlineSlice()
 	return slices.Contains(args, argument)
 }
 
-// KillMarked ends every process of this machine that has an entry, NAME=VALUE, in its environment,
-// and returns when they are gone. Where the system does not show environments, it finds none.
+// KillMarked kills every process on this machine whose environment has the given NAME=VALUE entry, and returns
+// once they have exited. It finds none on a system that does not expose the environments of processes.
 func KillMarked(entry string) {
-	for again := true; again; { // one may have started another meanwhile
-		again = false
-		all, _ := process.Processes()
-		for _, p := range all {
-			if env, _ := p.Environ(); slices.Contains(env, entry) && p.Kill() == nil {
-				again = true
-				time.Sleep(10 * time.Millisecond)
-			}
+	// Repeat until a pass kills nothing, because a process may start another before it is killed.
+	for {
+		if killed := killMarkedOnce(entry); killed == 0 {
+			return
 		}
 	}
+}
+
+func killMarkedOnce(entry string) (killed int) {
+	all, _ := process.Processes()
+	for _, p := range all {
+		env, _ := p.Environ()
+		if !slices.Contains(env, entry) {
+			continue
+		}
+		if err := p.Kill(); err == nil {
+			killed++
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
+	return killed
 }

@@ -1,4 +1,4 @@
-// Package redact makes text that other programs wrote fit to be shown.
+// Package redact removes secrets and control characters from other programs' output before it is shown.
 package redact
 
 import (
@@ -10,24 +10,25 @@ import (
 	"unicode/utf8"
 )
 
-// Masked stands in place of a secret.
+// Masked is the text that replaces a secret.
 const Masked = "[secret]"
 
 const (
-	// A secret shorter than this is masked only where it is a whole word. Masking it inside ordinary
-	// words would mangle them, and give the secret away by doing so.
-	shortest = 4
-	// A run of this many characters from a secret is masked too, since on its way through YAML a
-	// secret can lose its line breaks, its spaces or its end.
-	telling = 8
+	// A secret shorter than minSecretLength is masked only where it is a whole word. Masking it inside
+	// ordinary words would garble them, and the gaps would reveal the secret.
+	minSecretLength = 4
+	// Any fragmentLength consecutive characters of a secret are masked too, because YAML processing can
+	// remove a secret's line breaks or spaces, or truncate it.
+	fragmentLength = 8
 )
 
-// Mask replaces each secret and each telling part of one, also where it is quoted or in base64.
+// Mask replaces each secret, and each recognisable fragment of one, with Masked. It also finds the quoted and
+// base64 forms.
 func Mask(text string, secrets []string) string {
-	parts := map[string]bool{}
+	fragments := map[string]bool{}
 	var short []string
 	for _, secret := range secrets {
-		if len(secret) < shortest {
+		if len(secret) < minSecretLength {
 			short = append(short, strings.TrimSpace(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
 			continue
 		}
@@ -36,9 +37,9 @@ func Mask(text string, secrets []string) string {
 			secret, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(secret)),
 			strings.ReplaceAll(secret, "\n", ""), strings.Join(strings.Fields(secret), " "),
 		} {
-			size := min(len(form), telling)
+			size := min(len(form), fragmentLength)
 			for i := range len(form) - size + 1 {
-				parts[form[i:i+size]] = true
+				fragments[form[i:i+size]] = true
 			}
 		}
 	}
@@ -47,8 +48,8 @@ func Mask(text string, secrets []string) string {
 	hiddenUntil := -1
 	for i := range len(text) {
 		wasHidden := i <= hiddenUntil
-		for size := shortest; size <= telling && i+size <= len(text); size++ {
-			if parts[text[i:i+size]] {
+		for size := minSecretLength; size <= fragmentLength && i+size <= len(text); size++ {
+			if fragments[text[i:i+size]] {
 				hiddenUntil = max(hiddenUntil, i+size)
 			}
 		}
@@ -73,7 +74,8 @@ func maskWord(text, word string) string {
 	isInWord := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 	var masked strings.Builder
 	for i := 0; i < len(text); {
-		rest, size := text[i:], 1
+		rest := text[i:]
+		size := 1
 		before, _ := utf8.DecodeLastRuneInString(text[:i])
 		after, _ := utf8.DecodeRuneInString(strings.TrimPrefix(rest, word))
 		switch {
@@ -93,11 +95,12 @@ func maskWord(text, word string) string {
 
 var quotedValue = regexp.MustCompile(`(?i)(value: |got |unmarshal !!\w+ )("(?:[^"\\]|\\.)*"|` + "`[^`]*`" + `|&?[\w.]*\{[^}]*\}|\d+)`)
 
-// Values masks the values that Kubernetes and YAML parsers quote in their errors. One of them may be
-// a secret that has since been changed, and that nobody can name any more.
+// Values masks the values that Kubernetes and YAML parsers quote in their errors. Such a value may be a secret
+// that has since been rotated, which Mask would no longer know.
 func Values(text string) string { return quotedValue.ReplaceAllString(text, "${1}"+Masked) }
 
-// Printable keeps what a file, Git or a server said from steering the terminal.
+// Printable replaces control characters other than newlines with spaces, so that text from a file, Git or a server
+// cannot send escape sequences to the terminal.
 func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' {

@@ -26,7 +26,7 @@ func TestValuesMasksWhatAnErrorQuotes(t *testing.T) {
 	assert.Equal(t, `metadata.labels: Invalid value: [secret]: must be "short"`, Values(`metadata.labels: Invalid value: "old \"one\"": must be "short"`))
 }
 
-func TestANameIsMaskedByItsPlace(t *testing.T) {
+func TestAnObjectNameIsMaskedWithoutKnowingTheSecret(t *testing.T) {
 	uses := Uses{Names: []string{"Deployment default/web-[secret]", "Namespace [secret]", "Service [secret]/api"}}
 	for text, want := range map[string]string{
 		"Deployment default/web-old, in Kustomization a/b": "Deployment default/web-[secret], in Kustomization a/b",

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Uses says where secrets go in a cluster's manifests. It holds no secret, so it can be stored, and it
-// also finds a secret that has since been changed, or that the reader does not have.
+// Uses records where secrets are substituted into a cluster's manifests. It contains no secret, so it can be
+// stored. It can also mask a secret that has since been rotated, or that the current user does not have.
 type Uses struct {
 	// Names are the objects that are named after a secret, such as "ConfigMap default/cfg-[secret]".
 	Names []string `json:"names,omitempty"`
@@ -15,21 +15,23 @@ type Uses struct {
 	Expressions []string `json:"expressions,omitempty"`
 }
 
-// With returns the uses of both.
+// With returns the union of two sets of uses.
 func (u Uses) With(other Uses) Uses {
 	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
 	return Uses{union(u.Names, other.Names), union(u.Expressions, other.Expressions)}
 }
 
-// MaskNames masks the names of those objects in a message, and the names that Kubernetes derives from them.
+// MaskNames masks, in a message, the object names in u.Names and the names that Kubernetes derives from them, such
+// as those of pods.
 func (u Uses) MaskNames(text string) string {
 	for _, object := range u.Names {
 		kind, name, _ := strings.Cut(object, " ")
 		withKind := regexp.MustCompile(`\b(` + regexp.QuoteMeta(kind) + `[ /])` + wildcards(name, nameCharacters) + `([^\w-]|$)`)
 		text = withKind.ReplaceAllString(text, "${1}"+literal(name)+"${2}")
 		for part := range strings.SplitSeq(name, "/") {
-			// Without its kind, a name can be told from other words only by its fixed text.
-			if strings.Contains(part, Masked) && strings.Trim(strings.ReplaceAll(part, Masked, ""), ".-") != "" {
+			// Without its kind, a name can be recognised only by the part of it that is not secret.
+			fixedText := strings.Trim(strings.ReplaceAll(part, Masked, ""), ".-")
+			if strings.Contains(part, Masked) && fixedText != "" {
 				text = regexp.MustCompile(`(^|[^\w-])`+wildcards(part, nameCharacters)).ReplaceAllString(text, "${1}"+literal(part))
 			}
 		}
@@ -37,10 +39,10 @@ func (u Uses) MaskNames(text string) string {
 	return text
 }
 
-// nameCharacters does not take the full stop that may end a sentence.
+// nameCharacters matches a name, but not a full stop after it that ends a sentence.
 const nameCharacters = `[\w.-]*\w`
 
-// Matches reports whether a text is a pattern with any text in place of each Masked.
+// Matches reports whether a text matches a pattern in which each Masked is a wildcard.
 func Matches(pattern, text string) bool {
 	if !strings.Contains(pattern, Masked) {
 		return pattern == text

@@ -4,15 +4,22 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"io/fs"
 )
 
-// Pack makes a bundle of the given files, for the stand-ins of a release.
+// Pack builds a manifests.tar.gz from the given files. Tests use it to make a stand-in for a Flux release.
 func Pack(files fs.FS) ([]byte, error) {
 	var bundle bytes.Buffer
 	compressed := gzip.NewWriter(&bundle)
 	archive := tar.NewWriter(compressed)
-	err := errors.Join(archive.AddFS(files), archive.Close(), compressed.Close())
-	return bundle.Bytes(), err
+	if err := archive.AddFS(files); err != nil {
+		return nil, err
+	}
+	if err := archive.Close(); err != nil {
+		return nil, err
+	}
+	if err := compressed.Close(); err != nil {
+		return nil, err
+	}
+	return bundle.Bytes(), nil
 }

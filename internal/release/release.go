@@ -1,4 +1,4 @@
-// Package release fetches Flux's own manifests.
+// Package release downloads, verifies and caches the install manifests of a Flux release.
 package release
 
 import (
@@ -22,11 +22,12 @@ import (
 )
 
 const (
-	// URLVariable names a mirror of Flux's releases page.
+	// URLVariable is the environment variable that sets a mirror of Flux's releases page.
 	URLVariable = "FLUXFLEET_RELEASES_URL"
-	// CacheVariable names the folder for downloads, in place of the user's cache directory.
+	// CacheVariable is the environment variable that sets the download cache folder. The default is in the user's
+	// cache directory.
 	CacheVariable = "FLUXFLEET_CACHE_DIR"
-	// MaxBytes bounds a download. A release is under 1 MiB.
+	// MaxBytes limits the size of a download. A release is under 1 MiB.
 	MaxBytes = 32 << 20
 
 	defaultURL = "https://github.com/fluxcd/flux2/releases"
@@ -34,7 +35,7 @@ const (
 	timeout    = time.Minute
 )
 
-// ErrUnavailable marks a download that failed: no fault of the input, as far as can be told.
+// ErrUnavailable is matched by the error for a failed download, which does not imply that the input is wrong.
 var ErrUnavailable = errors.New("cannot fetch Flux")
 
 type standInKey struct{}
@@ -50,8 +51,8 @@ func Bundle(ctx context.Context, version string) ([]byte, error) {
 	if bundle, ok := ctx.Value(standInKey{}).([]byte); ok {
 		return bundle, nil
 	}
-	from := strings.TrimRight(cmp.Or(os.Getenv(URLVariable), defaultURL), "/") + "/download/v" + version + "/"
-	dir, err := cacheDir(from)
+	baseURL := strings.TrimRight(cmp.Or(os.Getenv(URLVariable), defaultURL), "/") + "/download/v" + version + "/"
+	dir, err := cacheDir(baseURL)
 	if err != nil {
 		return nil, err
 	}
@@ -65,26 +66,32 @@ func Bundle(ctx context.Context, version string) ([]byte, error) {
 	sumsName := "flux_" + version + "_checksums.txt"
 	bundle, _ := os.ReadFile(filepath.Join(dir, bundleName))
 	sums, _ := os.ReadFile(filepath.Join(dir, sumsName))
-	if matches(bundle, sums) {
+	if checksumMatches(bundle, sums) {
 		return bundle, nil
 	}
 
-	if sums, err = download(ctx, from+sumsName); err == nil {
-		bundle, err = download(ctx, from+bundleName)
-	}
+	sums, err = download(ctx, baseURL+sumsName)
 	if err != nil {
-		return nil, fmt.Errorf("%w %s: %w; check the version, or name a mirror in %s", ErrUnavailable, version, err, URLVariable)
+		return nil, unavailable(version, err)
 	}
-	if !matches(bundle, sums) {
-		return nil, problem.Errorf("the checksum of Flux %s's %s is not the one in %s, so the download is damaged or altered; "+
+	bundle, err = download(ctx, baseURL+bundleName)
+	if err != nil {
+		return nil, unavailable(version, err)
+	}
+	if !checksumMatches(bundle, sums) {
+		return nil, problem.Errorf("the checksum of Flux %s's %s does not match %s, so the download is corrupt or was modified; "+
 			"try again, and check the mirror in %s if there is one", version, bundleName, sumsName, URLVariable)
 	}
-	return bundle, errors.Join(
-		os.WriteFile(filepath.Join(dir, bundleName), bundle, 0o644),
-		os.WriteFile(filepath.Join(dir, sumsName), sums, 0o644))
+	bundleErr := os.WriteFile(filepath.Join(dir, bundleName), bundle, 0o644)
+	sumsErr := os.WriteFile(filepath.Join(dir, sumsName), sums, 0o644)
+	return bundle, errors.Join(bundleErr, sumsErr)
 }
 
-// Manifests returns ready manifests from a file or a URL.
+func unavailable(version string, cause error) error {
+	return fmt.Errorf("%w %s: %w; check the version, or set %s to a mirror", ErrUnavailable, version, cause, URLVariable)
+}
+
+// Manifests reads prebuilt Flux manifests from a file or a URL.
 func Manifests(ctx context.Context, location string) ([]byte, error) {
 	if !IsURL(location) {
 		text, err := textfile.Read(location, MaxBytes)
@@ -97,12 +104,12 @@ func Manifests(ctx context.Context, location string) ([]byte, error) {
 	return manifests, nil
 }
 
-// IsURL reports whether a location is on the web, and not a path.
+// IsURL reports whether a location is an HTTP or HTTPS URL rather than a file path.
 func IsURL(location string) bool {
 	return strings.HasPrefix(location, "https://") || strings.HasPrefix(location, "http://")
 }
 
-func matches(bundle, sums []byte) bool {
+func checksumMatches(bundle, sums []byte) bool {
 	digest := fmt.Sprintf("%x", sha256.Sum256(bundle))
 	for line := range strings.Lines(string(sums)) {
 		if fields := strings.Fields(line); len(fields) == 2 && strings.TrimPrefix(fields[1], "*") == bundleName {
@@ -112,8 +119,9 @@ func matches(bundle, sums []byte) bool {
 	return false
 }
 
-// cacheDir is keyed by the whole address, so one mirror cannot answer for another.
-func cacheDir(from string) (string, error) {
+// cacheDir creates and returns the cache folder for a release URL. The folder's name depends on the whole URL, so
+// a download from one mirror is never used in place of another's.
+func cacheDir(baseURL string) (string, error) {
 	root := os.Getenv(CacheVariable)
 	if root == "" {
 		userCache, err := os.UserCacheDir()
@@ -122,7 +130,7 @@ func cacheDir(from string) (string, error) {
 		}
 		root = filepath.Join(userCache, "fluxfleet")
 	}
-	dir := filepath.Join(root, "releases", fmt.Sprintf("%.8x", sha256.Sum256([]byte(from))))
+	dir := filepath.Join(root, "releases", fmt.Sprintf("%.8x", sha256.Sum256([]byte(baseURL))))
 	return dir, os.MkdirAll(dir, 0o755)
 }
 
@@ -144,7 +152,7 @@ func download(ctx context.Context, address string) ([]byte, error) {
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answered %s", u.Redacted(), response.Status)
+		return nil, fmt.Errorf("%s returned %s", u.Redacted(), response.Status)
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, MaxBytes+1))
 	if len(body) > MaxBytes {

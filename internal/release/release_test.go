@@ -16,10 +16,10 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-func serveRelease(t *testing.T, bundle, summed string) *httptest.Server {
+func serveRelease(t *testing.T, bundle, checksummed string) *httptest.Server {
 	server := httptest.NewServer(http.FileServerFS(fstest.MapFS{
 		"download/v2.9.5/manifests.tar.gz":         {Data: []byte(bundle)},
-		"download/v2.9.5/flux_2.9.5_checksums.txt": {Data: fmt.Appendf(nil, "00  flux.zip\n%x  manifests.tar.gz\n", sha256.Sum256([]byte(summed)))},
+		"download/v2.9.5/flux_2.9.5_checksums.txt": {Data: fmt.Appendf(nil, "00  flux.zip\n%x  manifests.tar.gz\n", sha256.Sum256([]byte(checksummed)))},
 	}))
 	t.Cleanup(server.Close)
 	t.Setenv(URLVariable, server.URL+"/")

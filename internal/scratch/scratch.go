@@ -1,5 +1,5 @@
-// Package scratch makes temporary folders that do not outlast a killed process for long. Each
-// folder's name says which process owns it, so a later process can tell that it was abandoned.
+// Package scratch creates temporary folders that are cleaned up even if their process is killed. Each
+// folder's name identifies the process that owns it, so a later process can detect that it was abandoned.
 package scratch
 
 import (

@@ -14,13 +14,13 @@ import (
 	"gocloud.dev/gcerrors"
 )
 
-// Bucket is a store in S3, Azure Blob Storage or Google Cloud Storage. Machines can share it.
+// Bucket is a Store in S3, Azure Blob Storage or Google Cloud Storage. Several machines can share it.
 type Bucket struct {
 	bucket *blob.Bucket
 	name   string
 }
 
-// IsBucket reports whether OpenBucket takes a URL.
+// IsBucket reports whether a URL has a scheme that OpenBucket supports.
 func IsBucket(address string) bool {
 	scheme, _, _ := strings.Cut(address, "://")
 	return scheme == "s3" || scheme == "azblob" || scheme == "gs"
@@ -46,7 +46,7 @@ func (b *Bucket) String() string { return b.name }
 // Close releases the connections.
 func (b *Bucket) Close() error { return b.bucket.Close() }
 
-// Create makes a conditional write.
+// Create writes an object, on the condition that its key does not exist.
 func (b *Bucket) Create(ctx context.Context, key string, data []byte) error {
 	err := b.bucket.WriteAll(ctx, key, data, &blob.WriterOptions{IfNotExist: true, ContentType: "application/json"})
 	if code := gcerrors.Code(err); code == gcerrors.FailedPrecondition || code == gcerrors.AlreadyExists {
@@ -64,7 +64,7 @@ func (b *Bucket) Get(ctx context.Context, key string) ([]byte, error) {
 	return data, err
 }
 
-// List reads one page.
+// List returns the matching keys from the first page of the bucket's listing.
 func (b *Bucket) List(ctx context.Context, prefix string, limit int) (keys []string, err error) {
 	objects, _, err := b.bucket.ListPage(ctx, blob.FirstPageToken, limit, &blob.ListOptions{Prefix: prefix})
 	for _, object := range objects {

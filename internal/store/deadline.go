@@ -7,31 +7,31 @@ import (
 )
 
 // WithDeadline returns a store whose operations fail with context.DeadlineExceeded after a timeout.
-func WithDeadline(s Store, timeout time.Duration) Store { return deadlined{s, timeout} }
+func WithDeadline(s Store, timeout time.Duration) Store { return timeoutStore{s, timeout} }
 
-type deadlined struct {
+type timeoutStore struct {
 	Store
 	timeout time.Duration
 }
 
-func (d deadlined) Create(ctx context.Context, key string, data []byte) error {
-	_, err := within(ctx, d.timeout, func(ctx context.Context) (struct{}, error) {
+func (d timeoutStore) Create(ctx context.Context, key string, data []byte) error {
+	_, err := runWithTimeout(ctx, d.timeout, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, d.Store.Create(ctx, key, data)
 	})
 	return err
 }
 
-func (d deadlined) Get(ctx context.Context, key string) ([]byte, error) {
-	return within(ctx, d.timeout, func(ctx context.Context) ([]byte, error) { return d.Store.Get(ctx, key) })
+func (d timeoutStore) Get(ctx context.Context, key string) ([]byte, error) {
+	return runWithTimeout(ctx, d.timeout, func(ctx context.Context) ([]byte, error) { return d.Store.Get(ctx, key) })
 }
 
-func (d deadlined) List(ctx context.Context, prefix string, limit int) ([]string, error) {
-	return within(ctx, d.timeout, func(ctx context.Context) ([]string, error) { return d.Store.List(ctx, prefix, limit) })
+func (d timeoutStore) List(ctx context.Context, prefix string, limit int) ([]string, error) {
+	return runWithTimeout(ctx, d.timeout, func(ctx context.Context) ([]string, error) { return d.Store.List(ctx, prefix, limit) })
 }
 
-// within runs an operation in a goroutine of its own, because a system call on a network file system
-// that hangs ignores the context. At the timeout the goroutine is left to end when that call does.
-func within[T any](ctx context.Context, timeout time.Duration, operation func(context.Context) (T, error)) (T, error) {
+// runWithTimeout runs an operation in its own goroutine, because a system call that hangs on a network file system
+// ignores the context. After a timeout, the goroutine keeps running until that call returns.
+func runWithTimeout[T any](ctx context.Context, timeout time.Duration, operation func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type result struct {

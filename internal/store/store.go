@@ -13,28 +13,28 @@ import (
 	"strings"
 )
 
-// Store holds objects by keys such as events/1.json. Its String says where it is.
+// Store holds immutable objects under keys such as events/1.json. String returns its location.
 type Store interface {
 	fmt.Stringer
-	// Create writes an object whole or not at all. If the key is taken, the error is fs.ErrExist.
-	// No error proves that this call wrote nothing: a reply can be lost, and a client that retries
-	// by itself then finds the key taken by its own first attempt.
+	// Create writes an object atomically. If the key already exists, the error is fs.ErrExist.
+	// An error does not prove that this call wrote nothing: the response can be lost, and a client
+	// that retries automatically then finds the object that its own first attempt created.
 	Create(ctx context.Context, key string, data []byte) error
 	// Get reads an object. If there is none, the error is fs.ErrNotExist.
 	Get(ctx context.Context, key string) ([]byte, error)
-	// List returns the first keys with a prefix, in order. The prefix is a folder, perhaps with the
-	// beginning of a name: events/ or events/00.
+	// List returns up to limit keys that have a prefix, in ascending order. The prefix is a folder,
+	// optionally followed by the start of a name: events/ or events/00.
 	List(ctx context.Context, prefix string, limit int) ([]string, error)
 }
 
-// Folder is a store in a local folder, which is made at the first write. Processes can share it.
+// Folder is a Store in a local folder, which is created by the first write. Several processes can share it.
 type Folder string
 
 func (f Folder) String() string { return string(f) }
 
 func (f Folder) path(key string) string { return filepath.Join(string(f), filepath.FromSlash(key)) }
 
-// Create links a finished file into place: unlike a rename, that fails if the name is taken.
+// Create writes a temporary file and hard-links it into place. Unlike a rename, a link fails if the name exists.
 func (f Folder) Create(_ context.Context, key string, data []byte) error {
 	dir := filepath.Dir(f.path(key))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -45,8 +45,10 @@ func (f Folder) Create(_ context.Context, key string, data []byte) error {
 		return err
 	}
 	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+	_, writeErr := file.Write(data)
+	syncErr := file.Sync()
+	closeErr := file.Close()
+	if err := errors.Join(writeErr, syncErr, closeErr); err != nil {
 		return err
 	}
 	return os.Link(file.Name(), f.path(key))
@@ -55,7 +57,7 @@ func (f Folder) Create(_ context.Context, key string, data []byte) error {
 // Get reads a file.
 func (f Folder) Get(_ context.Context, key string) ([]byte, error) { return os.ReadFile(f.path(key)) }
 
-// List leaves out the unfinished files of a writer that crashed.
+// List returns the matching keys. It skips temporary files, such as those left by a writer that crashed.
 func (f Folder) List(_ context.Context, prefix string, limit int) ([]string, error) {
 	folder, start := path.Split(prefix)
 	dir, err := os.Open(f.path(folder))
@@ -66,7 +68,7 @@ func (f Folder) List(_ context.Context, prefix string, limit int) ([]string, err
 		return nil, err
 	}
 	defer dir.Close()
-	names, err := dir.Readdirnames(0) // unlike os.ReadDir, it does not sort what is dropped below
+	names, err := dir.Readdirnames(0) // unlike os.ReadDir, this avoids sorting the names that are filtered out below
 	if err != nil {
 		return nil, err
 	}

@@ -43,7 +43,7 @@ func TestListIsSortedBoundedAndSkipsUnfinishedFiles(t *testing.T) {
 	assert.Equal(t, []string{"a/1", "a/2"}, keys)
 }
 
-func TestListTakesTheBeginningOfAName(t *testing.T) {
+func TestListAcceptsAPartialNameAsPrefix(t *testing.T) {
 	folder := Folder(t.TempDir())
 	for _, key := range []string{"a/11", "a/21", "a/20", "a/30"} {
 		require.NoError(t, folder.Create(t.Context(), key, nil))

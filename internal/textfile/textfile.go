@@ -1,4 +1,4 @@
-// Package textfile reads users' text files the same however an editor saved them.
+// Package textfile reads users' text files, and normalises the encodings and line endings that editors produce.
 package textfile
 
 import (
@@ -15,12 +15,13 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Read returns a file's text as UTF-8 with LF line ends. It refuses a file of more than limit bytes.
+// Read returns a file's text as UTF-8 with LF line endings. It fails if the file is larger than limit bytes.
 func Read(path string, limit int64) (string, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("there is no file %s; create it or correct the path", path)
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
 	defer file.Close()
@@ -38,7 +39,8 @@ func Read(path string, limit int64) (string, error) {
 	return strings.ReplaceAll(string(data), "\r\n", "\n"), nil
 }
 
-// Abs resolves a path as it is meant in a file that lies in dir: ~ is the home directory.
+// Abs resolves a path that was written in a file in the folder dir. A relative path is relative to dir, and a
+// leading ~/ is the home directory.
 func Abs(dir, path string) string {
 	if rest, ok := strings.CutPrefix(filepath.ToSlash(path), "~/"); ok {
 		if home, err := os.UserHomeDir(); err == nil {

@@ -7,15 +7,15 @@ import (
 	"net/http"
 )
 
-// Client trusts the system's authorities and those in a PEM text, which may be empty. It shows the
-// given certificates to a server that asks for one.
-func Client(authorities string, own ...tls.Certificate) (*http.Client, error) {
+// Client returns an HTTP client that trusts the system's certificate authorities and those in the given PEM text,
+// which may be empty. It presents the client certificates to a server that requests one.
+func Client(authorities string, clientCertificates ...tls.Certificate) (*http.Client, error) {
 	roots, err := x509.SystemCertPool()
 	if err != nil {
 		return nil, err
 	}
 	roots.AppendCertsFromPEM([]byte(authorities))
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig = &tls.Config{RootCAs: roots, Certificates: own}
+	transport.TLSClientConfig = &tls.Config{RootCAs: roots, Certificates: clientCertificates}
 	return &http.Client{Transport: transport}, nil
 }

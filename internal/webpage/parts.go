@@ -8,11 +8,11 @@ import (
 
 var symbols = map[string]string{"good": "✓", "bad": "✕", "warn": "!", "busy": "↻", "waiting": "‖", "idle": "○"}
 
-// badge takes a word of any type that prints as one, such as a state.
+// badge renders a status label in the colour of a tone. The word may be of any printable type, such as a state.
 func badge(tone string, word any) (template.HTML, error) {
 	symbol, known := symbols[tone]
 	if !known {
-		return "", fmt.Errorf("there is no tone %q", tone)
+		return "", fmt.Errorf("unknown badge tone %q", tone)
 	}
 	return template.HTML(fmt.Sprintf(`<span class="badge %s"><span aria-hidden="true">%s</span> %s</span>`, tone, symbol, template.HTMLEscaper(word))), nil
 }

@@ -1,4 +1,4 @@
-// Package webpage is the look that fluxfleet's pages share: a layout, a stylesheet and security headers.
+// Package webpage provides what fluxfleet's web pages share: a layout, a stylesheet and security headers.
 // The stylesheet lists its classes at the top.
 package webpage
 
@@ -22,23 +22,23 @@ var files embed.FS
 type Frame struct {
 	// Product is the name in the header, which links to the root. Title goes before it in the browser's tab.
 	Product, Title string
-	// User is the name of who has signed in.
+	// User is the name of the authenticated user.
 	User string
 }
 
 // Page is the layout with one kind of content, of type T. It is safe for concurrent use.
 type Page[T any] struct{ template *template.Template }
 
-// View is the dot of a page's templates.
+// View is the data that a page's templates receive.
 type View[T any] struct {
 	Frame
-	// Root leads from this page to the handler's root, and ends in a slash. Links that begin with it
-	// work under any prefix.
+	// Root is the relative URL of the handler's root, and ends in a slash. Links that begin with it work under any
+	// path prefix.
 	Root string
 	Data T
 }
 
-// MustParse reads templates that define "content", and perhaps "head" (for a script file or a refresh)
+// MustParse reads templates that define "content", and optionally "head" (for a script file or a refresh)
 // and "nav". Besides funcs, they can call:
 //
 //	{{badge TONE WORD}}  a state; TONE is good, bad, warn, busy, waiting or idle
@@ -49,27 +49,18 @@ func MustParse[T any](source fs.FS, funcs template.FuncMap, patterns ...string) 
 	return Page[T]{template.Must(template.Must(layout.ParseFS(files, "layout.html")).ParseFS(source, patterns...))}
 }
 
-// Write answers with the whole page. The request's path is the one below the handler's root, as
+// Write renders the page as the response. The request's path must be relative to the handler's root, as
 // http.StripPrefix leaves it.
 func (p Page[T]) Write(w http.ResponseWriter, r *http.Request, status int, frame Frame, data T) {
-	p.write(w, status, "layout.html", View[T]{frame, Root(r), data})
-}
-
-// WritePart answers with one named template, for a script that renews a part of the page. Root is the
-// request's, so serve the part from the same folder as its page.
-func (p Page[T]) WritePart(w http.ResponseWriter, r *http.Request, name string, data T) {
-	p.write(w, http.StatusOK, name, View[T]{Root: Root(r), Data: data})
-}
-
-func (p Page[T]) write(w http.ResponseWriter, status int, name string, view View[T]) {
+	view := View[T]{Frame: frame, Root: Root(r), Data: data}
 	var page bytes.Buffer
-	if err := p.template.ExecuteTemplate(&page, name, view); err != nil {
+	if err := p.template.ExecuteTemplate(&page, "layout.html", view); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	_, _ = page.WriteTo(w) // the reader has left
+	_, _ = page.WriteTo(w) // fails only if the client has disconnected
 }
 
 // Root returns the relative URL of the handler's root, as seen from a request.
@@ -77,8 +68,8 @@ func Root(r *http.Request) string {
 	return "./" + strings.Repeat("../", strings.Count(strings.TrimPrefix(r.URL.EscapedPath(), "/"), "/"))
 }
 
-// Redirect sends the browser on, after a form, to a path below the handler's root. http.Redirect would
-// make the path absolute, and lose the prefix.
+// Redirect redirects the browser, after a form submission, to a path below the handler's root. http.Redirect would
+// make the path absolute, which loses the prefix.
 func Redirect(w http.ResponseWriter, r *http.Request, path string) {
 	w.Header().Set("Location", Root(r)+strings.TrimPrefix(path, "/"))
 	w.WriteHeader(http.StatusSeeOther)

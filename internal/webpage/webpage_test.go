@@ -20,9 +20,9 @@ func get(path, text string) *httptest.ResponseRecorder {
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		page.Write(w, r, http.StatusOK, webpage.Frame{Product: "fluxfleet", Title: text, User: text}, text)
 	})
-	answer := httptest.NewRecorder()
-	http.StripPrefix("/team/fleet", webpage.Secure(mux)).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/team/fleet"+path, nil))
-	return answer
+	response := httptest.NewRecorder()
+	http.StripPrefix("/team/fleet", webpage.Secure(mux)).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/team/fleet"+path, nil))
+	return response
 }
 
 func TestLinksWorkUnderAPrefix(t *testing.T) {
@@ -32,10 +32,10 @@ func TestLinksWorkUnderAPrefix(t *testing.T) {
 	assert.Contains(t, get(webpage.StylePath, "").Header().Get("Content-Type"), "text/css")
 }
 
-func TestTextStaysText(t *testing.T) {
-	answer := get("/", "+ <script>\n  same")
-	assert.NotContains(t, answer.Body.String(), "<script>")
-	assert.Contains(t, answer.Body.String(), `<span class="added">+ &lt;script&gt;`)
-	assert.Contains(t, answer.Body.String(), `✕</span> + &lt;script&gt;`)
-	assert.Contains(t, answer.Header().Get("Content-Security-Policy"), "script-src 'self';")
+func TestTextIsEscaped(t *testing.T) {
+	response := get("/", "+ <script>\n  same")
+	assert.NotContains(t, response.Body.String(), "<script>")
+	assert.Contains(t, response.Body.String(), `<span class="added">+ &lt;script&gt;`)
+	assert.Contains(t, response.Body.String(), `✕</span> + &lt;script&gt;`)
+	assert.Contains(t, response.Header().Get("Content-Security-Policy"), "script-src 'self';")
 }

@@ -9,53 +9,53 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-const tooManyBytes = "expands to more than %d MiB of text; use fewer aliases, or put the shared setting in one place"
+const tooManyBytesFormat = "expands to more than %d MiB of text; use fewer aliases, or put the shared setting in one place"
 
-// CheckAliases fails if aliases add more than MaxExpandedBytes to a stream of documents. Call it before a
-// library parses a user's YAML: those limit the number of aliases, but not their size. It reports no
-// other mistake.
+// CheckAliases fails if aliases add more than MaxExpandedBytes to a stream of documents. Call it before passing a
+// user's YAML to a library, because the YAML libraries limit the number of aliases but not their size. It reports
+// no other kind of error.
 func CheckAliases(data []byte) error {
 	if !bytes.Contains(data, []byte("&")) { // without an anchor there is no alias
 		return nil
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	m := aliasMeter{sizes: map[*yaml.Node]int{}}
+	counter := aliasCounter{sizes: map[*yaml.Node]int{}}
 	for {
 		var document yaml.Node
 		if decoder.Decode(&document) != nil {
-			return nil //nolint:nilerr // the end, or a mistake that the real parser reports in its own words
+			return nil //nolint:nilerr // end of input, or a syntax error that the caller's parser will report
 		}
-		m.measure(&document)
-		if m.added > MaxExpandedBytes {
-			return problem.List{{Line: document.Line, Message: fmt.Sprintf(tooManyBytes, MaxExpandedBytes>>20)}}
+		counter.measure(&document)
+		if counter.added > MaxExpandedBytes {
+			return problem.List{{Line: document.Line, Message: fmt.Sprintf(tooManyBytesFormat, MaxExpandedBytes>>20)}}
 		}
 	}
 }
 
-// aliasMeter adds up what aliases stand for, without expanding them.
-type aliasMeter struct {
-	// sizes are those of the anchored nodes, in bytes.
+// aliasCounter adds up the sizes of the nodes that aliases refer to, without expanding them.
+type aliasCounter struct {
+	// sizes holds the expanded size of each anchored node, in bytes.
 	sizes map[*yaml.Node]int
 	added int
 }
 
-// measure returns a node's expanded size, up to just over the limit.
-func (m *aliasMeter) measure(n *yaml.Node) int {
+// measure returns a node's expanded size in bytes, capped at one more than the limit.
+func (counter *aliasCounter) measure(n *yaml.Node) int {
 	const overLimit = MaxExpandedBytes + 1
 	if n.Kind == yaml.AliasNode {
-		size, measured := m.sizes[n.Alias]
+		size, measured := counter.sizes[n.Alias]
 		if !measured { // the anchor contains itself
 			size = overLimit
 		}
-		m.added = min(m.added+size, overLimit)
+		counter.added = min(counter.added+size, overLimit)
 		return size
 	}
 	size := len(n.Value) + len(", ")
 	for _, child := range n.Content {
-		size = min(size+m.measure(child), overLimit)
+		size = min(size+counter.measure(child), overLimit)
 	}
 	if n.Anchor != "" {
-		m.sizes[n] = size
+		counter.sizes[n] = size
 	}
 	return size
 }

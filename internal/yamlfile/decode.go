@@ -13,38 +13,43 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-// Decoder fills Go values from a tree, and carries on past a mistake so as to find them all.
+// Decoder fills Go values from a YAML tree. It continues after an error, so that it finds all of them.
 type Decoder struct {
-	// Custom, if set, is offered every value first, with the tag of the struct field that it is or
-	// lies in. It reports whether it dealt with the value.
+	// Custom is an optional hook that is called for every value before the default decoding. It gets the tag of the
+	// struct field that holds the value, and reports whether it decoded the value.
 	Custom func(n *yaml.Node, at problem.Path, into reflect.Value, tag reflect.StructTag) bool
-	// QuoteNumbers refuses a bare number where text belongs, for trees that have lost its digits.
+	// QuoteNumbers rejects an unquoted number where a string is expected. Set it for a tree from a source that may
+	// have reformatted its numbers, such as 1.30 to 1.3.
 	QuoteNumbers bool
 
-	// Problems holds the mistakes found so far.
+	// Problems holds the errors found so far.
 	Problems problem.List
 }
 
-// Decode fills what into points at. A field of type *yaml.Node takes its subtree as it is.
+// Decode decodes n into the value that into points to. A field of type *yaml.Node receives its subtree unchanged.
 func (d *Decoder) Decode(n *yaml.Node, at problem.Path, into any) {
 	d.decode(n, at, reflect.ValueOf(into).Elem(), "")
 }
 
-// Report records a mistake at a node.
+// Report records a problem at a node's line.
 func (d *Decoder) Report(n *yaml.Node, at problem.Path, format string, args ...any) {
 	d.Problems = append(d.Problems, problem.Problem{Line: n.Line, Path: at, Message: fmt.Sprintf(format, args...)})
 }
 
-// Text returns a scalar as it was typed.
+// Text returns a scalar exactly as it was written, and records a problem for any other node.
 func (d *Decoder) Text(n *yaml.Node, at problem.Path) string {
-	if d.expect(n, at, yaml.ScalarNode, "text") && d.QuoteNumbers && IsNumber(n) {
-		d.Report(n, at, "a bare number has lost the way it was written (1.30, 007); quote it")
+	isScalar := d.expect(n, at, yaml.ScalarNode, "text")
+	if isScalar && d.QuoteNumbers && IsNumber(n) {
+		d.Report(n, at, "an unquoted number may be reformatted (1.30 becomes 1.3, and 007 becomes 7); quote it")
 	}
 	return n.Value
 }
 
 func (d *Decoder) decode(n *yaml.Node, at problem.Path, v reflect.Value, tag reflect.StructTag) {
-	if IsNull(n) || d.Custom != nil && d.Custom(n, at, v, tag) {
+	if IsNull(n) {
+		return
+	}
+	if d.Custom != nil && d.Custom(n, at, v, tag) {
 		return
 	}
 	switch target := v.Addr().Interface().(type) {
@@ -84,28 +89,39 @@ func (d *Decoder) decodeKind(n *yaml.Node, at problem.Path, v reflect.Value, tag
 		}
 		v.SetInt(int64(number))
 	case reflect.Slice:
-		if d.expect(n, at, yaml.SequenceNode, "a list, such as [a, b]") {
-			v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
-			for i, item := range n.Content {
-				if IsNull(item) {
-					d.Report(item, at.To(strconv.Itoa(i)), "this item is empty; fill it in or remove it")
-				}
-				d.decode(item, at.To(strconv.Itoa(i)), v.Index(i), tag)
-			}
-		}
+		d.decodeSlice(n, at, v, tag)
 	case reflect.Map:
-		if d.expect(n, at, yaml.MappingNode, "a map of names") {
-			v.Set(reflect.MakeMap(v.Type()))
-			for key, value := range Pairs(n) {
-				entry := reflect.New(v.Type().Elem()).Elem()
-				d.decode(value, at.To(key.Value), entry, tag)
-				v.SetMapIndex(reflect.ValueOf(key.Value).Convert(v.Type().Key()), entry)
-			}
-		}
+		d.decodeMap(n, at, v, tag)
 	case reflect.Struct:
 		d.decodeStruct(n, at, v)
 	default:
 		panic("yamlfile: cannot decode into " + v.Type().String())
+	}
+}
+
+func (d *Decoder) decodeSlice(n *yaml.Node, at problem.Path, v reflect.Value, tag reflect.StructTag) {
+	if !d.expect(n, at, yaml.SequenceNode, "a list, such as [a, b]") {
+		return
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
+	for i, item := range n.Content {
+		itemPath := at.To(strconv.Itoa(i))
+		if IsNull(item) {
+			d.Report(item, itemPath, "this item is empty; fill it in or remove it")
+		}
+		d.decode(item, itemPath, v.Index(i), tag)
+	}
+}
+
+func (d *Decoder) decodeMap(n *yaml.Node, at problem.Path, v reflect.Value, tag reflect.StructTag) {
+	if !d.expect(n, at, yaml.MappingNode, "a map of names") {
+		return
+	}
+	v.Set(reflect.MakeMap(v.Type()))
+	for key, value := range Pairs(n) {
+		entry := reflect.New(v.Type().Elem()).Elem()
+		d.decode(value, at.To(key.Value), entry, tag)
+		v.SetMapIndex(reflect.ValueOf(key.Value).Convert(v.Type().Key()), entry)
 	}
 }
 
@@ -122,6 +138,7 @@ func (d *Decoder) decodeStruct(n *yaml.Node, at problem.Path, v reflect.Value) {
 	}
 }
 
+// expect reports whether n is of the given kind, and records a problem if it is not.
 func (d *Decoder) expect(n *yaml.Node, at problem.Path, kind yaml.Kind, want string) bool {
 	if n.Kind != kind {
 		d.Report(n, at, "want %s", want)

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// Encode returns a struct as the maps, lists and scalars that Decode would read back, without its
-// unset fields. A value inside it that marshals itself as JSON is kept as it is.
+// Encode converts a struct to the maps, lists and scalars that Decode would read back, and omits the fields that
+// are unset. A nested value that implements json.Marshaler is kept as it is.
 func Encode(structure any) map[string]any { return encodeFields(reflect.ValueOf(structure)) }
 
 func encodeFields(v reflect.Value) map[string]any {

@@ -9,8 +9,9 @@ import (
 
 // Field is a struct field that has a key in the file.
 //
-// A `choice:"GROUP"` tag makes it one of several alternatives, of which a later layer's replaces an
-// earlier layer's. Fields that make up one alternative share `choice:"GROUP=NAME"`.
+// A `choice:"GROUP"` tag makes the field one of several mutually exclusive alternatives. In Overlay, the
+// layer's alternative replaces the base's. Fields that together form one alternative share the tag
+// `choice:"GROUP=NAME"`.
 type Field struct {
 	reflect.StructField
 	Key                 string
@@ -19,8 +20,7 @@ type Field struct {
 
 var fieldsByType sync.Map // a cache: reflect.Type to []Field
 
-// Fields lists the fields of a struct type that have a `yaml` tag, those of embedded structs
-// included.
+// Fields lists the fields of a struct type that have a `yaml` tag, including those of embedded structs.
 func Fields(t reflect.Type) []Field {
 	if cached, ok := fieldsByType.Load(t); ok {
 		return cached.([]Field)
@@ -32,7 +32,7 @@ func Fields(t reflect.Type) []Field {
 			continue
 		}
 		choice, alternative, _ := strings.Cut(f.Tag.Get("choice"), "=")
-		fields = append(fields, Field{f, key, choice, cmp.Or(alternative, key)})
+		fields = append(fields, Field{StructField: f, Key: key, choice: choice, alternative: cmp.Or(alternative, key)})
 	}
 	fieldsByType.Store(t, fields)
 	return fields
@@ -55,7 +55,8 @@ func keys(t reflect.Type) []string {
 	return names
 }
 
-// Chosen returns one key for each alternative of a choice that is set in a struct.
+// Chosen returns the alternatives of a choice group that are set in a struct, each as the key of its first field
+// that is set.
 func Chosen(structure any, choice string) []string {
 	v := reflect.Indirect(reflect.ValueOf(structure))
 	var chosen []string

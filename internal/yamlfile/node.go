@@ -19,7 +19,7 @@ func NewMap(content ...*yaml.Node) *yaml.Node {
 	return &yaml.Node{Kind: yaml.MappingNode, Content: content}
 }
 
-// NewText returns a scalar that is text, whatever it looks like.
+// NewText returns a string scalar. It stays a string even if it looks like a number or a boolean.
 func NewText(text string) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 }
@@ -63,20 +63,25 @@ func Get(m *yaml.Node, name string) *yaml.Node {
 	return nil
 }
 
-// Line returns the line of the setting at a path or, if it is absent, of its nearest parent. It is
-// zero when not even the first key is there.
+// Line returns the line of the setting at a path or, if that is absent, the line of its closest ancestor. It
+// returns zero if even the first key is absent.
 func Line(n *yaml.Node, path problem.Path) (line int) {
 	for _, step := range path {
 		var next *yaml.Node
 		for key, value := range Pairs(n) {
 			if key.Value == step {
-				next, line = value, key.Line
+				next = value
+				line = key.Line
 			}
 		}
-		if i, err := strconv.Atoi(step); err == nil && n != nil && n.Kind == yaml.SequenceNode && i < len(n.Content) {
-			next, line = n.Content[i], n.Content[i].Line
+		i, err := strconv.Atoi(step)
+		isList := n != nil && n.Kind == yaml.SequenceNode
+		if err == nil && isList && i < len(n.Content) {
+			next = n.Content[i]
+			line = next.Line
 		}
-		if n = next; n == nil {
+		n = next
+		if n == nil {
 			break
 		}
 	}
@@ -121,7 +126,7 @@ func fromJSON(value any) *yaml.Node {
 	}
 }
 
-// Without returns a map without the keys that match, and any other node as it is.
+// Without returns a copy of a map without the keys that match. Any other kind of node is returned unchanged.
 func Without(m *yaml.Node, matches func(key string) bool) *yaml.Node {
 	if m == nil || m.Kind != yaml.MappingNode {
 		return m

@@ -6,13 +6,16 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// ReferenceKey marks a map that stands for a value from elsewhere, among maps that are data.
+// ReferenceKey marks a map as a reference to a value stored elsewhere, in places where maps are otherwise
+// free-form data.
 const ReferenceKey = "$ref"
 
-// Overlay lays a layer over a base, both describing a t. Maps merge key by key, the layer wins, and
-// its null removes. Anything else is replaced whole, as are the alternatives of a choice (see
-// Field). Below a field tagged `data:"true"` maps merge at every depth, except for references.
-// Neither tree is changed.
+// Overlay merges a layer into a base and returns the result. Both trees describe a value of type t, and
+// neither is modified.
+//
+// Maps are merged key by key: the layer's value overrides the base's, and a null in the layer removes the key.
+// Any other value is replaced as a whole, and so are the alternatives of a choice (see Field). Below a field
+// tagged `data:"true"`, maps are merged at every depth, except for references.
 func Overlay(t reflect.Type, base, layer *yaml.Node) *yaml.Node {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
@@ -34,31 +37,33 @@ func Overlay(t reflect.Type, base, layer *yaml.Node) *yaml.Node {
 	}
 	merged := *layer
 	merged.Content = nil
-	below := map[string]*yaml.Node{}
+	overridden := map[string]*yaml.Node{}
 	for key, value := range Pairs(base) {
 		if inLayer[key.Value] {
-			below[key.Value] = value
-		} else if !displaced(t, key.Value, layer) {
+			overridden[key.Value] = value
+		} else if !isReplacedAlternative(t, key.Value, layer) {
 			merged.Content = append(merged.Content, key, value)
 		}
 	}
 	for key, value := range Pairs(layer) {
-		inner, known := child(t, key.Value)
+		inner, known := childType(t, key.Value)
 		switch {
 		case !known:
 			merged.Content = append(merged.Content, key, value) // for Decode to report
 		case !IsNull(value):
-			merged.Content = append(merged.Content, key, Overlay(inner, below[key.Value], value))
+			merged.Content = append(merged.Content, key, Overlay(inner, overridden[key.Value], value))
 		}
 	}
 	return &merged
 }
 
+// data is the type that Overlay assumes for free-form values: maps at every depth.
 type data map[string]data
 
 var dataType = reflect.TypeFor[data]()
 
-func child(t reflect.Type, key string) (reflect.Type, bool) {
+// childType returns the type of the value under a key of t, and whether t has that key.
+func childType(t reflect.Type, key string) (reflect.Type, bool) {
 	if t.Kind() == reflect.Map {
 		return t.Elem(), true
 	}
@@ -69,15 +74,16 @@ func child(t reflect.Type, key string) (reflect.Type, bool) {
 	return f.Type, known
 }
 
-// displaced reports whether the layer picks another alternative than the one that key belongs to.
-func displaced(t reflect.Type, key string, layer *yaml.Node) bool {
+// isReplacedAlternative reports whether key belongs to a choice for which the layer sets a different alternative.
+func isReplacedAlternative(t reflect.Type, key string, layer *yaml.Node) bool {
 	if t.Kind() != reflect.Struct {
 		return false
 	}
 	old, _ := field(t, key)
 	for key, value := range Pairs(layer) {
 		chosen, _ := field(t, key.Value)
-		if old.choice != "" && chosen.choice == old.choice && chosen.alternative != old.alternative && !IsNull(value) {
+		sameChoice := old.choice != "" && chosen.choice == old.choice
+		if sameChoice && chosen.alternative != old.alternative && !IsNull(value) {
 			return true
 		}
 	}

@@ -1,5 +1,5 @@
-// Package yamlfile reads YAML that people write: it keeps each scalar as typed, lays documents
-// over one another, and fills Go structs while collecting every mistake with its line.
+// Package yamlfile reads hand-written YAML. It keeps each scalar as it was written, merges layers of settings,
+// and decodes into Go structs while collecting every error with its line.
 package yamlfile
 
 import (
@@ -15,12 +15,12 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-// Limits on a document. All but the first hold after aliases are expanded.
+// Limits on a document. MaxBytes applies to the file, and the others apply after aliases are expanded.
 const (
 	MaxBytes = 16 << 20
 	MaxDepth = 64
 	MaxNodes = 5_000_000
-	// MaxExpandedBytes is the most that the text of all keys and values may add up to.
+	// MaxExpandedBytes limits the total size of all keys and values.
 	MaxExpandedBytes = 64 << 20
 )
 
@@ -29,15 +29,19 @@ const (
 func Parse(data []byte) (*yaml.Node, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var document, next yaml.Node
-	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+	err := decoder.Decode(&document)
+	if errors.Is(err, io.EOF) {
 		return NewMap(), nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, syntaxProblem(err)
 	}
-	if err := decoder.Decode(&next); err != nil && !errors.Is(err, io.EOF) {
+	err = decoder.Decode(&next)
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, syntaxProblem(err)
-	} else if err == nil && !IsNull(next.Content[0]) {
-		return nil, problem.List{{Line: next.Line, Message: "a second document starts here; keep everything in one"}}
+	}
+	if err == nil && !IsNull(next.Content[0]) {
+		return nil, problem.List{{Line: next.Line, Message: "a second document starts here; put everything in one YAML document"}}
 	}
 	e := expander{done: map[*yaml.Node]expansion{}}
 	root := e.expand(document.Content[0], 0)
@@ -46,6 +50,7 @@ func Parse(data []byte) (*yaml.Node, error) {
 
 var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 
+// syntaxProblem converts the YAML parser's error, which has the line only in its text, to a problem.List.
 func syntaxProblem(err error) error {
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	if parts == nil {
@@ -54,20 +59,22 @@ func syntaxProblem(err error) error {
 	line, _ := strconv.Atoi(parts[1])
 	return problem.List{{
 		Line:    max(line, 1),
-		Message: "not valid YAML: " + parts[2] + "; indent with plain spaces, not tabs or no-break ones, and quote text that holds YAML's punctuation",
+		Message: "not valid YAML: " + parts[2] + "; indent with plain spaces, not tabs or non-breaking spaces, and quote strings that contain YAML punctuation",
 	}}
 }
 
+// expansion is a node with its aliases expanded, and its node count, total bytes and height.
 type expansion struct {
 	node                *yaml.Node
 	size, bytes, height int
 }
 
-// expander visits each node once, so an alias bomb is measured without being built.
+// expander expands aliases and merge keys. It visits each node once, so it can measure an alias bomb without
+// building it.
 type expander struct {
 	done     map[*yaml.Node]expansion
 	problems problem.List
-	gaveUp   bool
+	aborted  bool
 }
 
 func (e *expander) expand(n *yaml.Node, depth int) expansion {
@@ -79,9 +86,9 @@ func (e *expander) expand(n *yaml.Node, depth int) expansion {
 		result = expansion{node: n, size: 1, bytes: len(n.Value)}
 	}
 	if depth+result.height > MaxDepth {
-		e.giveUp(n, "nested more than %d levels deep; flatten it, and let no anchor contain itself", MaxDepth)
+		e.abort(n, "nested more than %d levels deep; flatten it, and check that no anchor contains an alias of itself", MaxDepth)
 	}
-	if seen || e.gaveUp || n.Kind == yaml.ScalarNode {
+	if seen || e.aborted || n.Kind == yaml.ScalarNode {
 		return result
 	}
 
@@ -95,12 +102,12 @@ func (e *expander) expand(n *yaml.Node, depth int) expansion {
 		result.height = max(result.height, c.height+1)
 	}
 	if result.size > MaxNodes {
-		e.giveUp(n, "expands to more than %d items; use fewer aliases", MaxNodes)
+		e.abort(n, "expands to more than %d items; use fewer aliases", MaxNodes)
 	}
 	if result.bytes > MaxExpandedBytes {
-		e.giveUp(n, tooManyBytes, MaxExpandedBytes>>20)
+		e.abort(n, tooManyBytesFormat, MaxExpandedBytes>>20)
 	}
-	if n.Kind == yaml.MappingNode && !e.gaveUp {
+	if n.Kind == yaml.MappingNode && !e.aborted {
 		expanded.Content = e.mergeKeys(&expanded)
 	}
 	result.node = &expanded
@@ -108,7 +115,7 @@ func (e *expander) expand(n *yaml.Node, depth int) expansion {
 	return result
 }
 
-// mergeKeys applies "<<": a map's own keys win, then those of the earlier merged maps.
+// mergeKeys applies the "<<" merge keys. A map's own keys take precedence, followed by the merged maps in order.
 func (e *expander) mergeKeys(m *yaml.Node) []*yaml.Node {
 	var content, merged []*yaml.Node
 	lines := map[string]int{}
@@ -146,9 +153,9 @@ func (e *expander) report(n *yaml.Node, format string, args ...any) {
 	e.problems = append(e.problems, problem.Problem{Line: n.Line, Message: fmt.Sprintf(format, args...)})
 }
 
-func (e *expander) giveUp(n *yaml.Node, format string, args ...any) {
-	if !e.gaveUp {
+func (e *expander) abort(n *yaml.Node, format string, args ...any) {
+	if !e.aborted {
 		e.report(n, format, args...)
 	}
-	e.gaveUp = true
+	e.aborted = true
 }
