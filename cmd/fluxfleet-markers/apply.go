@@ -20,21 +20,22 @@ func applyCommand() *cobra.Command {
 		Long: `Turn annotations into the comments that Flux reads. Files and folders are edited in place. With no
 path, standard input is filtered to standard output.
 
-JSON becomes YAML, and NAME.json becomes NAME.yaml, also in the kustomizations that list it, anywhere in
-its Git work tree. An array or a List becomes one document for each object. Annotations that a cluster
-would reject are removed. Other lines stay as they are.
-After any mistake, no file is changed.`,
+JSON is converted to YAML, and NAME.json is renamed to NAME.yaml. Kustomizations that list the file get the
+new name, anywhere in its Git work tree. An array or a List is split into one document per object. Marker
+annotations that a cluster would reject are removed. Other lines stay as they are.
+If there is any error, no file is changed.`,
 		Example: `  # Generate, and keep the images that Flux has written since the last time
   jsonnet app.jsonnet | fluxfleet-markers apply --previous apps/app.yaml --to apps/app.yaml
 
   # The same for a generator that writes a folder
   fluxfleet-markers apply dist --previous apps`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			filters := len(paths) == 0 || slices.Equal(paths, []string{"-"})
-			if filters {
+			usesStdin := len(paths) == 0 || slices.Equal(paths, []string{"-"})
+			if !usesStdin && to != "" {
+				return problem.Errorf("--to is for standard input, and files are edited in place; remove either --to or the paths")
+			}
+			if usesStdin {
 				paths = []string{"-"}
-			} else if to != "" {
-				return problem.Errorf("--to is for standard input, and files are edited in place; leave out one of the two")
 			}
 			files, err := read(cmd, paths...)
 			if err != nil {
@@ -48,24 +49,31 @@ After any mistake, no file is changed.`,
 			if err != nil {
 				return err
 			}
-			sayAll(cmd.ErrOrStderr(), result.Notes)
-			if filters && to == "" {
+			printProblems(cmd.ErrOrStderr(), result.Notes)
+			if usesStdin && to == "" {
 				_, err := io.WriteString(cmd.OutOrStdout(), result.Files[0].Text)
 				return err
-			} else if filters {
+			}
+			if usesStdin {
 				result.Files[0].Path = to
 			}
 			return write(cmd, result.Files)
 		},
 	}
 	cmd.Flags().StringVar(&previousPath, "previous", "", "carry over the images that Flux wrote into this file or folder")
-	cmd.Flags().StringVar(&to, "to", "", "write to this file in place of standard output; it may be the previous one")
+	cmd.Flags().StringVar(&to, "to", "", "write to this file instead of standard output; it may be the same as --previous")
 	return cmd
 }
 
-// readPrevious refuses what would roll every image back unnoticed. Only on a first run is nothing there.
+// readPrevious reads the files that --previous names. A missing or emptied file would silently reset every
+// image, so both are errors. The exception is a first run, when the missing file is also the output.
 func readPrevious(path, to string, stdout io.Writer) ([]markers.File, error) {
-	if _, err := os.Stat(path); path == "" || os.IsNotExist(err) && filepath.Clean(path) == filepath.Clean(to) {
+	if path == "" {
+		return nil, nil
+	}
+	_, err := os.Stat(path)
+	isFirstRun := os.IsNotExist(err) && filepath.Clean(path) == filepath.Clean(to)
+	if isFirstRun {
 		return nil, nil
 	}
 	previous, err := markers.Read(path)

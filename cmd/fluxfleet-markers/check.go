@@ -18,23 +18,24 @@ func checkCommand() *cobra.Command {
 		Use:   "check PATH...",
 		Short: "Find the markers that Flux would silently ignore",
 		Long: `Fail on each marker that Flux would silently ignore, and warn where its rewrite would damage a file.
-Policies and automations are looked for in the same files, and in those of --policies.
+ImagePolicy and ImageUpdateAutomation objects are read from the same files, and from --policies.
 
-With --against, also fail unless the files hold what the generator makes now. Data and markers are
-compared, not bytes, and the images that Flux has written do not count.`,
+With --against, also fail if the files differ from the generator's current output. The comparison covers
+data and markers. It ignores formatting, and the images that Flux has written.`,
 		Example: `  fluxfleet-markers check .
   fluxfleet-markers check apps --policy flux-system:app
   jsonnet app.jsonnet | fluxfleet-markers check apps/app.yaml --policies clusters/prod --against -`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if format != "text" && format != "json" {
-				return problem.Errorf("there is no output %q; use text or json", format)
+				return problem.Errorf("unknown output format %q; use text or json", format)
 			}
 			files, err := read(cmd, paths...)
 			if err != nil {
 				return err
 			}
-			if options.Definitions, err = read(cmd, policiesIn...); err != nil {
+			options.Definitions, err = read(cmd, policiesIn...)
+			if err != nil {
 				return err
 			}
 			report, err := markers.Check(files, options)
@@ -63,20 +64,20 @@ compared, not bytes, and the images that Flux has written do not count.`,
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&against, "against", "", "the generator's output now: a file, a folder, or - for standard input")
-	cmd.Flags().StringArrayVar(&policiesIn, "policies", nil, "a further file or folder with policies and automations (repeatable)")
-	cmd.Flags().StringSliceVar(&options.Policies, "policy", nil, "NAMESPACE:POLICY of one that is in no manifest, as in a fleet file (repeatable)")
+	cmd.Flags().StringVar(&against, "against", "", "the generator's current output: a file, a folder, or - for standard input")
+	cmd.Flags().StringArrayVar(&policiesIn, "policies", nil, "an additional file or folder with policies and automations (repeatable)")
+	cmd.Flags().StringSliceVar(&options.Policies, "policy", nil, "NAMESPACE:POLICY of a policy that has no manifest, such as one in a fleet file (repeatable)")
 	cmd.Flags().StringVarP(&options.Namespace, "namespace", "n", "", "the automation's namespace, if it is in none of the files")
-	cmd.Flags().StringVarP(&format, "output", "o", "text", "the form of the result: text or json")
+	cmd.Flags().StringVarP(&format, "output", "o", "text", "the output format: text or json")
 	return cmd
 }
 
 func printText(w io.Writer, report markers.Report, compared bool) {
-	sayAll(w, report.Errors)
-	sayAll(w, report.Warnings.Map(func(message string) string { return "warning: " + message }))
-	say(w, "Working markers: %d. Errors: %d. Warnings: %d.", report.Markers, len(report.Errors), len(report.Warnings))
+	printProblems(w, report.Errors)
+	printProblems(w, report.Warnings.Map(func(message string) string { return "warning: " + message }))
+	printLine(w, "Working markers: %d. Errors: %d. Warnings: %d.", report.Markers, len(report.Errors), len(report.Warnings))
 	if compared && len(report.Errors) == 0 {
-		say(w, "The files are current.")
+		printLine(w, "The files are current.")
 	}
 }
 

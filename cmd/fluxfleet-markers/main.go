@@ -18,12 +18,12 @@ import (
 )
 
 const (
-	exitFailed   = 1
-	exitBadInput = 2
-	exitWaiting  = 3
+	exitFailed        = 1
+	exitBadInput      = 2
+	exitNeedsDecision = 3
 )
 
-// exitCode ends a command that has already said why.
+// exitCode is the error of a command that has already printed its failure. Only the exit status remains to be set.
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
@@ -34,13 +34,14 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "fluxfleet-markers",
 		Short: "Use Flux's image automation with generated manifests",
-		Long: `Flux finds the images to update by comments, which jsonnet, CUE, cdk8s and Pulumi cannot write.
-Declare them in an annotation instead, from path to policy, and fluxfleet-markers writes the comments:
+		Long: `Flux finds the images to update by marker comments, which jsonnet, CUE, cdk8s and Pulumi cannot write.
+Declare the markers in an annotation that maps field paths to image policies, and fluxfleet-markers
+writes the comments:
 
   fluxcd.io/markers: '{"spec.template.spec.containers[name=app].image": "flux-system:app"}'
 
 Results go to standard output, and notes to standard error.
-Exit codes: 0 done, 1 failed, 2 bad input, 3 a person must decide.`,
+Exit codes: 0 success, 1 failure, 2 invalid input, 3 migrate needs a decision from you.`,
 		Version:       buildinfo.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -50,7 +51,8 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 a person must decide.`,
 }
 
 func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	root, started := rootCommand(), false
+	root := rootCommand()
+	started := false // stays false if the command line is invalid
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 	root.SetArgs(args)
 	root.SetIn(stdin)
@@ -63,36 +65,36 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	case err == nil || isCode:
 		return int(code)
 	case !started:
-		say(stderr, "%v\nSee `%s --help`.", err, command.CommandPath())
+		printLine(stderr, "%v\nSee `%s --help`.", err, command.CommandPath())
 		return exitBadInput
 	case errors.Is(err, problem.ErrInvalid):
-		say(stderr, "%v", err)
+		printLine(stderr, "%v", err)
 		return exitBadInput
 	default:
-		say(stderr, "error: %v", err)
+		printLine(stderr, "error: %v", err)
 		return exitFailed
 	}
 }
 
-// say prints a line. Names come from users' files, and must not steer the terminal.
-func say(w io.Writer, format string, args ...any) {
+// printLine prints a line. It removes control characters, because messages include names from users' files.
+func printLine(w io.Writer, format string, args ...any) {
 	fmt.Fprintln(w, redact.Printable(fmt.Sprintf(format, args...)))
 }
 
-func sayAll(w io.Writer, problems problem.List) {
+func printProblems(w io.Writer, problems problem.List) {
 	for _, p := range problems {
-		say(w, "%s", p)
+		printLine(w, "%s", p)
 	}
 }
 
-// read reads files and folders or, for - alone, standard input.
+// read reads files and folders, or standard input if the only path is -.
 func read(cmd *cobra.Command, paths ...string) ([]markers.File, error) {
 	if len(paths) != 1 || paths[0] != "-" {
 		return markers.Read(paths...)
 	}
 	f, err := markers.ReadStream("<stdin>", cmd.InOrStdin())
 	if err == nil && strings.TrimSpace(f.Text) == "" {
-		return nil, problem.Errorf("standard input is empty, as when the generator fails; correct that, or name a path")
+		return nil, problem.Errorf("standard input is empty; check that the generator succeeded, or give a path")
 	}
 	return []markers.File{f}, err
 }
@@ -104,11 +106,11 @@ func write(cmd *cobra.Command, files []markers.File) error {
 	for _, f := range files {
 		switch {
 		case f.Replaces != "":
-			say(cmd.ErrOrStderr(), "wrote %s in place of %s, since Flux reads no JSON", f.Path, f.Replaces)
+			printLine(cmd.ErrOrStderr(), "wrote %s in place of %s, because Flux does not read JSON files", f.Path, f.Replaces)
 		case !markers.FluxReads(f.Path):
-			say(cmd.ErrOrStderr(), "wrote %s, which Flux will skip; give it a name that ends in .yaml or .yml", f.Path)
+			printLine(cmd.ErrOrStderr(), "wrote %s, which Flux will skip; give it a name that ends in .yaml or .yml", f.Path)
 		default:
-			say(cmd.ErrOrStderr(), "wrote %s", f.Path)
+			printLine(cmd.ErrOrStderr(), "wrote %s", f.Path)
 		}
 	}
 	return nil

@@ -56,7 +56,7 @@ func TestResultsNotesAndExitCodes(t *testing.T) {
 		"check marked.yaml --policy app":                {2, "", "does not name a policy"},
 		"check":                                         {2, "", "See `fluxfleet-markers check --help`"},
 		"migrate glob.yaml":                             {3, "", "Choose one:"},
-		"migrate glob.yaml -n Flux":                     {2, "", "cannot be a namespace"},
+		"migrate glob.yaml -n Flux":                     {2, "", "is not a valid namespace"},
 		"aply":                                          {2, "", "unknown command"},
 	} {
 		inFolder(t, map[string]string{"marked.yaml": marked, "glob.yaml": strings.Replace(fluxV1, "semver:1", "glob:*", 1)})
@@ -79,7 +79,7 @@ func TestAGeneratorThatPrintedNothingIsBadInput(t *testing.T) {
 	assert.Equal(t, marked, content(t, "marked.yaml"))
 }
 
-func TestOneMistakeLeavesEveryFileAsItWas(t *testing.T) {
+func TestOneErrorLeavesEveryFileUnchanged(t *testing.T) {
 	inFolder(t, map[string]string{"a.yaml": declared, "b.yaml": strings.Replace(declared, "\nimage", "\nimg", 1)})
 	code, _, stderr := command("apply .", "")
 	assert.Equal(t, 2, code)
@@ -89,6 +89,16 @@ func TestOneMistakeLeavesEveryFileAsItWas(t *testing.T) {
 	code, _, _ = command("apply a.yaml", "")
 	assert.Zero(t, code)
 	assert.Contains(t, content(t, "a.yaml"), "$imagepolicy")
+}
+
+func TestAnErrorInAFileThatIsReadTwiceIsPrintedOnce(t *testing.T) {
+	const invalidDocument = "---\na: 1\n\tb: 2\n"
+	inFolder(t, map[string]string{"a.yaml": marked + invalidDocument + invalidDocument})
+	for _, line := range []string{"apply a.yaml --previous a.yaml", "check a.yaml --policy ns:app --against -"} {
+		code, stdout, stderr := command(line, declared)
+		assert.Equal(t, 2, code, line)
+		assert.Equal(t, 2, strings.Count(stdout+stderr, "not valid YAML"), "%s must print one error per invalid document:\n%s", line, stderr)
+	}
 }
 
 func TestRedirectingOverThePreviousFileIsRefused(t *testing.T) {
@@ -117,7 +127,7 @@ func TestMigrateChangesFilesOnlyWithWrite(t *testing.T) {
 	assert.Zero(t, code)
 }
 
-func TestTheCommandHoldsNoPulumi(t *testing.T) {
+func TestTheCommandDoesNotDependOnPulumi(t *testing.T) {
 	packages, err := exec.Command("go", "list", "-deps", ".").Output()
 	require.NoError(t, err)
 	assert.Contains(t, string(packages), "kyaml")

@@ -20,10 +20,10 @@ func migrateCommand() *cobra.Command {
 		Short: "Turn Flux v1's annotations into markers and policies",
 		Long: `Turn Flux v1's annotations, on workloads and HelmReleases, into markers with their ImageRepository and
 ImagePolicy objects. The result is printed. With --write, the files are also changed, and the new
-objects are added to ` + policiesFile + ` in the folder, or beside the file.
+objects are added to ` + policiesFile + ` in the folder, or next to the file.
 
-A filter that went by build time has no equivalent. It is reported with the options, its object keeps
-its annotations, and the exit code is 3.`,
+Flux v1 ordered the tags of a glob or regex filter by build time, which Flux can no longer do. Such a filter
+is reported with your options, its object keeps its annotations, and the exit code is 3.`,
 		Example: "  fluxfleet-markers migrate workloads --write",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, paths []string) error {
@@ -43,22 +43,22 @@ its annotations, and the exit code is 3.`,
 			if _, err := io.WriteString(cmd.OutOrStdout(), migration.Text); err != nil {
 				return err
 			}
-			sayAll(cmd.ErrOrStderr(), append(migration.Notes, migration.Undecided...))
+			printProblems(cmd.ErrOrStderr(), append(migration.Notes, migration.Undecided...))
 			switch {
 			case len(migration.Files) == 0:
-				say(cmd.ErrOrStderr(), "Nothing was migrated.")
+				printLine(cmd.ErrOrStderr(), "Nothing was migrated.")
 			case writes:
 				err = write(cmd, migration.Files)
 			default:
-				say(cmd.ErrOrStderr(), "No file was changed; --write changes them.")
+				printLine(cmd.ErrOrStderr(), "No file was changed; --write changes them.")
 			}
 			if err == nil && len(migration.Undecided) > 0 {
-				return exitCode(exitWaiting)
+				return exitCode(exitNeedsDecision)
 			}
 			return err
 		},
 	}
 	cmd.Flags().BoolVar(&writes, "write", false, "change the files")
-	cmd.Flags().StringVarP(&options.Namespace, "namespace", "n", "flux-system", "the namespace of the automation, and so of the policies")
+	cmd.Flags().StringVarP(&options.Namespace, "namespace", "n", "flux-system", "the automation's namespace, in which the policies are created")
 	return cmd
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/tests/oracle"
 )
 
-func TestTheNewTagSurvivesANewRun(t *testing.T) {
+func TestTheTagThatFluxWroteSurvivesRegeneration(t *testing.T) {
 	bin, dir := t.TempDir(), t.TempDir()
 	built, err := exec.Command("go", "build", "-o", bin, "github.com/google/go-jsonnet/cmd/jsonnet", "../../cmd/fluxfleet-markers").CombinedOutput()
 	require.NoError(t, err, string(built))
@@ -57,7 +57,7 @@ func TestTheNewTagSurvivesANewRun(t *testing.T) {
 
 	edit("replicas: 3", "replicas: error 'broken'")
 	run("generate.sh", 2)
-	assert.Equal(t, want, read(output), "a generator that fails must leave the file")
+	assert.Equal(t, want, read(output), "a generator that fails must leave the file unchanged")
 }
 
 func TestTheFleetFileIsValid(t *testing.T) {

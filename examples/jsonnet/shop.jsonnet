@@ -1,6 +1,6 @@
 local markers = import 'markers.libsonnet';
 
-// The tags here are only where each image starts. From then on, Flux picks them.
+// The tags here are only initial values. After the first update, Flux selects them.
 local web = {
   apiVersion: 'apps/v1',
   kind: 'Deployment',

@@ -19,6 +19,7 @@ import (
 const Annotation = "fluxcd.io/markers"
 
 const (
+	// The prefixes of the other annotation forms, whose keys end in the path. The second is kyaml-a2c's.
 	proposalPrefix = "fluxcd.io/marker."
 	a2cPrefix      = "comment.kyaml.io/set."
 
@@ -27,14 +28,14 @@ const (
 	maxAnnotationBytes = 256 << 10
 )
 
-// Declare returns the value of Annotation for some markers, which are given from path to policy.
+// Declare validates a map from field path to policy, and returns it encoded as the value of Annotation.
 func Declare(policies map[string]string) (string, error) {
 	var problems problem.List
 	for _, at := range slices.Sorted(maps.Keys(policies)) {
 		_, err := parseDeclaration(at, policies[at])
 		problems.Include(problem.Path{at}, err)
 	}
-	text, _ := json.Marshal(policies) // text always encodes
+	text, _ := json.Marshal(policies) // a map of strings always encodes
 	return string(text), problems.Err()
 }
 
@@ -42,23 +43,30 @@ func Declare(policies map[string]string) (string, error) {
 type declaration struct {
 	path   path
 	marker marker
-	// key is the annotation's.
+	// key is the annotation's key, at whose line problems are reported.
 	key *yaml.Node
 }
 
 func parseDeclaration(at, policy string) (declaration, error) {
-	p, pathErr := parsePath(at)
+	p, err := parsePath(at)
+	if err != nil {
+		return declaration{}, err
+	}
 	policy = strings.TrimSpace(policy)
-	m, markerErr := parseMarker(cmp.Or(markerIn(policy), policy))
-	return declaration{path: p, marker: m}, cmp.Or(pathErr, markerErr)
+	m, err := parseMarker(cmp.Or(markerIn(policy), policy))
+	if err != nil {
+		return declaration{}, err
+	}
+	return declaration{path: p, marker: m}, nil
 }
 
-// mayDeclare is false for a text that surely holds no declaration, and so need not be parsed.
+// mayDeclare is a quick check before parsing. It returns false only if the text contains no marker annotation.
 func mayDeclare(text string) bool {
 	return strings.Contains(text, "fluxcd.io/marker") || strings.Contains(text, `fluxcd.io\/marker`) || strings.Contains(text, "comment.kyaml.io")
 }
 
-// declares is also true of a slip in the key, which must not pass unnoticed.
+// declares reports whether an annotation key declares markers. It also matches misspellings such as
+// fluxcd.io/marker, so that they are reported rather than ignored.
 func declares(key string) bool {
 	return strings.HasPrefix(key, "fluxcd.io/marker") || strings.HasPrefix(key, a2cPrefix)
 }
@@ -67,7 +75,7 @@ func (o object) declaringAnnotations() []field {
 	return slices.DeleteFunc(o.annotations(), func(f field) bool { return !declares(f.key.Value) })
 }
 
-// declarations reports those that are malformed, and returns the rest.
+// declarations returns the object's valid declarations, and reports the malformed ones as problems.
 func (o object) declarations() (all []declaration) {
 	for _, annotation := range o.declaringAnnotations() {
 		pairs, err := pathsAndPolicies(annotation)
@@ -75,15 +83,17 @@ func (o object) declarations() (all []declaration) {
 			o.fail(annotation.key, "%v", err)
 		}
 		if len(all)+len(pairs) > maxMarkers {
-			o.fail(annotation.key, "it has more than %d markers; split it", maxMarkers)
+			o.fail(annotation.key, "the object has more than %d markers; split it", maxMarkers)
 			return nil
 		}
 		for _, pair := range pairs {
-			if d, err := parseDeclaration(pair[0], pair[1]); err != nil {
+			d, err := parseDeclaration(pair.path, pair.policy)
+			if err != nil {
 				o.fail(annotation.key, "%v", err)
-			} else {
-				all = append(all, declaration{d.path, d.marker, annotation.key})
+				continue
 			}
+			d.key = annotation.key
+			all = append(all, d)
 		}
 	}
 	return all
@@ -91,16 +101,20 @@ func (o object) declarations() (all []declaration) {
 
 var errNotAnObject = errors.New(Annotation + ` must hold one JSON object from path to policy, such as {"spec.containers[name=app].image": "flux-system:app"}`)
 
-func pathsAndPolicies(annotation field) (pairs [][2]string, err error) {
+// pathAndPolicy is a declaration as it is written, before it is parsed.
+type pathAndPolicy struct{ path, policy string }
+
+func pathsAndPolicies(annotation field) (pairs []pathAndPolicy, err error) {
 	policy := func(n *yaml.Node) string { return cmp.Or(textAt(n, markerKey), textAt(n)) }
-	key, value := annotation.key.Value, resolve(annotation.value)
+	key := annotation.key.Value
+	value := resolve(annotation.value)
 	for _, prefix := range []string{proposalPrefix, a2cPrefix} {
 		if at, hasPath := strings.CutPrefix(key, prefix); hasPath {
-			return [][2]string{{at, policy(value)}}, nil
+			return []pathAndPolicy{{at, policy(value)}}, nil
 		}
 	}
 	if key != Annotation {
-		return nil, fmt.Errorf("there is no annotation %s; use %s, or %sPATH", key, Annotation, proposalPrefix)
+		return nil, fmt.Errorf("unknown annotation %s; use %s, or %sPATH", key, Annotation, proposalPrefix)
 	}
 	if values, isJSON := parseJSON(value.Value); isJSON && len(values) == 1 {
 		value = values[0]
@@ -109,24 +123,28 @@ func pathsAndPolicies(annotation field) (pairs [][2]string, err error) {
 		return nil, errNotAnObject
 	}
 	for _, f := range entries(value) {
-		pairs = append(pairs, [2]string{f.key.Value, policy(f.value)})
+		pairs = append(pairs, pathAndPolicy{f.key.Value, policy(f.value)})
 	}
 	return pairs, nil
 }
 
-// rejectedAnnotations returns those of the declaring ones that a cluster would not take.
+// rejectedAnnotations returns the marker annotations that the Kubernetes API would reject, because of their key,
+// the type of their value, or the total size of the object's annotations.
 func (o object) rejectedAnnotations() []field {
 	size := 0
 	for _, f := range o.annotations() {
 		size += len(f.key.Value) + len(resolve(f.value).Value)
 	}
 	return slices.DeleteFunc(o.declaringAnnotations(), func(f field) bool {
-		return size <= maxAnnotationBytes && isText(resolve(f.value)) && (f.key.Value == Annotation || len(content.IsLabelKey(f.key.Value)) == 0)
+		validKey := f.key.Value == Annotation || len(content.IsLabelKey(f.key.Value)) == 0
+		validValue := isString(resolve(f.value))
+		return validKey && validValue && size <= maxAnnotationBytes
 	})
 }
 
-// reportStrays reports the declaring annotations that are not an object's own, as on a pod template.
-func (d *document) reportStrays() {
+// reportMisplacedAnnotations reports marker annotations outside an object's own metadata, such as on a pod
+// template.
+func (d *document) reportMisplacedAnnotations() {
 	own := map[*yaml.Node]bool{}
 	for _, root := range unpack(d.roots) {
 		for _, f := range (object{d, root}).annotations() {

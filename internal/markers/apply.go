@@ -12,41 +12,47 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-// Result is what a command made of some files.
+// Result is the outcome of processing some files.
 type Result struct {
-	// Files are those to write. None that is unchanged is among them, unless it is a stream.
+	// Files are the files to write. An unchanged file is left out, unless it is a stream.
 	Files []File
-	// Notes are for the user to read.
+	// Notes are informational messages for the user.
 	Notes problem.List
 }
 
-// Apply turns the files' annotations into markers. From previous, which may be empty, it carries over
-// the values that Flux wrote. Where a JSON file becomes a YAML file, the result includes the kustomizations
-// that list it, also those that were not among the files. It reports every mistake, and then returns no files.
+// Apply turns the files' annotations into markers. It carries over the values that Flux wrote from the previous
+// files, if there are any. When a JSON file becomes a YAML file, the result also includes the updated
+// kustomizations that list it, even if they were not among the files. If there are errors, Apply reports all of
+// them and returns no files.
 func Apply(files, previous []File) (Result, error) {
 	var problems problem.List
 	a := applier{previous: readPrevious(previous, &problems), problems: &problems}
 	var changed []File
-	converted, anyMarked := map[string]bool{}, false
+	converted := map[string]bool{}
+	anyMarked := false
 	for _, f := range files {
-		if !f.isStream && (!f.holdsManifests() || !concernsMarkers(f.Text)) {
+		if !f.isStream && (!f.holdsManifests() || !mentionsMarkers(f.Text)) {
 			continue
 		}
 		text, isMarked := a.apply(&f)
-		if anyMarked = anyMarked || isMarked; isMarked && isJSON(f.Path) {
+		anyMarked = anyMarked || isMarked
+		if isMarked && isJSON(f.Path) {
 			f.convert(a.problems)
 			converted[f.Path] = true
 		}
-		if f.isStream || isMarked && (text != f.Text || f.wasUTF16 || f.Replaces != "") {
+		differsOnDisk := text != f.Text || f.wasUTF16 || f.Replaces != ""
+		if f.isStream || isMarked && differsOnDisk {
 			f.Text = text
 			changed = append(changed, f)
 		}
 	}
+	// The conversion of a JSON file replaces the YAML file that an earlier run made from it.
 	changed = slices.DeleteFunc(changed, func(f File) bool { return converted[f.Path] && f.Replaces == "" })
 	notes := a.previous.notes
 	changed = followRenames(files, changed, &problems, &notes)
 	if len(problems) > 0 {
-		return Result{}, problems
+		// A file that is also among the previous files is parsed twice.
+		return Result{}, problems.Distinct()
 	}
 	if !anyMarked {
 		notes.Add(nil, "no object declares a marker, so Flux will update nothing; add the annotation %s. In a folder, only .yaml, .yml, .json and Kustomization files count", Annotation)
@@ -59,24 +65,27 @@ type applier struct {
 	problems *problem.List
 }
 
-// apply returns a file's new text, and whether that has any marker.
+// apply returns a file's new text, and whether that text has any marker.
 func (a applier) apply(f *File) (text string, isMarked bool) {
 	var result strings.Builder
 	result.Grow(len(f.Text) + len(f.Text)/8)
-	declared, blocked := false, problem.List{}
+	declared := false
+	// Documents that make Flux skip the file are errors only if the file declares a marker.
+	var blocked problem.List
 	for d := range f.documents(a.problems) {
 		if !d.parse() {
 			continue
 		}
 		if mayDeclare(d.body) {
-			d.reportStrays()
+			d.reportMisplacedAnnotations()
 		}
-		if n := d.blocker(); isRawText(n) && (f.isStream || concernsMarkers(d.body)) {
-			d.report(n.Line, "it is text, and not a manifest; let the generator print objects, or print the text without quotes, as `jsonnet -S` does")
+		n := d.nonMapValue()
+		if isRawString(n) && (f.isStream || mentionsMarkers(d.body)) {
+			d.report(n.Line, "this document is a string, not a manifest; make the generator print objects, or print the string without quotes, as `jsonnet -S` does")
 		} else if n != nil {
-			blocked = append(blocked, object{d, n}.problem(n, "it is not a map, nor an array of objects, and so Flux would skip the whole file; move it to another"))
+			blocked = append(blocked, object{d, n}.problem(n, "it is not a map or an array of objects, so Flux would skip the whole file; move it to another file"))
 		}
-		result.WriteString(d.edit(concernsMarkers(d.body), func(o object) {
+		result.WriteString(d.edit(mentionsMarkers(d.body), func(o object) {
 			declared = declared || len(o.declaringAnnotations()) > 0
 			o.applyDeclarations()
 			a.previous.carryInto(o)
@@ -88,14 +97,17 @@ func (a applier) apply(f *File) (text string, isMarked bool) {
 	return result.String(), declared || !isJSON(f.Path) && strings.Contains(f.Text, markerKey)
 }
 
-// isRawText reports a document that is text, or a list of it, as when a generator quotes its own YAML.
-func isRawText(n *yaml.Node) bool {
+// isRawString reports whether a document is a string or a list of strings, as when a generator quotes its YAML
+// output.
+func isRawString(n *yaml.Node) bool {
 	if list := items(n); len(list) > 0 {
 		n = list[0]
 	}
 	return is(n, yaml.ScalarNode)
 }
 
+// applyDeclarations adds the markers that the object's annotations declare, and removes the annotations that a
+// cluster would reject.
 func (o object) applyDeclarations() {
 	markers := map[*yaml.Node]marker{}
 	for _, d := range o.declarations() {
@@ -104,8 +116,8 @@ func (o object) applyDeclarations() {
 			o.fail(d.key, "%v", err)
 			continue
 		}
-		if markerOn(n) != d.marker.String() || !isText(n) {
-			f := d.path.own(o.root)
+		if markerOn(n) != d.marker.String() || !isString(n) {
+			f := d.path.editableField(o.root)
 			f.mark(d.marker)
 			n = f.value
 		}
@@ -117,8 +129,8 @@ func (o object) applyDeclarations() {
 	o.removeAnnotations(o.rejectedAnnotations())
 }
 
-// convert moves a JSON file to a name that Flux reads. A file of that name is replaced only if it holds
-// one of the same objects, and so is an earlier result.
+// convert renames a JSON file to .yaml, so that Flux reads it. An existing file with that name is replaced only if
+// it has markers and one of the same objects, which identifies it as the result of an earlier run.
 func (f *File) convert(problems *problem.List) {
 	f.Replaces = f.Path
 	f.Path = yamlName(f.Path)
@@ -136,7 +148,7 @@ func (f *File) convert(problems *problem.List) {
 			return
 		}
 	}
-	*problems = append(*problems, problem.Problem{File: f.Replaces, Message: "Flux reads no JSON, and " + f.Path + " already holds something else; rename one of them"})
+	*problems = append(*problems, problem.Problem{File: f.Replaces, Message: "Flux does not read JSON files, and " + f.Path + " already exists with other content; rename one of them"})
 }
 
 // yamlName returns the path that a JSON file has once it is converted.

@@ -45,7 +45,7 @@ func TestOnlyTheMarkedLinesChangeAndFluxUpdatesThatField(t *testing.T) {
 	for name, c := range layouts {
 		for saved, save := range map[string]func(string) string{
 			"clean":   func(text string) string { return "---\n" + text },
-			"windows": func(text string) string { return utf8Mark + strings.ReplaceAll(text, "\n", "\r\n") },
+			"windows": func(text string) string { return utf8BOM + strings.ReplaceAll(text, "\n", "\r\n") },
 		} {
 			t.Run(name+"/"+saved, func(t *testing.T) {
 				markers := `{"` + c.path + `": "ns:app"}`
@@ -132,20 +132,20 @@ func TestATagThatLooksLikeANumberStaysText(t *testing.T) {
 	}
 }
 
-func TestMistakesNameThePlaceTheCauseAndTheWayOut(t *testing.T) {
+func TestErrorsNameTheLocationTheCauseAndTheRemedy(t *testing.T) {
 	const body = "spec:\n  containers:\n  - {name: app, image: x}\n  - {name: two}\n  - {name: two}\n  none:\n  text: |\n    a\n  a.b: hunter2\n"
 	for markers, want := range map[string]string{
-		`{"spec.containers[name=ap].image": "ns:app"}`: `spec.containers[name=ap].image matches nothing; the nearest path is spec.containers, and below it did you mean "[name=app]"?`,
-		`{"spec.containers[7].image": "ns:app"}`:       "the nearest path is spec.containers, and below it use one of [name=app], [name=two]",
-		`{"spec.a.b": "ns:app"}`:                       `the nearest path is spec, and below it use one of ["a.b"], containers, none, text`,
-		`{"spec.containers[0]": "ns:app"}`:             "spec.containers[0] is not a single value",
-		`{"spec.containers[name=two].name": "ns:app"}`: "spec.containers[name=two] is there 2 times",
+		`{"spec.containers[name=ap].image": "ns:app"}`: `spec.containers[name=ap].image matches nothing; the closest existing path is spec.containers; for the next step, did you mean "[name=app]"?`,
+		`{"spec.containers[7].image": "ns:app"}`:       "the closest existing path is spec.containers; for the next step, use one of [name=app], [name=two]",
+		`{"spec.a.b": "ns:app"}`:                       `the closest existing path is spec; for the next step, use one of ["a.b"], containers, none, text`,
+		`{"spec.containers[0]": "ns:app"}`:             "spec.containers[0] is a map or a list, not a single value",
+		`{"spec.containers[name=two].name": "ns:app"}`: "spec.containers[name=two] matches 2 entries",
 		`{"spec.none": "ns:app"}`:                      `has no value; give it one, or ""`,
-		`{"spec.text": "ns:app"}`:                      "holds lines of text",
+		`{"spec.text": "ns:app"}`:                      "is a multi-line string",
 		`{"spec..x": "ns:app"}`:                        "is not a path",
 		`{"kind": "app"}`:                              `"app" does not name a policy`,
 		`{"kind": "ns:a\" b"}`:                         "does not name a policy",
-		`{"kind": "ns:app:image"}`:                     `Flux knows no part "image"`,
+		`{"kind": "ns:app:image"}`:                     `unknown image part "image"`,
 		`{"kind": "ns:app", ".kind": "ns:side"}`:       "kind is given both ns:app and ns:side",
 		`{"kind": "ns:app"`:                            "must hold one JSON object",
 	} {
@@ -160,9 +160,9 @@ func TestMistakesNameThePlaceTheCauseAndTheWayOut(t *testing.T) {
 	for in, want := range map[string]string{
 		"a: 1\n---\nb: 1\n\tc: 2\n":                      "in:4: not valid YAML",
 		"%YAML 1.1\n---\na: 1\n":                         "has a directive such as %YAML",
-		"metadata: {annotations: {fluxcd.io/marker: x}}": "there is no annotation fluxcd.io/marker; use fluxcd.io/markers",
-		`"kind: Pod\nimage: x\n"`:                        "in:1: it is text, and not a manifest",
-		`["kind: Pod"]`:                                  "in:1: it is text, and not a manifest",
+		"metadata: {annotations: {fluxcd.io/marker: x}}": "unknown annotation fluxcd.io/marker; use fluxcd.io/markers",
+		`"kind: Pod\nimage: x\n"`:                        "in:1: this document is a string, not a manifest",
+		`["kind: Pod"]`:                                  "in:1: this document is a string, not a manifest",
 		"a: \xff\n":                                      "save it as UTF-8",
 		"{\"kind\": \"Pod\",\n":                          "not valid YAML or JSON",
 		"kind: Job\nspec:\n  template:\n    metadata:\n      annotations:\n        fluxcd.io/markers: '{}'\n": "in:6: Job: fluxcd.io/markers has no effect in spec.template.metadata.annotations",
@@ -183,15 +183,15 @@ func TestInputWithoutAnyMarkerIsNoted(t *testing.T) {
 	}
 }
 
-func TestInputPastTheLimitsIsRefused(t *testing.T) {
+func TestInputOverTheLimitsIsRejected(t *testing.T) {
 	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 30; i++ {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
 	}
 	nested := func(depth int) string { return strings.Repeat(`{"a":`, depth) + "1" + strings.Repeat("}", depth) }
 	for in, want := range map[string]string{
-		bomb:                     "its aliases make the file over ten times as large",
-		"a: &a\n  <<: *a\n":      "let no anchor contain itself",
+		bomb:                     "aliases expand the file to more than ten times its size",
+		"a: &a\n  <<: *a\n":      "no anchor contains an alias of itself",
 		nested(maxDepth + 1):     "nested more than 200 levels",
 		"a: " + nested(100_000):  "nested more than 200 levels",
 		nested(1_000_000):        "nested more than 200 levels",
@@ -247,7 +247,7 @@ func TestAFolderIsEditedInPlace(t *testing.T) {
 	assert.Empty(t, result.Files)
 
 	_, err = Apply(readAll(t, folder(t, files{"a.json": asJSON, "a.yaml": "kind: Other\n"})), nil)
-	assert.ErrorContains(t, err, "a.yaml already holds something else")
+	assert.ErrorContains(t, err, "a.yaml already exists with other content")
 }
 
 func TestAWriteThatFailsChangesNoFile(t *testing.T) {
@@ -258,7 +258,7 @@ func TestAWriteThatFailsChangesNoFile(t *testing.T) {
 	assert.Equal(t, before, contentOf(t, dir))
 }
 
-func TestALinkStaysALink(t *testing.T) {
+func TestWritePreservesSymbolicLinks(t *testing.T) {
 	dir := folder(t, files{"real.yaml": "old"})
 	link := filepath.Join(dir, "link.yaml")
 	require.NoError(t, os.Symlink("real.yaml", link))

@@ -46,7 +46,7 @@ spec:
 
 // BenchmarkApply reports the medians of two ratios of CPU time: apply on 10,000 manifests to a plain kyaml
 // read and write of them (at most 1.5), and to apply on 1,000 (at most 12). Each round measures all three
-// in turn, so that other work on the machine weighs on them alike. With five rounds or more, it fails past either.
+// in turn, so that other load on the machine affects them equally. With five rounds or more, it fails if either is exceeded.
 func BenchmarkApply(b *testing.B) {
 	for _, format := range []string{"yaml", "json"} {
 		manifest := benchManifest

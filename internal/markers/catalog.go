@@ -12,27 +12,27 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-const imageGroup = "image.toolkit.fluxcd.io"
-
-// catalog holds the policies and automations that markers can rely on. An empty namespace, which
-// kustomize fills in later, stands for any.
+// catalog holds the ImagePolicy and ImageUpdateAutomation objects that markers can refer to. An object without a
+// namespace matches any namespace, because kustomize sets it later.
 type catalog struct {
 	namespace string
-	// policies holds them by name, and then by namespace.
+	// policies is indexed by name, and then by namespace.
 	policies    map[string]map[string]policy
 	automations []automation
-	// repositories caches the top of the Git working copy that a folder is in.
+	// repositories caches the root of the Git work tree that contains each folder.
 	repositories map[string]string
 	suggestions  int
 }
 
 type policy struct {
 	labels *yaml.Node
-	// elsewhere says that only its name is known.
-	elsewhere, hasDigest bool
+	// external means that the policy is defined outside the files, and only its name is known.
+	external  bool
+	hasDigest bool
 }
 
 type automation struct {
@@ -45,10 +45,10 @@ func newCatalog(files []File, options CheckOptions) (*catalog, error) {
 	c := &catalog{namespace: options.Namespace, policies: map[string]map[string]policy{}, repositories: map[string]string{}}
 	for o := range imageObjects(files) {
 		switch id := o.identity(); id.kind {
-		case "ImagePolicy":
+		case fluxapi.ImagePolicy:
 			digests := cmp.Or(textAt(o.root, "spec", "digestReflectionPolicy"), "Never")
 			c.add(id.namespace, id.name, policy{labels: get(o.root, "metadata", "labels"), hasDigest: digests != "Never"})
-		case "ImageUpdateAutomation":
+		case fluxapi.ImageUpdateAutomation:
 			c.automations = append(c.automations, automation{id, textAt(o.root, "spec", "update", "path"), get(o.root, "spec", "policySelector")})
 		}
 	}
@@ -57,20 +57,20 @@ func newCatalog(files []File, options CheckOptions) (*catalog, error) {
 		if err != nil || m.part != "" {
 			return nil, problem.Errorf("%q does not name a policy; write NAMESPACE:POLICY, such as flux-system:app", text)
 		}
-		c.add(m.namespace, m.policy, policy{elsewhere: true, hasDigest: true})
+		c.add(m.namespace, m.policy, policy{external: true, hasDigest: true})
 	}
 	return c, nil
 }
 
-// imageObjects yields the objects of Flux's image API. It passes over files that cannot be parsed.
+// imageObjects yields the objects of Flux's image API. It skips files that cannot be parsed.
 func imageObjects(files []File) iter.Seq[object] {
 	return func(yield func(object) bool) {
 		for _, f := range files {
-			if !f.holdsManifests() || !strings.Contains(f.Text, imageGroup) {
+			if !f.holdsManifests() || !strings.Contains(f.Text, fluxapi.ImageGroup) {
 				continue
 			}
 			for o := range f.objects(new(problem.List)) {
-				if o.identity().group == imageGroup && !yield(o) {
+				if o.identity().group == fluxapi.ImageGroup && !yield(o) {
 					return
 				}
 			}
@@ -86,7 +86,8 @@ func (c *catalog) add(namespace, name string, p policy) {
 }
 
 func (c *catalog) policyOf(m marker) (p policy, exists bool) {
-	if p, exists = c.policies[m.policy][m.namespace]; !exists {
+	p, exists = c.policies[m.policy][m.namespace]
+	if !exists {
 		p, exists = c.policies[m.policy][""]
 	}
 	return p, exists
@@ -97,26 +98,29 @@ func (c *catalog) lacksDigest(m marker) bool {
 	return !p.hasDigest
 }
 
-// serves returns why no automation would act on a marker in a file, or nil.
-func (c *catalog) serves(m marker, f *File) error {
+// checkPolicy returns nil if an automation would update a marker in a file, and otherwise the reason why none
+// would.
+func (c *catalog) checkPolicy(m marker, f *File) error {
 	p, exists := c.policyOf(m)
-	switch others := slices.Sorted(maps.Keys(c.policies[m.policy])); {
+	others := slices.Sorted(maps.Keys(c.policies[m.policy]))
+	switch {
 	case !exists && len(others) > 0:
 		return fmt.Errorf("the policy %s is in the namespace %s, not in %s; correct the marker", m.policy, strings.Join(others, " and "), m.namespace)
 	case !exists:
-		return fmt.Errorf("there is no ImagePolicy %s in these files%s; give --policies with the folder that defines it, or --policy %s:%s", m.policy, c.nearest(m.policy), m.namespace, m.policy)
+		return fmt.Errorf("there is no ImagePolicy %s in these files%s; give --policies with the folder that defines it, or --policy %s:%s", m.policy, c.suggestPolicy(m.policy), m.namespace, m.policy)
 	case c.namespace != "" && c.namespace != m.namespace:
 		return fmt.Errorf("an automation uses only the policies of its own namespace, %s; move the policy there", c.namespace)
-	case p.elsewhere || len(c.automations) == 0:
+	case p.external || len(c.automations) == 0:
 		return nil
 	}
 	err := fmt.Errorf("an automation uses only the policies of its own namespace, and none is in %s; move the policy to %s", m.namespace, c.automations[0].namespace)
 	for _, a := range c.automations {
 		switch {
-		case cmp.Or(a.namespace, m.namespace) != m.namespace:
+		case a.namespace != "" && a.namespace != m.namespace:
+			continue
 		case !a.selects(p):
-			err = fmt.Errorf("the policySelector of %s leaves the policy %s out; label the policy to match", a.identity, m.policy)
-		case !a.covers(c.inRepository(f)):
+			err = fmt.Errorf("the policySelector of %s excludes the policy %s; label the policy to match", a.identity, m.policy)
+		case !a.covers(c.pathInRepository(f)):
 			err = fmt.Errorf("this file is outside %s, the update.path of %s; move it, or widen the path", a.folder, a.identity)
 		default:
 			return nil
@@ -125,16 +129,19 @@ func (c *catalog) serves(m marker, f *File) error {
 	return err
 }
 
-const mostSuggestions = 20
+const maxSuggestions = 20
 
-// nearest suggests a policy. That takes a look at each, and so only the first few mistakes get one.
-func (c *catalog) nearest(name string) string {
-	if c.suggestions++; len(c.policies) == 0 || c.suggestions > mostSuggestions {
+// suggestPolicy returns a hint for an unknown policy name. It compares the name with every policy, so only the
+// first maxSuggestions errors get a hint.
+func (c *catalog) suggestPolicy(name string) string {
+	c.suggestions++
+	if len(c.policies) == 0 || c.suggestions > maxSuggestions {
 		return ""
 	}
 	return " (" + problem.Suggest(name, slices.Collect(maps.Keys(c.policies))) + ")"
 }
 
+// selects reports whether the automation's policySelector matches a policy's labels.
 func (a automation) selects(p policy) bool {
 	for _, f := range entries(get(a.selector, "matchLabels")) {
 		if label := get(p.labels, f.key.Value); label == nil || label.Value != textAt(f.value) {
@@ -142,33 +149,52 @@ func (a automation) selects(p policy) bool {
 		}
 	}
 	for _, rule := range items(get(a.selector, "matchExpressions")) {
-		label := get(p.labels, textAt(rule, "key"))
-		listed := label != nil && slices.ContainsFunc(items(get(rule, "values")), func(n *yaml.Node) bool { return textAt(n) == label.Value })
-		if !map[string]bool{"In": listed, "NotIn": !listed, "Exists": label != nil, "DoesNotExist": label == nil}[textAt(rule, "operator")] {
+		if !matchesExpression(p.labels, rule) {
 			return false
 		}
 	}
 	return true
 }
 
-// covers takes a file's path in its repository. Where that is unknown, or the folder is still to be
-// substituted, there is no telling.
-func (a automation) covers(file string) bool {
-	below, err := filepath.Rel(filepath.Join(".", a.folder), file)
-	return file == "" || strings.Contains(a.folder, "${") || err == nil && filepath.IsLocal(below)
+// matchesExpression evaluates one item of a label selector's matchExpressions.
+func matchesExpression(labels, rule *yaml.Node) bool {
+	label := get(labels, textAt(rule, "key"))
+	listed := label != nil && slices.ContainsFunc(items(get(rule, "values")), func(n *yaml.Node) bool { return textAt(n) == label.Value })
+	switch textAt(rule, "operator") {
+	case "In":
+		return listed
+	case "NotIn":
+		return !listed
+	case "Exists":
+		return label != nil
+	case "DoesNotExist":
+		return label == nil
+	default:
+		return false
+	}
 }
 
-// inRepository returns a file's path in the Git working copy that it is in, or nothing.
-func (c *catalog) inRepository(f *File) string {
+// covers reports whether a file, given by its path in the repository, is under the automation's update.path. It
+// returns true if that cannot be determined: when the file's path is unknown, or update.path contains a variable.
+func (a automation) covers(file string) bool {
+	if file == "" || strings.Contains(a.folder, "${") {
+		return true
+	}
+	relative, err := filepath.Rel(filepath.Join(".", a.folder), file)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+// pathInRepository returns a file's path relative to the root of its Git work tree, or "" if it is not in one.
+func (c *catalog) pathInRepository(f *File) string {
 	path, err := filepath.Abs(f.Path)
 	if err != nil || f.isStream {
 		return ""
 	}
-	relative, _ := filepath.Rel(c.repositoryOf(filepath.Dir(path)), path) // without a repository it fails, and is empty
+	relative, _ := filepath.Rel(c.repositoryRoot(filepath.Dir(path)), path) // outside a repository, Rel fails and returns ""
 	return relative
 }
 
-func (c *catalog) repositoryOf(dir string) string {
+func (c *catalog) repositoryRoot(dir string) string {
 	top, known := c.repositories[dir]
 	if known {
 		return top
@@ -176,7 +202,7 @@ func (c *catalog) repositoryOf(dir string) string {
 	if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil {
 		top = dir
 	} else if parent := filepath.Dir(dir); parent != dir {
-		top = c.repositoryOf(parent)
+		top = c.repositoryRoot(parent)
 	}
 	c.repositories[dir] = top
 	return top

@@ -22,7 +22,7 @@ var appPolicy = CheckOptions{Policies: []string{"ns:app"}}
 
 func withMarker(text string) string { return strings.ReplaceAll(text, "#M", appMarker) }
 
-func TestCheckFailsJustWhereFluxWouldNotUpdateTheFile(t *testing.T) {
+func TestCheckFailsExactlyWhenFluxWouldNotUpdateTheFile(t *testing.T) {
 	const misplaced, malformed = "Flux does not see a marker here", "Flux cannot read this marker"
 	for _, c := range []struct{ name, text, want string }{
 		{"a.yaml", "i: x #M\n", ""},
@@ -54,7 +54,7 @@ func TestCheckFailsJustWhereFluxWouldNotUpdateTheFile(t *testing.T) {
 		{"a.yaml", "i: x # {\"imagepolicy\": \"ns:app\"}\n", ":1: " + malformed},
 		{"a.yaml", "i: x # {\"$imagepolicy\": \"ns:app\", \"n\": 1}\n", ":1: " + malformed},
 		{"a.yaml", "i: x # {\"$imagepolicy\": \"app\"}\n", `:1: "app" does not name a policy`},
-		{"a.yaml", "i: x # {\"$imagepolicy\": \"ns:app:image\"}\n", `:1: Flux knows no part "image"`},
+		{"a.yaml", "i: x # {\"$imagepolicy\": \"ns:app:image\"}\n", `:1: unknown image part "image"`},
 		{"a.yaml", "i: x # {\"$imagepolicy\": \"ns:ap\"}\n", `:1: there is no ImagePolicy ap in these files (did you mean "app"?)`},
 		{"a.yaml", "i: x # {\"$imagepolicy\": \"web:app\"}\n", ":1: the policy app is in the namespace ns, not in web"},
 		{"a.YAML", "i: x #M\n", ":1: Flux reads only files that end in .yaml"},
@@ -71,7 +71,7 @@ func TestCheckFailsJustWhereFluxWouldNotUpdateTheFile(t *testing.T) {
 		text := withMarker(c.text)
 		dir := folder(t, files{c.name: text, "README.md": withMarker("image: x #M")})
 		report := checked(t, dir, appPolicy)
-		require.NoError(t, oracle.Update(dir, picked))
+		require.NoError(t, oracle.Update(dir, selectedImages))
 		assert.Equal(t, c.want == "", contentOf(t, dir)[c.name] != text, "whether Flux updates %q", c.text)
 		if c.want == "" {
 			assert.Empty(t, report.Errors, c.text)
@@ -97,8 +97,8 @@ func TestAPolicyCountsOnlyForAnAutomationThatUsesIt(t *testing.T) {
 		"spec: {update: {path: './${env}'}, policySelector: {matchExpressions: [{key: team, operator: Exists}]}}": "",
 		"metadata: {name: a, namespace: flux-system}":                                                             "none is in ns; move the policy to flux-system",
 		"spec: {update: {path: ./app}}":                                                                           "this file is outside ./app",
-		"spec: {policySelector: {matchLabels: {team: b}}}":                                                        "leaves the policy app out",
-		"spec: {policySelector: {matchExpressions: [{key: team, operator: NotIn, values: [a]}]}}":                 "leaves the policy app out",
+		"spec: {policySelector: {matchLabels: {team: b}}}":                                                        "excludes the policy app",
+		"spec: {policySelector: {matchExpressions: [{key: team, operator: NotIn, values: [a]}]}}":                 "excludes the policy app",
 	} {
 		dir := folder(t, files{
 			".git/HEAD": "", "apps/a.yaml": withMarker("i: x #M\n"),
@@ -117,7 +117,7 @@ func TestCheckWarnsOfTheDamageThatFluxDoes(t *testing.T) {
 	for _, c := range []struct{ text, warning, damage string }{
 		{"i: x #M\n---\ns: |-\n  a \n  b\n", ":3: the document: Flux's rewrite of this file will turn the block s into one quoted line", `s: "a \nb"`},
 		{"i: x #M\ns: {a: }\n", ":2: the document: Flux's rewrite of this file will change s.a", "{a: ''}"},
-		{"i: 1.2 # {\"$imagepolicy\": \"ns:app:tag\"}\n", ":1: this value is not text", "!!float 2.0.0"},
+		{"i: 1.2 # {\"$imagepolicy\": \"ns:app:tag\"}\n", ":1: this value is not a string", "!!float 2.0.0"},
 		{"i: | #M\n  a\n  b\n", ":1: Flux will replace this whole block", "\n  acme/app:2.0.0\n"},
 		{"i: acme/app:1 # {\"$imagepolicy\": \"ns:app:tag\"}\n", ":1: this value is more than a tag", "i: 2.0.0"},
 		{"i: acme/app:1 # {\"$imagepolicy\": \"ns:app:name\"}\n", ":1: this value is more than a name", "i: acme/app #"},

@@ -1,61 +1,76 @@
 package markers
 
 import (
-	"slices"
-
 	"go.yaml.in/yaml/v3"
 
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-// Compare returns the ways in which the files that are kept differ from what Apply would make of fresh
-// output, with those files as its previous ones. Objects count, with their data and markers; their
-// order, their layout and the files that they are in do not.
-func Compare(kept, fresh []File) (stale problem.List, err error) {
+// Compare reports where committed files are out of date. It compares them with what Apply would produce from
+// freshly generated files, with the committed files as the previous ones. It compares objects by their data
+// and markers, and ignores their order, their formatting and which file they are in.
+func Compare(committed, generated []File) (stale problem.List, err error) {
 	var problems problem.List
-	earlier := readPrevious(kept, &problems)
-	wanted := normalised(fresh, &problems, earlier.carryInto)
-	have := normalised(kept, &problems, func(object) {})
+	earlier := readPrevious(committed, &problems)
+	wanted := normalisedObjects(generated, &problems, earlier.carryInto)
+	have := normalisedObjects(committed, &problems, func(object) {})
 	if len(problems) > 0 {
-		return nil, slices.CompactFunc(problems, func(a, b problem.Problem) bool { return a.String() == b.String() })
+		// The committed files are parsed twice.
+		return nil, problems.Distinct()
 	}
 
-	// Overlays hold objects of one identity, so those in files of one name are paired first.
-	partners, taken := map[*yaml.Node]object{}, map[*yaml.Node]bool{}
-	for _, placeOf := range []func(object) place{
-		func(o object) place { return place{object: o.identity(), file: o.file.stem()} },
-		func(o object) place { return place{object: o.identity()} },
-	} {
-		free := map[place][]object{}
-		for _, o := range wanted {
-			if !taken[o.root] {
-				free[placeOf(o)] = append(free[placeOf(o)], o)
-			}
-		}
-		for _, o := range have {
-			if at := placeOf(o); partners[o.root].root == nil && len(free[at]) > 0 {
-				partners[o.root], taken[free[at][0].root], free[at] = free[at][0], true, free[at][1:]
-			}
-		}
-	}
-
+	partners, paired := pairObjects(have, wanted)
 	for _, o := range have {
-		if partner, exists := partners[o.root]; !exists {
+		partner, exists := partners[o.root]
+		if !exists {
 			o.fail(o.root, "it is no longer generated; remove it")
-		} else if found := differ(o.root, partner.root); found != nil {
-			o.fail(found.node, "%s differs from what is generated now; generate the file again", found)
+			continue
+		}
+		if found := firstDifference(o.root, partner.root); found != nil {
+			o.fail(found.node, "%s differs from the generator's output; regenerate the file", found)
 		}
 	}
 	for _, o := range wanted {
-		if !taken[o.root] {
-			o.fail(o.root, "it is generated now, and is in none of the files; generate them again")
+		if !paired[o.root] {
+			o.fail(o.root, "it is generated, but is missing from the files; regenerate them")
 		}
 	}
 	return problems, nil
 }
 
-// normalised returns the files' objects with their annotations applied, and without what Flux's rewrite drops.
-func normalised(files []File, problems *problem.List, change func(object)) (objects []object) {
+// pairObjects matches existing objects with wanted objects of the same identity. It returns the partner of each
+// existing object, and the set of wanted objects that were paired. Both are keyed by the object's root node.
+func pairObjects(have, wanted []object) (partners map[*yaml.Node]object, paired map[*yaml.Node]bool) {
+	partners = map[*yaml.Node]object{}
+	paired = map[*yaml.Node]bool{}
+	// Several overlays can contain the same object, so objects in files of the same name are paired first.
+	byFileAndIdentity := func(o object) place { return place{object: o.identity(), file: o.file.stem()} }
+	byIdentity := func(o object) place { return place{object: o.identity()} }
+	for _, placeOf := range []func(object) place{byFileAndIdentity, byIdentity} {
+		unpaired := map[place][]object{}
+		for _, o := range wanted {
+			if !paired[o.root] {
+				unpaired[placeOf(o)] = append(unpaired[placeOf(o)], o)
+			}
+		}
+		for _, o := range have {
+			at := placeOf(o)
+			_, hasPartner := partners[o.root]
+			if hasPartner || len(unpaired[at]) == 0 {
+				continue
+			}
+			partner := unpaired[at][0]
+			unpaired[at] = unpaired[at][1:]
+			partners[o.root] = partner
+			paired[partner.root] = true
+		}
+	}
+	return partners, paired
+}
+
+// normalisedObjects returns the files' objects with their annotations applied, and without the empty metadata that
+// Flux's rewrite removes. It calls change on each of them.
+func normalisedObjects(files []File, problems *problem.List, change func(object)) (objects []object) {
 	for _, f := range files {
 		if !f.holdsManifests() {
 			continue

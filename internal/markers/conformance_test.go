@@ -11,7 +11,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/tests/oracle"
 )
 
-func TestTheControllersFixturesAreJudgedAndCarriedOver(t *testing.T) {
+func TestTheControllersFixturesAreCheckedAndCarriedOver(t *testing.T) {
 	dir := samples(t, "controller/setters")
 	original, expected := filepath.Join(dir, "original"), filepath.Join(dir, "expected")
 	report := checked(t, original, CheckOptions{Policies: []string{"automation-ns:policy", "automation-ns:unchanged", "automation-ns:policy-with-digest"}})
@@ -42,7 +42,7 @@ func TestAKustomizationKeepsItsThreeParts(t *testing.T) {
 func TestTheExampleOfKyamlA2C(t *testing.T) {
 	dir := samples(t, "real/kyaml-a2c")
 	_, err := Apply(readAll(t, dir), nil)
-	assert.ErrorContains(t, err, `manifests.yaml:20: Pod mc1: Flux knows no part "image"`)
+	assert.ErrorContains(t, err, `manifests.yaml:20: Pod mc1: unknown image part "image"`)
 
 	out := filter(t, strings.ReplaceAll(contentOf(t, dir)["manifests.yaml"], `:image"`, `"`))
 	assert.NotContains(t, out, "[name=1st]")
@@ -61,9 +61,9 @@ func TestTheFluxV1TutorialIsMigrated(t *testing.T) {
 	before := contentOf(t, dir)
 	migration := migrated(t, dir)
 	require.Len(t, migration.Undecided, 1)
-	assert.Contains(t, migration.Undecided.Error(), "podinfo-dep.yaml:11: Deployment demo/podinfo: init: Flux v1 took the tag that was built last")
-	assert.Contains(t, migration.Notes.Error(), "HelmRelease demo/ghost: left as it is, since it is not automated")
-	assert.Contains(t, migration.Notes.Error(), "HelmRelease demo/redis: left as it is, since it is locked")
+	assert.Contains(t, migration.Undecided.Error(), "podinfo-dep.yaml:11: Deployment demo/podinfo: init: Flux v1 selected the most recently built tag")
+	assert.Contains(t, migration.Notes.Error(), "HelmRelease demo/ghost: not migrated, because it is not automated")
+	assert.Contains(t, migration.Notes.Error(), "HelmRelease demo/redis: not migrated, because it is locked")
 	after := contentOf(t, dir)
 	assert.Equal(t, strings.Replace(before["podinfo-dep.yaml"], ":3.1.0", `:3.1.0 # {"$imagepolicy": "ns:podinfo-podinfod"}`, 1), after["podinfo-dep.yaml"])
 	assert.Equal(t, before["redis.yaml"]+before["ghost.yaml"], after["redis.yaml"]+after["ghost.yaml"])

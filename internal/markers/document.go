@@ -15,31 +15,32 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-// document is the part of a file from one --- to the next. Flux also parses each by itself.
+// document is the part of a file from one --- separator to the next. Flux also parses each document separately.
 type document struct {
 	file *File
 	// head is the byte-order mark and the --- line, and body is the rest.
 	head, body string
-	// linesBefore counts the lines before the body, where the nodes' lines begin.
+	// linesBefore is the number of lines before the body. The nodes' line numbers are relative to the body.
 	linesBefore int
-	// roots holds one value, or none. JSON may have more.
+	// roots holds the parsed values: at most one for YAML, and any number for JSON.
 	roots  []*yaml.Node
 	isJSON bool
 
 	limits   *limits
 	problems *problem.List
-	// names holds what problems call each object, since finding that searches the object's whole top.
+	// names caches each object's name for messages, because finding it searches all of its top-level keys.
 	names map[*yaml.Node]string
 }
 
 var separator = regexp.MustCompile(`^---(?:[ \t]+#.*\n?|[ \t]*(?:\r?\n|$)|[ \t]+)`)
 
-// documents yields the file's parts, which are yet to be parsed. They report to problems.
+// documents yields the file's documents without parsing them. Their errors are appended to problems.
 func (f *File) documents(problems *problem.List) iter.Seq[*document] {
 	return func(yield func(*document) bool) {
-		limits, lines := newLimits(f), 0
+		limits := newLimits(f)
+		lines := 0
 		for rest := f.Text; rest != "" && limits.err == nil; {
-			start := len(rest) - len(strings.TrimPrefix(rest, utf8Mark))
+			start := len(rest) - len(strings.TrimPrefix(rest, utf8BOM))
 			start += len(separator.FindString(rest[start:]))
 			end := start
 			for line := range strings.Lines(rest[start:]) {
@@ -53,7 +54,8 @@ func (f *File) documents(problems *problem.List) iter.Seq[*document] {
 			if !yield(d) {
 				return
 			}
-			rest, lines = rest[end:], d.linesBefore+strings.Count(d.body, "\n")
+			rest = rest[end:]
+			lines = d.linesBefore + strings.Count(d.body, "\n")
 		}
 	}
 }
@@ -64,19 +66,22 @@ func (d *document) report(line int, format string, args ...any) {
 
 var syntaxError = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-// parse fills in the roots, or reports why it cannot.
+// parse fills in the roots. If it cannot, it reports a problem and returns false.
 func (d *document) parse() bool {
-	if d.roots, d.isJSON = parseJSON(d.body); !d.isJSON {
+	d.roots, d.isJSON = parseJSON(d.body)
+	if !d.isJSON {
 		root, err := parseYAML(d.body)
 		if err != nil {
 			d.reportSyntax(err)
 			return false
-		} else if root != nil {
+		}
+		if root != nil {
 			d.roots = []*yaml.Node{root}
 		}
 	}
 	for _, root := range d.roots {
-		if d.limits.measure(root, 0); d.limits.err != nil {
+		d.limits.measure(root, 0)
+		if d.limits.err != nil {
 			d.report(d.limits.line, "%v", d.limits.err)
 			d.roots = nil
 			return false
@@ -85,11 +90,13 @@ func (d *document) parse() bool {
 	return true
 }
 
+// reportSyntax reports the YAML parser's error. The parser gives the line and the cause only as text.
 func (d *document) reportSyntax(err error) {
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
-	switch line = max(line, 1); {
-	case strings.Contains(parts[2], "max depth"): // the parser's own limit, far past ours
+	line = max(line, 1)
+	switch {
+	case strings.Contains(parts[2], "max depth"): // the parser's own limit, which is far above maxDepth
 		d.limits.err = errTooDeep
 		d.report(line, "%v", errTooDeep)
 	case strings.HasPrefix(d.body, "%"):
@@ -103,17 +110,21 @@ func (d *document) reportSyntax(err error) {
 
 // parseYAML returns nil for a document that is empty.
 func parseYAML(text string) (*yaml.Node, error) {
-	// As Flux does: the parser gives comments to other nodes where lines end in CRLF.
+	// Convert CRLF to LF, as Flux does. With CRLF, the parser attaches comments to different nodes.
 	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(text, "\r\n", "\n")))
 	var first, second yaml.Node
-	if err := decoder.Decode(&first); errors.Is(err, io.EOF) {
+	err := decoder.Decode(&first)
+	if errors.Is(err, io.EOF) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := decoder.Decode(&second); err == nil {
-		return nil, fmt.Errorf("line %d: a second document starts without a line of ---", second.Line)
-	} else if !errors.Is(err, io.EOF) {
+	err = decoder.Decode(&second)
+	if err == nil {
+		return nil, fmt.Errorf("line %d: a second document starts without a --- separator", second.Line)
+	}
+	if !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	return first.Content[0], nil
@@ -145,8 +156,8 @@ func unpack(values []*yaml.Node) (unpacked []*yaml.Node) {
 	return unpacked
 }
 
-// contents returns the objects of an array or a List. An array of anything else, such as a JSON patch, is
-// not one.
+// contents returns the objects in an array or a List, and whether n is one. An array of anything other than
+// objects, such as a JSON patch, does not count.
 func contents(n *yaml.Node) (objects []*yaml.Node, isPacked bool) {
 	if strings.HasSuffix(textAt(n, "kind"), "List") {
 		n = get(n, "items")

@@ -8,9 +8,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// edit lets change alter a copy of each of a parsed document's objects, and returns the document's text
-// with what it did. JSON becomes YAML, and an array becomes one document for each object. So does a List
-// with splitsList; one that has no markers does no harm.
+// edit calls change on a copy of each object in a parsed document, and returns the document's text with those
+// changes. JSON is converted to YAML, and an array is split into one document per object. A List is split only if
+// splitsList is set, because a List without markers causes no problem.
 func (d *document) edit(splitsList bool, change func(object)) string {
 	if len(d.roots) == 0 {
 		return d.head + d.body
@@ -20,20 +20,21 @@ func (d *document) edit(splitsList bool, change func(object)) string {
 		change(object{d, root})
 		return root
 	}
-	if !d.needsReshaping(splitsList) {
+	if !d.needsReformatting(splitsList) {
 		root := changed(d.roots[0])
-		if untouched(d.roots[0], root) {
+		if isUnchanged(d.roots[0], root) {
 			return d.head + d.body
 		}
-		return d.head + d.verified(patch(d.body, d.file.lineEnd(), d.roots[0], root), root)
+		return d.head + d.verifyRewrite(patch(d.body, d.file.lineEnd(), d.roots[0], root), root)
 	}
 
 	var texts []string
 	for _, root := range unpack(d.roots) {
 		root = changed(root)
-		texts = append(texts, d.verified(encode(root)+"\n", root))
+		texts = append(texts, d.verifyRewrite(encode(root)+"\n", root))
 	}
-	head, comments := d.head, leadingComments.FindString(strings.ReplaceAll(d.body, "\r\n", "\n"))
+	head := d.head
+	comments := leadingComments.FindString(strings.ReplaceAll(d.body, "\r\n", "\n"))
 	if d.startsOnSeparator() {
 		head = strings.TrimRight(head, " \t") + d.file.lineEnd()
 	}
@@ -46,32 +47,37 @@ func (d *document) edit(splitsList bool, change func(object)) string {
 
 var leadingComments = regexp.MustCompile(`^(?:(?:#.*)?\n)*`)
 
-// needsReshaping reports a document that Flux cannot update as it is, or that makes it skip its file.
-func (d *document) needsReshaping(splitsList bool) bool {
+// needsReformatting reports whether the document is in a form that Flux cannot update, or that makes Flux skip the
+// file.
+func (d *document) needsReformatting(splitsList bool) bool {
 	_, isPacked := contents(d.roots[0])
-	return d.isJSON || d.startsOnSeparator() || isPacked && (d.roots[0].Kind == yaml.SequenceNode || splitsList)
+	mustSplit := isPacked && (d.roots[0].Kind == yaml.SequenceNode || splitsList)
+	return d.isJSON || d.startsOnSeparator() || mustSplit
 }
 
+// startsOnSeparator reports whether the document's content begins on the same line as its --- separator.
 func (d *document) startsOnSeparator() bool {
 	return strings.HasSuffix(d.head, " ") || strings.HasSuffix(d.head, "\t")
 }
 
-func concernsMarkers(text string) bool { return mayDeclare(text) || strings.Contains(text, markerKey) }
+func mentionsMarkers(text string) bool { return mayDeclare(text) || strings.Contains(text, markerKey) }
 
-// verified reads a text back, so that no odd corner of YAML can change data or lose a marker unnoticed.
-func (d *document) verified(text string, want *yaml.Node) string {
+// verifyRewrite parses rewritten text and reports a problem if it differs from want, so that no YAML edge case can
+// silently change data or lose a marker. It returns the text.
+func (d *document) verifyRewrite(text string, want *yaml.Node) string {
 	got, err := parseYAML(text)
 	if err != nil || got == nil {
 		got = &yaml.Node{}
 	}
-	if found := differ(want, got); found != nil {
+	if found := firstDifference(want, got); found != nil {
 		object{d, want}.fail(found.node, "%s cannot be rewritten without changing it; write it in plain block style", found)
 	}
 	return text
 }
 
-// blocker returns a value of the document that makes Flux skip the whole file, or nil.
-func (d *document) blocker() *yaml.Node {
+// nonMapValue returns the document's first value that is not a map, or nil. Such a value makes Flux skip the whole
+// file.
+func (d *document) nonMapValue() *yaml.Node {
 	objects := unpack(d.roots)
 	if i := slices.IndexFunc(objects, func(n *yaml.Node) bool { return !is(n, yaml.MappingNode) }); i >= 0 {
 		return objects[i]

@@ -18,25 +18,25 @@ import (
 
 const (
 	maxBytes = 128 << 20
-	utf8Mark = "\ufeff"
+	utf8BOM  = "\ufeff"
 )
 
-// File is some manifests, in YAML or JSON.
+// File is a file or stream of manifests, in YAML or JSON.
 type File struct {
 	// Path is where the file is.
 	Path string
-	// Text is its content in UTF-8, with the line ends and byte-order mark that it was saved with.
+	// Text is its content in UTF-8, with the line endings and byte-order mark that it was saved with.
 	Text string
 	// Replaces is the path of a file that is removed once this one is written.
 	Replaces string
 
-	// inFolder is its path below the folder that was named, and empty if it was named itself.
+	// inFolder is the path relative to the folder that the user named. It is empty if the user named the file itself.
 	inFolder string
 	isStream bool
 	wasUTF16 bool
 }
 
-// ReadStream reads manifests that are in no file. The name stands for them in messages.
+// ReadStream reads manifests from a stream, such as standard input. The name identifies the stream in messages.
 func ReadStream(name string, r io.Reader) (File, error) {
 	f, err := read(name, r)
 	f.isStream = true
@@ -47,11 +47,12 @@ func read(name string, r io.Reader) (File, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
 	if err != nil {
 		return File{}, err
-	} else if len(data) > maxBytes {
+	}
+	if len(data) > maxBytes {
 		return File{}, tooLarge(name)
 	}
 	text := data
-	if !bytes.HasPrefix(data, []byte(utf8Mark)) {
+	if !bytes.HasPrefix(data, []byte(utf8BOM)) {
 		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
 	return File{Path: name, Text: string(text), wasUTF16: !bytes.Equal(text, data)}, err
@@ -61,18 +62,20 @@ func tooLarge(name string) error {
 	return problem.List{{File: name, Message: fmt.Sprintf("larger than the limit of %d MiB; split it", maxBytes>>20)}}
 }
 
-// Read reads files, and from folders those files that may hold manifests or markers. In a folder it
-// follows no links, and leaves .git out.
+// Read reads the given files and, from the given folders, every file that may contain manifests or markers. Inside
+// a folder it does not follow symbolic links, and it skips .git.
 func Read(paths ...string) ([]File, error) {
 	r := reader{seen: map[string]bool{}}
 	for _, root := range paths {
 		real, err := filepath.EvalSymlinks(root)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, problem.Errorf("there is no file or folder %s; correct the path", root)
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		if real, err = filepath.Abs(real); err != nil {
+		real, err = filepath.Abs(real)
+		if err != nil {
 			return nil, err
 		}
 		if err := r.readTree(root, real); err != nil {
@@ -101,10 +104,12 @@ func (r *reader) readTree(root, real string) error {
 		inFolder := strings.TrimLeft(strings.TrimPrefix(path, real), string(filepath.Separator))
 		f, err := readFile(filepath.Join(root, inFolder))
 		f.inFolder = inFolder
-		if wanted := inFolder == "" || isManifest(path); err == nil && (wanted || strings.Contains(f.Text, markerKey)) {
-			r.files = append(r.files, f)
-		} else if wanted {
+		isRequired := inFolder == "" || isManifest(path)
+		if err != nil && isRequired {
 			return err
+		}
+		if err == nil && (isRequired || strings.Contains(f.Text, markerKey)) {
+			r.files = append(r.files, f)
 		}
 		return nil
 	})
@@ -133,13 +138,14 @@ func isManifest(path string) bool {
 	return FluxReads(path) || FluxReads(strings.ToLower(path)) || isJSON(path)
 }
 
-// holdsManifests reports whether the file was named, or has a manifest's name.
+// holdsManifests reports whether the user named the file explicitly, or its name is that of a manifest.
 func (f *File) holdsManifests() bool { return f.inFolder == "" || isManifest(f.Path) }
 
-// stem tells a file from the others of its folder, whether as JSON or as YAML.
+// stem returns the file's path in its folder without the extension, which is the same before and after conversion
+// to YAML.
 func (f *File) stem() string { return strings.TrimSuffix(f.inFolder, filepath.Ext(f.inFolder)) }
 
-// lineEnd returns what the file's lines end in.
+// lineEnd returns the file's line ending, judged by its first line.
 func (f *File) lineEnd() string {
 	if first, _, _ := strings.Cut(f.Text, "\n"); strings.HasSuffix(first, "\r") {
 		return "\r\n"

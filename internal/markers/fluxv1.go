@@ -8,19 +8,22 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // v1Key matches the annotations with which Flux v1 updated images.
 var v1Key = regexp.MustCompile(`^(?:(?:fluxcd\.io|flux\.weave\.works)/(automated|locked|locked_msg|locked_user|tag\.)|(filter|repository|registry|tag)\.fluxcd\.io/)(.*)$`)
 
-// mayBeV1 matches any file that has one of them which matters.
+// mayBeV1 is a quick check before parsing. It matches any text with a Flux v1 annotation that enables or filters
+// updates.
 var mayBeV1 = regexp.MustCompile(`(?:fluxcd\.io|flux\.weave\.works)/(?:automated|tag\.)|filter\.fluxcd\.io/`)
 
 // v1Settings are an object's Flux v1 annotations.
 type v1Settings struct {
 	annotations                []field
 	automated, locked, ignored bool
-	// filters holds the annotations by container.
+	// filters holds the tag filter annotations by container name.
 	filters map[string]field
 	// paths holds, by alias and then by registry, repository or tag, a dotted path below a HelmRelease's values.
 	paths map[string]map[string]string
@@ -37,7 +40,9 @@ func (o object) v1Settings() v1Settings {
 		if parts == nil {
 			continue
 		}
-		switch setting, name := parts[1]+parts[2], parts[3]; {
+		setting := parts[1] + parts[2]
+		name := parts[3]
+		switch {
 		case setting == "tag." || setting == "filter":
 			s.filters[name] = f
 		case parts[2] != "":
@@ -57,32 +62,36 @@ func (o object) v1Settings() v1Settings {
 	return s
 }
 
-// v1Container is an image that Flux v1 would update. Only its repository's path is always given.
+// v1Container is an image that Flux v1 would update, as the paths of its fields. The registry and tag paths may be
+// nil.
 type v1Container struct {
 	name                      string
 	registry, repository, tag path
 }
 
-// podSpecs are the places where workloads keep their pod's.
+// podSpecs are the paths at which the kinds of workload have their pod spec.
 var podSpecs = [][]string{{"spec"}, {"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"}}
 
 func (o object) v1Containers(s v1Settings) (containers []v1Container) {
-	if textAt(o.root, "kind") == "HelmRelease" {
+	if textAt(o.root, "kind") == fluxapi.HelmRelease {
 		return o.chartImages(s)
 	}
 	for _, pod := range podSpecs {
 		for _, list := range []string{"initContainers", "containers"} {
 			for i, item := range items(get(get(o.root, pod...), list)) {
-				containers = append(containers, v1Container{name: textAt(item, "name"), repository: append(path{}.to(pod...).to(list), stepTo(item, i)).to("image")})
+				container := append(path{}.to(pod...).to(list), stepTo(item, i))
+				containers = append(containers, v1Container{name: textAt(item, "name"), repository: container.to("image")})
 			}
 		}
 	}
 	return containers
 }
 
-// chartImages looks at the top of the values and one level down, as Flux v1 did. Annotations win.
+// chartImages finds a HelmRelease's images as Flux v1 did: at the top of its values and one level down. Paths
+// given in annotations take precedence.
 func (o object) chartImages(s v1Settings) (containers []v1Container) {
-	values, top := get(o.root, "spec", "values"), path{}.to("spec", "values")
+	values := get(o.root, "spec", "values")
+	top := path{}.to("spec", "values")
 	found := map[string]v1Container{}
 	if c, exists := chartImage(values, top); exists {
 		found["chart-image"] = c
@@ -99,7 +108,8 @@ func (o object) chartImages(s v1Settings) (containers []v1Container) {
 			}
 			return top.to(strings.Split(dotted[key], ".")...)
 		}
-		if c := (v1Container{registry: below("registry"), repository: below("repository"), tag: below("tag")}); c.repository != nil {
+		c := v1Container{registry: below("registry"), repository: below("repository"), tag: below("tag")}
+		if c.repository != nil {
 			maps.DeleteFunc(found, func(_ string, other v1Container) bool { return slices.Equal(other.repository, c.repository) })
 			found[alias] = c
 		}
@@ -115,7 +125,9 @@ func (o object) chartImages(s v1Settings) (containers []v1Container) {
 func chartImage(values *yaml.Node, at path) (c v1Container, exists bool) {
 	key := "image"
 	if is(get(values, key), yaml.MappingNode) {
-		values, at, key = get(values, key), at.to(key), "repository"
+		values = get(values, key)
+		at = at.to(key)
+		key = "repository"
 	}
 	given := func(key string) path {
 		if textAt(values, key) == "" {
@@ -125,7 +137,9 @@ func chartImage(values *yaml.Node, at path) (c v1Container, exists bool) {
 	}
 	c = v1Container{registry: given("registry"), repository: given(key), tag: given("tag")}
 	// An empty tag is a chart's placeholder, unless the image holds the tag.
-	if tag, image := get(values, "tag"), textAt(values, key); tag != nil && isText(tag) && repositoryOf(image) == image {
+	tag := get(values, "tag")
+	image := textAt(values, key)
+	if tag != nil && isString(tag) && repositoryOf(image) == image {
 		c.tag = at.to("tag")
 	}
 	return c, c.repository != nil

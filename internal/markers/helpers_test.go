@@ -15,15 +15,15 @@ import (
 
 const appMarker = `# {"$imagepolicy": "ns:app"}`
 
-// picked is what the policies have picked, wherever a test lets Flux run.
-var picked = oracle.Policies{
+// selectedImages holds the images that the policies select when a test runs the stand-in for Flux.
+var selectedImages = oracle.Policies{
 	"ns:app":  {Name: "acme/app", Tag: "2.0.0"},
 	"ns:side": {Name: "acme/side", Tag: "0362525", Digest: "sha256:abc"},
 }
 
 type files = map[string]string
 
-// pod is an object with an annotation's value, and the rest of its text.
+// pod returns a Pod manifest with the given markers annotation, followed by the rest of its text.
 func pod(markers, rest string) string {
 	return "kind: Pod\nmetadata:\n  name: web\n  annotations:\n    fluxcd.io/markers: '" + markers + "'\n" + rest
 }
@@ -73,11 +73,11 @@ func contentOf(t testing.TB, dir string) files {
 	return content
 }
 
-// afterFlux returns a file as Flux would leave it.
+// afterFlux returns a file's text after the stand-in for Flux has updated it.
 func afterFlux(t testing.TB, text string) string {
 	t.Helper()
 	dir := folder(t, files{"a.yaml": text})
-	require.NoError(t, oracle.Update(dir, picked))
+	require.NoError(t, oracle.Update(dir, selectedImages))
 	content := contentOf(t, dir)
 	require.Len(t, content, 1, "Flux wrote to another file")
 	return content["a.yaml"]
@@ -85,7 +85,7 @@ func afterFlux(t testing.TB, text string) string {
 
 // asJSON returns each document as a cluster would get it, read by Kubernetes's own library.
 func asJSON(t require.TestingT, text string) (documents []string) {
-	for document := range strings.SplitSeq("\n"+strings.ReplaceAll(strings.TrimPrefix(text, utf8Mark), "\r\n", "\n"), "\n---") {
+	for document := range strings.SplitSeq("\n"+strings.ReplaceAll(strings.TrimPrefix(text, utf8BOM), "\r\n", "\n"), "\n---") {
 		data, err := yaml.YAMLToJSON([]byte(document + "\n"))
 		require.NoError(t, err, text)
 		if string(data) != "null" {
@@ -95,7 +95,7 @@ func asJSON(t require.TestingT, text string) (documents []string) {
 	return documents
 }
 
-// samples returns a copy of a folder of other people's files.
+// samples returns a copy of a folder of third-party sample files.
 func samples(t *testing.T, name string) string {
 	t.Helper()
 	data := os.Getenv("FLUXFLEET_CONFORMANCE_DIR")

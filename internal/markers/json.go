@@ -11,25 +11,31 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// parseJSON reads one or more objects or arrays, if the text is nothing else. The YAML parser would
-// refuse some of JSON's escapes.
+// parseJSON parses a text that consists of one or more JSON objects or arrays, and returns false for any other
+// text. The YAML parser is not used, because it rejects some of JSON's escape sequences.
 func parseJSON(text string) (values []*yaml.Node, isJSON bool) {
-	if start := strings.TrimSpace(text); start == "" || start[0] != '{' && start[0] != '[' || !utf8.ValidString(text) {
+	trimmed := strings.TrimSpace(text)
+	looksLikeJSON := strings.HasPrefix(trimmed, "{") || strings.HasPrefix(trimmed, "[")
+	if !looksLikeJSON || !utf8.ValidString(text) {
 		return nil, false
 	}
-	text = strings.TrimSuffix(strings.TrimRight(text, "\r\n"), "\n...") // as `jsonnet -y` ends
+	text = strings.TrimSuffix(strings.TrimRight(text, "\r\n"), "\n...") // `jsonnet -y` ends its output with this
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	open := []*yaml.Node{{}}
-	// What is too deep is read no further. The limits then refuse it.
-	for line, counted := 1, int64(0); len(open) <= maxDepth+2; {
+	line := 1
+	var counted int64 // the offset up to which lines have been counted
+	// Stop reading once the nesting is too deep. The caller's limits check then rejects the result.
+	for len(open) <= maxDepth+2 {
 		token, err := decoder.Token()
 		if errors.Is(err, io.EOF) && len(open) == 1 {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, false
 		}
-		line, counted = line+strings.Count(text[counted:decoder.InputOffset()], "\n"), decoder.InputOffset()
+		line += strings.Count(text[counted:decoder.InputOffset()], "\n")
+		counted = decoder.InputOffset()
 		n := nodeOf(token)
 		if n == nil {
 			open = open[:len(open)-1]
@@ -37,7 +43,8 @@ func parseJSON(text string) (values []*yaml.Node, isJSON bool) {
 		}
 		n.Line = line
 		parent := open[len(open)-1]
-		if parent.Content = append(parent.Content, n); n.Kind != yaml.ScalarNode {
+		parent.Content = append(parent.Content, n)
+		if n.Kind != yaml.ScalarNode {
 			open = append(open, n)
 		}
 	}
@@ -61,9 +68,9 @@ func nodeOf(token json.Token) *yaml.Node {
 		return &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(token)}
 	}
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
-	// The encoder, which Flux uses too, garbles a block that begins with white space or has odd line breaks.
-	garbled := strings.Contains(text, "\n") && strings.TrimLeft(text, " \t\n") != text || strings.ContainsAny(text, oddBreaks)
-	if garbled || notTextIn11.MatchString(text) {
+	// The encoder, which Flux uses too, corrupts a block scalar that begins with whitespace or has Unicode line breaks.
+	garbled := strings.Contains(text, "\n") && strings.TrimLeft(text, " \t\n") != text || strings.ContainsAny(text, unicodeBreaks)
+	if garbled || nonStringInYAML11.MatchString(text) {
 		n.Style = yaml.DoubleQuotedStyle
 	}
 	return n

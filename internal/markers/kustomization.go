@@ -16,7 +16,7 @@ import (
 var (
 	// objectFields name files whose objects are loaded, and so must not name one twice.
 	objectFields = []string{"resources.*", "bases.*", "generators.*", "transformers.*", "validators.*"}
-	// settingFields name other files that kustomize parses, so that YAML does as well as JSON.
+	// settingFields name other files that kustomize parses, and that may therefore be either YAML or JSON.
 	settingFields = []string{
 		"patches.*.path", "patchesStrategicMerge.*", "patchesJson6902.*.path", "replacements.*.path", "crds.*",
 		"configurations.*", "openapi.path", "helmCharts.*.valuesFile", "helmCharts.*.additionalValuesFiles.*",
@@ -86,8 +86,8 @@ func (r renames) editDocument(d *document) string {
 		r.noteUnparsed(d)
 		return d.body
 	}
-	r.refuseData(d, root)
-	r.refuseDuplicates(d, root)
+	r.rejectGeneratorData(d, root)
+	r.rejectDuplicates(d, root)
 
 	// From the last to the first, so that an edit does not move the entries that are still to come.
 	listed := r.listedIn(d, root, slices.Concat(objectFields, settingFields))
@@ -116,14 +116,14 @@ func (r renames) verify(d *document, body string, root *yaml.Node, listed []*yam
 	}
 	if isLink(d.file.Path) {
 		n := listed[0]
-		d.report(n.Line, "%s becomes %s, but this kustomization is a link, which other folders may share; change the entry yourself, and run this again", oldValues[n], n.Value)
+		d.report(n.Line, "%s becomes %s, but this kustomization is a symbolic link, which other folders may share; change the entry yourself, and run this again", oldValues[n], n.Value)
 		return
 	}
 	got, err := parseYAML(body)
 	if err != nil || got == nil {
 		got = &yaml.Node{}
 	}
-	if found := differ(root, got); found != nil {
+	if found := firstDifference(root, got); found != nil {
 		n := listed[max(slices.Index(listed, resolve(found.node)), 0)]
 		d.report(n.Line, "%s becomes %s, but this entry cannot be rewritten; change it yourself, and run this again", oldValues[n], n.Value)
 		return
@@ -133,8 +133,8 @@ func (r renames) verify(d *document, body string, root *yaml.Node, listed []*yam
 	}
 }
 
-// refuseData reports each renamed file that a ConfigMap or Secret is made from.
-func (r renames) refuseData(d *document, root *yaml.Node) {
+// rejectGeneratorData reports each renamed file that a ConfigMap or Secret is made from.
+func (r renames) rejectGeneratorData(d *document, root *yaml.Node) {
 	for _, n := range scalarsAt(root, dataFields) {
 		file := n.Value
 		if _, afterKey, hasKey := strings.Cut(file, "="); hasKey {
@@ -146,8 +146,8 @@ func (r renames) refuseData(d *document, root *yaml.Node) {
 	}
 }
 
-// refuseDuplicates reports each renamed file that is listed under its new name too.
-func (r renames) refuseDuplicates(d *document, root *yaml.Node) {
+// rejectDuplicates reports each renamed file that is listed under its new name too.
+func (r renames) rejectDuplicates(d *document, root *yaml.Node) {
 	listed := map[string]bool{}
 	for _, n := range scalarsAt(root, objectFields) {
 		listed[filepath.Clean(n.Value)] = true
@@ -159,7 +159,8 @@ func (r renames) refuseDuplicates(d *document, root *yaml.Node) {
 	}
 }
 
-// noteUnparsed does not fail the command: such a file is mostly a template, and may mean another folder's file.
+// noteUnparsed adds a note if a kustomization that cannot be parsed mentions a renamed file. This is not an error,
+// because such a kustomization is usually a template, and the name may refer to a file in another folder.
 func (r renames) noteUnparsed(d *document) {
 	for _, name := range slices.Sorted(maps.Keys(r.oldNames)) {
 		if before, _, mentions := strings.Cut(d.body, name); mentions {

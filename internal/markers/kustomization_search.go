@@ -17,9 +17,9 @@ func isKustomization(path string) bool {
 	return slices.Contains(kustomizationNames, filepath.Base(path))
 }
 
-// findKustomizations returns the kustomizations that may list some files, which are given by their real
-// paths. Those among the known files are taken from there, where the first of a path counts. The rest are
-// read from disk.
+// findKustomizations returns the kustomizations that may list the given files, which are identified by their real
+// paths. A kustomization that is among the known files is taken from there, using the first entry for its path.
+// The others are read from disk.
 func findKustomizations(known []File, listed map[string]bool, notes *problem.List) []File {
 	var found []File
 	seen := map[string]bool{}

@@ -27,7 +27,7 @@ func TestAKustomizationFollowsARenamedFile(t *testing.T) {
 	for name, text := range map[string]string{
 		"comments and spacing": "# a.json\nresources:\n\n    -   a.EXT   # a.json\n    - b.json\n    - sub/a.json\ncommonAnnotations: {from: a.json}\n",
 		"quotes and brackets":  "resources: [\"é.json\", './a.EXT']\npatchesStrategicMerge: [\"sub/../a.EXT\"]",
-		"saved on Windows":     utf8Mark + "---\r\nkind: Kustomization\r\nresources:\r\n- a.EXT\r\n",
+		"saved on Windows":     utf8BOM + "---\r\nkind: Kustomization\r\nresources:\r\n- a.EXT\r\n",
 		"written as JSON":      "{\n  \"resources\": [\n    \"a.EXT\"\n  ]\n}\n",
 		"patches":              "patches:\n- path: a.EXT\n  target: {name: a.json}\n- {path: a.EXT}\n",
 		"an alias":             "resources:\n- &file a.EXT\ntransformers:\n- *file\n",
@@ -111,7 +111,7 @@ func TestARenameThatAKustomizationCannotFollowIsRefused(t *testing.T) {
 	dir := folder(t, files{"a.json": podAsJSON, "shared.txt": "resources: [a.json]"})
 	require.NoError(t, os.Symlink("shared.txt", filepath.Join(dir, "kustomization.yaml")))
 	_, err := Apply(readAll(t, dir), nil)
-	assert.ErrorContains(t, err, "kustomization.yaml:1: a.json becomes a.yaml, but this kustomization is a link")
+	assert.ErrorContains(t, err, "kustomization.yaml:1: a.json becomes a.yaml, but this kustomization is a symbolic link")
 }
 
 func TestAKustomizationThatIsNotYAMLIsNotedIfItMentionsTheFile(t *testing.T) {

@@ -15,12 +15,13 @@ const (
 )
 
 var (
-	errTooDeep   = fmt.Errorf("nested more than %d levels deep; flatten it, and let no anchor contain itself", maxDepth)
-	errAliasBomb = errors.New("its aliases make the file over ten times as large; use fewer")
+	errTooDeep   = fmt.Errorf("nested more than %d levels deep; flatten it, and check that no anchor contains an alias of itself", maxDepth)
+	errAliasBomb = errors.New("aliases expand the file to more than ten times its size; use fewer aliases")
 )
 
-// limits measures the documents of one file. An alias costs what it stands for, and measuring stops when
-// the allowance is spent, so a bomb is never followed to its end.
+// limits enforces the depth and alias limits on the documents of one file. Each alias uses up the allowance by the
+// size of the value that it refers to. Measuring stops when the allowance runs out, so an alias bomb is never
+// fully traversed.
 type limits struct {
 	allowance int
 	inAliases int

@@ -1,7 +1,7 @@
 // Package markers turns annotations into the comments that Flux's image automation reads, keeps the
 // values that Flux wrote when files are generated again, and finds markers that Flux would ignore.
 //
-// Its functions take files and return files. Only Write changes any.
+// Its functions take files and return files. Only Write changes anything on disk.
 package markers
 
 import (
@@ -17,7 +17,7 @@ import (
 
 const markerKey = "$imagepolicy"
 
-// The parts of an image that a marker can stand for, beside the whole.
+// The parts of an image that a marker can select. A marker without a part selects the whole image.
 const (
 	namePart   = "name"
 	tagPart    = "tag"
@@ -29,38 +29,48 @@ type marker struct{ namespace, policy, part string }
 
 func parseMarker(text string) (marker, error) {
 	fields := strings.Split(text, ":")
-	if len(fields) < 2 || len(fields) > 3 || len(content.IsDNS1123Label(fields[0]))+len(content.IsDNS1123Subdomain(fields[1])) > 0 {
-		return marker{}, fmt.Errorf("%.100q does not name a policy; write NAMESPACE:POLICY, such as flux-system:app, and after it :name, :tag or :digest for one part", text)
+	hasFields := len(fields) == 2 || len(fields) == 3
+	if !hasFields || !isNamespace(fields[0]) || !isObjectName(fields[1]) {
+		return marker{}, fmt.Errorf("%.100q does not name a policy; write NAMESPACE:POLICY, such as flux-system:app, optionally followed by :name, :tag or :digest", text)
 	}
 	m := marker{namespace: fields[0], policy: fields[1]}
 	if len(fields) == 3 {
-		if m.part = fields[2]; !slices.Contains([]string{namePart, tagPart, digestPart}, m.part) {
-			return marker{}, fmt.Errorf("Flux knows no part %.100q; use :name, :tag or :digest, or %s:%s alone for the whole image", m.part, m.namespace, m.policy) //nolint:staticcheck // a name
+		m.part = fields[2]
+		if !slices.Contains([]string{namePart, tagPart, digestPart}, m.part) {
+			return marker{}, fmt.Errorf("unknown image part %.100q; use :name, :tag or :digest, or %s:%s alone for the whole image", m.part, m.namespace, m.policy)
 		}
 	}
 	return m, nil
 }
+
+func isNamespace(name string) bool { return len(content.IsDNS1123Label(name)) == 0 }
+
+func isObjectName(name string) bool { return len(content.IsDNS1123Subdomain(name)) == 0 }
 
 func (m marker) String() string { return strings.TrimSuffix(m.namespace+":"+m.policy+":"+m.part, ":") }
 
 // whole returns the marker of the same policy's whole image.
 func (m marker) whole() marker { return marker{namespace: m.namespace, policy: m.policy} }
 
-// isVersion reports a part that does not say which repository it belongs to.
+// isVersion reports whether the marker selects a tag or a digest. Such a value does not identify its repository.
 func (m marker) isVersion() bool { return m.part == tagPart || m.part == digestPart }
 
 func (m marker) comment() string { return `# {"` + markerKey + `": "` + m.String() + `"}` }
 
-// markerIn returns the text of the marker that Flux would read in a comment, or nothing.
+// markerIn returns the marker that Flux would read from a comment, or "" if there is none.
 func markerIn(comment string) string {
+	if !strings.Contains(comment, markerKey) {
+		return ""
+	}
 	var entries map[string]string
-	if !strings.Contains(comment, markerKey) || json.Unmarshal([]byte(strings.TrimLeft(comment, "#")), &entries) != nil {
+	if err := json.Unmarshal([]byte(strings.TrimLeft(comment, "#")), &entries); err != nil {
 		return ""
 	}
 	return entries[markerKey]
 }
 
-// markerOn returns the text of a value's marker, or nothing. Any comment on its line hides one above it.
+// markerOn returns a value's marker, or "" if it has none. Any comment on the value's line hides a marker above
+// it.
 func markerOn(n *yaml.Node) string {
 	switch {
 	case n.Kind != yaml.ScalarNode:
@@ -72,9 +82,10 @@ func markerOn(n *yaml.Node) string {
 	}
 }
 
-// mark gives a field a marker. Flux wants the comment to itself, so another moves above the field.
+// mark adds a marker to a field. Flux requires the marker to be the whole comment, so an existing comment moves to
+// the line above.
 func (f field) mark(m marker) {
-	f.setText(f.value.Value)
+	f.setString(f.value.Value)
 	if markerOn(f.value) == m.String() {
 		return
 	}
@@ -84,15 +95,17 @@ func (f field) mark(m marker) {
 	f.value.LineComment = m.comment()
 }
 
-// setText makes a field a string on one line. Flux keeps a field's type, and would turn the number 1.2
-// into "!!float 1.2.3".
-func (f field) setText(text string) {
+// setString sets a field to a single-line string. The type matters because Flux preserves it, and would update the
+// number 1.2 to "!!float 1.2.3".
+func (f field) setString(text string) {
 	n := f.value
-	if n.Value == text && isText(n) && n.Style&blockStyles == 0 {
+	if n.Value == text && isString(n) && n.Style&blockStyles == 0 {
 		return
 	}
-	n.Value, n.Tag, n.Style = text, "!!str", n.Style&quotedStyles
-	if n.Style == 0 && !isText(&yaml.Node{Kind: yaml.ScalarNode, Value: text}) {
+	n.Value = text
+	n.Tag = "!!str"
+	n.Style &= quotedStyles
+	if n.Style == 0 && !isString(&yaml.Node{Kind: yaml.ScalarNode, Value: text}) {
 		n.Style = yaml.DoubleQuotedStyle
 	}
 }
@@ -102,9 +115,10 @@ const (
 	blockStyles  = yaml.LiteralStyle | yaml.FoldedStyle
 )
 
-// notTextIn11 matches what is text in YAML 1.2, but not in 1.1, which Kubernetes reads.
-var notTextIn11 = regexp.MustCompile(`^(?:(?i:y|n|yes|no|on|off)|<<|[-+]?[0-9][0-9_]*(?::[0-5]?[0-9])+(?:\.[0-9_]*)?)$`)
+// nonStringInYAML11 matches plain scalars that are strings in YAML 1.2, but not in YAML 1.1, which Kubernetes
+// uses.
+var nonStringInYAML11 = regexp.MustCompile(`^(?:(?i:y|n|yes|no|on|off)|<<|[-+]?[0-9][0-9_]*(?::[0-5]?[0-9])+(?:\.[0-9_]*)?)$`)
 
-func isText(n *yaml.Node) bool {
-	return n.ShortTag() == "!!str" && (n.Style != 0 || !notTextIn11.MatchString(n.Value))
+func isString(n *yaml.Node) bool {
+	return n.ShortTag() == "!!str" && (n.Style != 0 || !nonStringInYAML11.MatchString(n.Value))
 }

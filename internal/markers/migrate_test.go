@@ -25,7 +25,7 @@ func v1Object(kind, annotations, spec string) string {
 
 const automated = `fluxcd.io/automated: "true"; `
 
-func TestFluxUpdatesWhatFluxV1Did(t *testing.T) {
+func TestMigratedMarkersUpdateTheSameFieldsAsFluxV1(t *testing.T) {
 	const chart = automated + "fluxcd.io/tag.chart-image: semver:~1"
 	for _, c := range []struct{ kind, annotations, spec, policy, image, want string }{
 		{"Deployment", automated + "fluxcd.io/tag.a: semver:~1", "{template: {spec: {containers: [{name: a, image: 'h:5000/app:1'}]}}}", "web-a", "h:5000/app", `"image":"NAME:9"`},
@@ -59,13 +59,13 @@ func TestFluxUpdatesWhatFluxV1Did(t *testing.T) {
 func TestWhatHasNoEquivalentIsReportedAndNeverGuessed(t *testing.T) {
 	const containers = "{containers: [{name: a, image: 'app:1'}]}"
 	for text, want := range map[string]string{
-		v1Object("Pod", automated+"x: z", containers):                                                                             ":5: Pod web: a: Flux v1 took the tag that was built last of those that match glob:*",
-		v1Object("Pod", automated+"fluxcd.io/tag.a: main-*", containers):                                                          ":6: Pod web: a: Flux v1 took the tag that was built last",
+		v1Object("Pod", automated+"x: z", containers):                                                                             ":5: Pod web: a: Flux v1 selected the most recently built tag that matches glob:*",
+		v1Object("Pod", automated+"fluxcd.io/tag.a: main-*", containers):                                                          ":6: Pod web: a: Flux v1 selected the most recently built tag",
 		v1Object("Pod", automated+"fluxcd.io/tag.a: regexp:^1", containers):                                                       "filterTags (pattern, extract)",
-		v1Object("Pod", automated+"fluxcd.io/tag.a: semver:one", containers):                                                      `"one" is not a range of versions`,
+		v1Object("Pod", automated+"fluxcd.io/tag.a: semver:one", containers):                                                      `"one" is not a valid semver range`,
 		v1Object("Pod", automated+"fluxcd.io/tag.aa: semver:1", containers):                                                       `this filter is for "aa", which is not one of its images; did you mean "a"?`,
 		v1Object("Pod", automated+"fluxcd.io/tag.a: semver:1", "{containers: [{name: a, image: 'app:1@sha256:1'}]}"):              "is pinned to a digest",
-		v1Object("Pod", automated+"fluxcd.io/tag.a: semver:1", "{containers: [{name: a, image: '${HOST}/app:1'}]}"):               `"${HOST}/app" is no repository`,
+		v1Object("Pod", automated+"fluxcd.io/tag.a: semver:1", "{containers: [{name: a, image: '${HOST}/app:1'}]}"):               `"${HOST}/app" is not a repository`,
 		v1Object("HelmRelease", automated+"x: z", "{values: {}}"):                                                                 "has no image where Flux v1 looks",
 		v1Object("HelmRelease", automated+"repository.fluxcd.io/x: b", "{values: {a: 1}}"):                                        "spec.values.b matches nothing",
 		v1Object("HelmRelease", automated+"filter.fluxcd.io/chart-image: semver:1", "{values: {registry: h.io, image: 'app:1'}}"): "its tag has no field of its own",
@@ -76,7 +76,7 @@ func TestWhatHasNoEquivalentIsReportedAndNeverGuessed(t *testing.T) {
 	}
 	for _, annotations := range []string{`fluxcd.io/automated: "false"`, automated + `fluxcd.io/locked: "true"`, automated + `fluxcd.io/ignore: "true"`} {
 		migration := migrated(t, folder(t, files{"a.yaml": v1Object("Pod", annotations+"; fluxcd.io/tag.a: semver:1", containers)}))
-		assert.Contains(t, migration.Notes.Error(), "left as it is")
+		assert.Contains(t, migration.Notes.Error(), "not migrated")
 		assert.Empty(t, migration.Files, annotations)
 	}
 }

@@ -16,14 +16,16 @@ type object struct {
 	root *yaml.Node
 }
 
-// identity is what makes an object the same from one run to the next. Its API version may change.
+// identity identifies an object across runs of a generator. It leaves out the API version, which may change.
 type identity struct{ group, kind, namespace, name string }
 
 func (o object) identity() identity {
 	apiVersion := textAt(o.root, "apiVersion")
 	return identity{
-		group: apiVersion[:max(0, strings.Index(apiVersion, "/"))], kind: textAt(o.root, "kind"),
-		namespace: textAt(o.root, "metadata", "namespace"), name: textAt(o.root, "metadata", "name"),
+		group:     apiVersion[:max(0, strings.Index(apiVersion, "/"))],
+		kind:      textAt(o.root, "kind"),
+		namespace: textAt(o.root, "metadata", "namespace"),
+		name:      textAt(o.root, "metadata", "name"),
 	}
 }
 
@@ -41,7 +43,7 @@ func (o object) name() string {
 	return o.names[o.root]
 }
 
-// problem words something about one of the object's nodes.
+// problem returns a problem at one of the object's nodes. Its message begins with the object's name.
 func (o object) problem(at *yaml.Node, format string, args ...any) problem.Problem {
 	return problem.Problem{File: o.file.Path, Line: o.linesBefore + at.Line, Message: o.name() + ": " + fmt.Sprintf(format, args...)}
 }
@@ -52,7 +54,7 @@ func (o object) fail(at *yaml.Node, format string, args ...any) {
 
 func (o object) annotations() []field { return entries(get(o.root, "metadata", "annotations")) }
 
-// removeAnnotations also removes the maps that it empties.
+// removeAnnotations removes annotations, and then the annotations and metadata maps if they are left empty.
 func (o object) removeAnnotations(annotations []field) {
 	for _, f := range annotations {
 		f.remove()
@@ -62,20 +64,26 @@ func (o object) removeAnnotations(annotations []field) {
 	}
 }
 
-// removeEmptyMetadata does what Flux's rewrite would, but spells out any alias that it would leave dangling.
+// removeEmptyMetadata removes empty annotations and metadata maps, as Flux's rewrite would. An alias of a removed
+// map is replaced by a copy, so that it does not dangle.
 func (o object) removeEmptyMetadata() {
 	metadata := entry(o.root, "metadata")
 	for _, f := range []field{entry(metadata.value, "annotations"), metadata} {
 		n := f.value
-		if n == nil || n.ShortTag() != "!!null" && (n.Kind != yaml.MappingNode || len(n.Content) > 0) {
+		if n == nil {
 			continue
 		}
-		if f.remove(); n.Anchor == "" {
+		isEmpty := n.ShortTag() == "!!null" || n.Kind == yaml.MappingNode && len(n.Content) == 0
+		if !isEmpty {
+			continue
+		}
+		f.remove()
+		if n.Anchor == "" {
 			continue
 		}
 		for _, other := range walk(o.root) {
 			if other.value.Alias == n {
-				*other.value = *spellOut(other.value)
+				*other.value = *expandedCopy(other.value)
 			}
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// patcher carries the changes to a tree into its text, and leaves all other lines as they are.
+// patcher applies the changes made to a YAML tree to its source text, and leaves all other lines as they are.
 type patcher struct {
 	source
 	lineEnd string
@@ -20,7 +20,7 @@ type splice struct {
 	text     string
 }
 
-// patch returns the text of a tree, given the text and the tree that it is a changed copy of.
+// patch returns the text of changed, which is a modified copy of the tree old that was parsed from text.
 func patch(text, lineEnd string, old, changed *yaml.Node) string {
 	p := patcher{source: newSource(text), lineEnd: lineEnd}
 	p.visit(field{value: old}, changed)
@@ -43,7 +43,7 @@ func (p *patcher) splice(from, to int, text string) {
 func (p *patcher) visit(f field, changed *yaml.Node) {
 	switch old := f.value; {
 	case old.Style&yaml.FlowStyle != 0 || len(old.Content) == 0 || len(changed.Content) == 0:
-		if !untouched(old, changed) {
+		if !isUnchanged(old, changed) {
 			p.replace(f, changed)
 		}
 	case old.Kind == yaml.SequenceNode:
@@ -55,19 +55,21 @@ func (p *patcher) visit(f field, changed *yaml.Node) {
 	}
 }
 
-func untouched(old, changed *yaml.Node) bool {
+func isUnchanged(old, changed *yaml.Node) bool {
 	return old.Kind == changed.Kind && old.Value == changed.Value && old.Style == changed.Style && old.LineComment == changed.LineComment &&
-		slices.EqualFunc(old.Content, changed.Content, untouched)
+		slices.EqualFunc(old.Content, changed.Content, isUnchanged)
 }
 
-// visitMap takes keys and values in their old order, with any new ones last.
+// visitMap patches a map. In changed, the remaining keys and values must be in their original order, followed by
+// any new ones.
 func (p *patcher) visitMap(old *yaml.Node, changed []*yaml.Node) {
 	var last *yaml.Node
 	for pair := range slices.Chunk(old.Content, 2) {
 		key, value := pair[0], pair[1]
 		if len(changed) > 0 && changed[0].Line == key.Line && changed[0].Column == key.Column {
 			p.visit(field{key: key, value: value}, changed[1])
-			changed, last = changed[2:], value
+			changed = changed[2:]
+			last = value
 			continue
 		}
 		next, _ := slices.BinarySearch(p.starts, p.end(value)+1)
@@ -79,7 +81,7 @@ func (p *patcher) visitMap(old *yaml.Node, changed []*yaml.Node) {
 	}
 }
 
-// replace writes a value anew, up to the end of its last line.
+// replace rewrites a value, up to the end of its last line.
 func (p *patcher) replace(f field, changed *yaml.Node) {
 	old := f.value
 	from, end := p.start(old), p.end(old)
@@ -95,14 +97,17 @@ func (p *patcher) replace(f field, changed *yaml.Node) {
 	if old.Kind != yaml.ScalarNode || old.Value != changed.Value || old.Style != changed.Style || strings.ContainsAny(text, breaks) {
 		text = encode(&bare)
 	}
-	switch isBlock := len(bare.Content) > 0 && bare.Style&yaml.FlowStyle == 0; {
+	isBlock := len(bare.Content) > 0 && bare.Style&yaml.FlowStyle == 0
+	switch {
 	case isBlock && f.key != nil && f.key.Line == old.Line:
-		from, text = len(strings.TrimRight(p.text[:from], " \t")), indent("\n"+text, f.key.Column+1)
+		from = len(strings.TrimRight(p.text[:from], " \t"))
+		text = indent("\n"+text, f.key.Column+1)
 	case isBlock || changed.LineComment == "":
 		text = indent(text, old.Column-1)
 	default:
 		text = indent(text, old.Column-1) + " " + changed.LineComment
 	}
+	// Move a comment that is not a marker to the line above.
 	if comment != "" && markerIn(comment) == "" && !strings.HasSuffix(text, comment) {
 		line := p.lineStart(f.first().Line)
 		p.splice(line, line, p.text[line:p.past(line, " ")]+comment+"\n")
@@ -110,7 +115,7 @@ func (p *patcher) replace(f field, changed *yaml.Node) {
 	p.splice(from, to, text)
 }
 
-// indent indents all lines but the first, and those that are empty.
+// indent indents every line except the first line and empty lines.
 func indent(text string, width int) string {
 	lines := strings.Split(text, "\n")
 	for i := 1; i < len(lines); i++ {
@@ -121,33 +126,40 @@ func indent(text string, width int) string {
 	return strings.Join(lines, "\n")
 }
 
-// encode writes a tree as kubectl would, without the last line end. What cannot be written comes out
-// empty, which edit notices as it reads the result back.
+// encode formats a tree as kubectl would, without the final newline. It returns "" for a tree that cannot be
+// encoded, which verifyRewrite then reports.
 func encode(n *yaml.Node) string {
-	unfold(n)
+	useBlockStyleForComments(n)
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
-	if encoder.Encode(n) != nil || encoder.Close() != nil {
+	if err := encoder.Encode(n); err != nil {
+		return ""
+	}
+	if err := encoder.Close(); err != nil {
 		return ""
 	}
 	return strings.TrimSuffix(text.String(), "\n")
 }
 
-// unfold gives block style to whatever holds a comment, and reports whether n does or is one.
-func unfold(n *yaml.Node) (commented bool) {
+// useBlockStyleForComments switches every map or list that contains a comment to block style. It reports whether n
+// has a comment or contains one.
+func useBlockStyleForComments(n *yaml.Node) (commented bool) {
 	for _, child := range n.Content {
 		if n.Style&yaml.FlowStyle != 0 && child.ShortTag() == "!!null" && child.Kind == yaml.ScalarNode {
 			child.Value = "null" // an empty one would come out as ''
 		}
-		commented = unfold(child) || commented
+		if useBlockStyleForComments(child) {
+			commented = true
+		}
 	}
 	if commented {
 		n.Style &^= yaml.FlowStyle
 	}
 	if commented && n.LineComment != "" { // the encoder would put it on the next value
-		n.Content[0].HeadComment, n.LineComment = strings.TrimSpace(n.LineComment+"\n"+n.Content[0].HeadComment), ""
+		n.Content[0].HeadComment = strings.TrimSpace(n.LineComment + "\n" + n.Content[0].HeadComment)
+		n.LineComment = ""
 	}
 	return commented || n.LineComment != "" || n.HeadComment != ""
 }

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// path leads from the top of an object to one of its fields.
+// path leads from the root of an object to one of its fields.
 type path []step
 
-// step is a map's key, a list's index, or the choice of the item whose key has a value.
+// step is a map key, a list index or, if selects is set, a selector for the list item whose key has a given value.
 type step struct {
 	key     string
 	selects bool
@@ -44,7 +44,7 @@ func parsePath(text string) (path, error) {
 	for rest := "." + strings.TrimPrefix(text, "."); rest != ""; {
 		parts := nextStep.FindStringSubmatch(rest)
 		if parts == nil {
-			return nil, fmt.Errorf(`%.200q is not a path, from %.20q on; write one such as spec.containers[name=app].image, images[0].newTag or data["app.image"]`, text, rest)
+			return nil, fmt.Errorf(`%.200q is not a path (syntax error at %.20q); write one such as spec.containers[name=app].image, images[0].newTag or data["app.image"]`, text, rest)
 		}
 		if len(p) == maxDepth {
 			return nil, fmt.Errorf("a path has more than %d steps; shorten it", maxDepth)

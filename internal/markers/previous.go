@@ -14,29 +14,31 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-// markedField is a field with a marker, and what tells it from others.
+// markedField is a field that has a marker, with the keys that identify it across runs of a generator.
 type markedField struct {
 	field
 	marker marker
-	// exact holds all that is known of its place. Loose leaves out the file and the indexes, which may change.
+	// exact is the field's full location. loose leaves out the file and the list indexes, which may change.
 	exact, loose place
-	// repository is that of the image which the field holds, or holds a part of. It may be unknown.
+	// repository is the repository of the image that the field belongs to. It is empty if unknown.
 	repository string
 }
 
+// place is the location of a marked field. Parts that are left empty make it match more loosely.
 type place struct {
 	object     identity
 	file, path string
 	marker     marker
 }
 
-// field leaves out the file and the marker.
+// field returns the place without its file and marker.
 func (p place) field() place { return place{object: p.object, path: p.path} }
 
 func (o object) markedFields() iter.Seq[markedField] {
 	return func(yield func(markedField) bool) {
 		var fields []markedField
-		id, known := o.identity(), repositories{map[marker]string{}, map[*yaml.Node]map[string]field{}}
+		id := o.identity()
+		known := repositories{marked: map[marker]string{}, siblings: map[*yaml.Node]map[string]field{}}
 		for at, f := range walk(o.root) {
 			text := markerOn(f.value)
 			if text == "" {
@@ -51,7 +53,8 @@ func (o object) markedFields() iter.Seq[markedField] {
 			}
 		}
 		for _, f := range fields {
-			if f.repository = known.of(f); !yield(f) {
+			f.repository = known.of(f)
+			if !yield(f) {
 				return
 			}
 		}
@@ -69,13 +72,14 @@ func repositoryOf(image string) string {
 
 // repositories finds the repositories of one object's marked fields.
 type repositories struct {
-	// marked holds, by policy, the one that is in a marked field itself.
+	// marked holds, by policy, the repository in a field that is marked as the image's name or as the whole image.
 	marked map[marker]string
 	// siblings caches each map's fields.
 	siblings map[*yaml.Node]map[string]field
 }
 
-// of looks for that of a tag or digest under the keys that kustomize and charts use.
+// of returns a field's repository. For a tag or digest, it looks at the sibling keys that kustomize and Helm
+// charts conventionally use.
 func (r repositories) of(f markedField) string {
 	if !f.marker.isVersion() {
 		return repositoryOf(f.value.Value)
@@ -83,7 +87,7 @@ func (r repositories) of(f markedField) string {
 	if r.siblings[f.parent] == nil {
 		r.siblings[f.parent] = byKey(entries(f.parent))
 	}
-	beside := func(key string) string {
+	sibling := func(key string) string {
 		if n := r.siblings[f.parent][key].value; n != f.value {
 			return repositoryOf(textAt(n))
 		}
@@ -94,11 +98,11 @@ func (r repositories) of(f markedField) string {
 		keys = append([]string{parts[1] + "Repository", parts[1] + "Repo", parts[1] + "Image", parts[1] + "Name"}, keys...)
 	}
 	marked, isMarked := r.marked[f.marker.whole()]
-	if !isMarked { // a name is the weakest sign, since it may be a variable's, or the one that newName replaces
+	if !isMarked { // name is the last resort: it may name an environment variable, or the image that newName replaces
 		keys = append(keys, "name")
 	}
 	for _, key := range keys {
-		if repository := beside(key); repository != "" {
+		if repository := sibling(key); repository != "" {
 			return strings.TrimPrefix(textAt(r.siblings[f.parent]["registry"].value)+"/"+repository, "/")
 		}
 	}
@@ -107,7 +111,8 @@ func (r repositories) of(f markedField) string {
 
 var prefixedVersion = regexp.MustCompile(`^(.+)(?:Tag|Digest)$`)
 
-// sameRepository allows for Flux's writing a name as the policy spells it, such as docker.io/library/nginx.
+// sameRepository reports whether two names refer to the same repository, or either is unknown. Flux writes a name
+// as the policy spells it, so nginx may have become docker.io/library/nginx.
 func sameRepository(a, b string) bool {
 	if a == b || a == "" || b == "" {
 		return true
@@ -120,7 +125,7 @@ func sameRepository(a, b string) bool {
 // previous holds the marked values of earlier output.
 type previous struct {
 	values map[place]*earlierValue
-	// markers holds each field's, to tell the user of one that has changed.
+	// markers holds each field's previous marker, so that a change of policy can be reported.
 	markers map[place]marker
 	notes   problem.List
 }
@@ -128,8 +133,8 @@ type previous struct {
 type earlierValue struct {
 	text, repository, origin string
 	style                    yaml.Style
-	// rival is the origin of another value for the same place.
-	rival string
+	// conflict is the origin of a different value for the same place, if there is one.
+	conflict string
 }
 
 func readPrevious(files []File, problems *problem.List) *previous {
@@ -149,7 +154,7 @@ func readPrevious(files []File, problems *problem.List) *previous {
 
 func (p *previous) add(o object) {
 	for f := range o.markedFields() {
-		// Flux writes an empty text only for a digest.
+		// Flux writes an empty string only for a digest. Any other empty value is a placeholder.
 		if textAt(f.value) == "" && f.marker.part != digestPart {
 			continue
 		}
@@ -159,30 +164,32 @@ func (p *previous) add(o object) {
 			if first := p.values[at]; first == nil {
 				p.values[at] = new(value)
 			} else if first.text != value.text {
-				first.rival = value.origin
+				first.conflict = value.origin
 			}
 		}
 	}
 }
 
+// carryInto sets an object's marked fields to their previous values.
 func (p *previous) carryInto(o object) {
 	if len(p.values) == 0 {
 		return
 	}
 	for f := range o.markedFields() {
-		switch earlier := cmp.Or(p.values[f.exact], p.values[f.loose]); {
+		earlier := cmp.Or(p.values[f.exact], p.values[f.loose])
+		switch {
 		case earlier == nil:
 			if old, wasMarked := p.markers[f.exact.field()]; wasMarked {
 				p.notes = append(p.notes, o.problem(f.value, "%s is not carried over, since its policy changed from %s to %s", f.exact.path, old, f.marker))
 			}
-		case earlier.rival != "":
-			o.fail(f.value, "%s had one value at %s, and another at %s; name only the files that these were written to", f.exact.path, earlier.origin, earlier.rival)
+		case earlier.conflict != "":
+			o.fail(f.value, "%s had one value at %s, and another at %s; give only the previous files that correspond to this output", f.exact.path, earlier.origin, earlier.conflict)
 		case !sameRepository(earlier.repository, f.repository):
 			p.notes = append(p.notes, o.problem(f.value, "%s is not carried over, since its repository changed from %s to %s", f.exact.path, earlier.repository, f.repository))
 		case earlier.text != f.value.Value:
-			// Flux keeps the quotes that it once needed, and so a file that is generated again stays the same.
+			// Flux never removes quotes that it has added. Keep them too, so that regenerating does not change the file.
 			f.value.Style = cmp.Or(earlier.style&quotedStyles, f.value.Style)
-			f.setText(earlier.text)
+			f.setString(earlier.text)
 		}
 	}
 }

@@ -22,7 +22,7 @@ args:
 - acme/app:1
 `)
 
-func TestWhatFluxWroteSurvivesANewRun(t *testing.T) {
+func TestValuesThatFluxWroteSurviveRegeneration(t *testing.T) {
 	committed := afterFlux(t, filter(t, generated))
 	require.Contains(t, committed, `tag: "0362525"`)
 	assert.Equal(t, committed, filter(t, generated, stream(t, committed)...))
@@ -55,7 +55,7 @@ func TestWhatFluxWroteSurvivesANewRun(t *testing.T) {
 	}
 }
 
-func TestATagGoesWithItsOwnRepository(t *testing.T) {
+func TestATagIsCarriedOverOnlyForTheSameRepository(t *testing.T) {
 	const (
 		kustomize = `{"images[0].digest": "ns:side:digest", "images[0].newName": "ns:side:name", "images[0].newTag": "ns:side:tag"}`
 		env       = "env:\n- name: REPO\n  value: acme/side\n- name: TAG\n  value: v1\n"
@@ -119,14 +119,14 @@ func TestGeneratedFilesAreCurrentWhateverFluxDidToThem(t *testing.T) {
 	assert.Empty(t, stale)
 
 	for want, changes := range map[string][]string{
-		"in:22: Service web: port differs":               {"port: 80", `port: "80"`},
-		"Service web: secret differs":                    {"hunter2", "hunter3"},
-		"Service web: extra differs":                     {"port: 80", "port: 80\nextra: 1"},
-		"Pod web: c[name=other].image differs":           {"acme/other:1", "acme/other:2"},
-		"Pod web: c[name=app].image differs":             {"image: acme/app:1", "image: acme/new:1"},
-		"Service web: secret differs from":               {"hunter2", "hunter2 " + appMarker},
-		"Service web: it is no longer generated":         {"name:  web", "name: www"},
-		"Service www: it is generated now, and is in no": {"name:  web", "name: www"},
+		"in:22: Service web: port differs":             {"port: 80", `port: "80"`},
+		"Service web: secret differs":                  {"hunter2", "hunter3"},
+		"Service web: extra differs":                   {"port: 80", "port: 80\nextra: 1"},
+		"Pod web: c[name=other].image differs":         {"acme/other:1", "acme/other:2"},
+		"Pod web: c[name=app].image differs":           {"image: acme/app:1", "image: acme/new:1"},
+		"Service web: secret differs from":             {"hunter2", "hunter2 " + appMarker},
+		"Service web: it is no longer generated":       {"name:  web", "name: www"},
+		"Service www: it is generated, but is missing": {"name:  web", "name: www"},
 	} {
 		stale, err := Compare(stream(t, committed), stream(t, strings.NewReplacer(changes...).Replace(fresh)))
 		require.NoError(t, err)

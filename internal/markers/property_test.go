@@ -11,14 +11,14 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// awkward is text that YAML is apt to misread.
+// awkward holds strings that are easily misread in YAML.
 var awkward = []string{
 	"", "x", "two words", "yes", "No", "null", "~", "007", "1.30", "1e3", "1:20", "2026-01-02", "# not a comment", "a: b", "- a", "[a]", "{a}", "it's", `"q"`,
 	`back\slash`, "*a", "&a", "!a", "|", "---", " padded ", "größe 日本", "a\nb", "a\nb\n", "a\n\n", " a\nb", "a \nb", "a\n# b\n", "a\tb", "a\r\nb", "a\u2028b", "😀",
 }
 
-// inventor makes objects in random layouts. Each image is acme/app:N, with an N of its own.
-type inventor struct {
+// manifestGenerator makes objects in random layouts. Each image is acme/app:N, with an N of its own.
+type manifestGenerator struct {
 	*rand.Rand
 	images  int
 	markers map[string]string
@@ -26,16 +26,16 @@ type inventor struct {
 	anchors []*yaml.Node
 }
 
-func (g *inventor) text(value string) *yaml.Node {
+func (g *manifestGenerator) text(value string) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
 	n.Style = []yaml.Style{0, 0, yaml.SingleQuotedStyle, yaml.DoubleQuotedStyle, yaml.LiteralStyle}[g.IntN(5)]
-	if notTextIn11.MatchString(value) || strings.HasPrefix(value, " ") || strings.Contains(value, "\u2028") {
+	if nonStringInYAML11.MatchString(value) || strings.HasPrefix(value, " ") || strings.Contains(value, "\u2028") {
 		n.Style = yaml.DoubleQuotedStyle
 	}
 	return n
 }
 
-func (g *inventor) value(at path, inFlow bool) *yaml.Node {
+func (g *manifestGenerator) value(at path, inFlow bool) *yaml.Node {
 	switch kind := g.IntN(10); {
 	case kind == 0 && len(g.anchors) > 0:
 		anchor := g.anchors[g.IntN(len(g.anchors))]
@@ -74,7 +74,7 @@ func (g *inventor) value(at path, inFlow bool) *yaml.Node {
 	return n
 }
 
-func (g *inventor) manifest(t *testing.T) string {
+func (g *manifestGenerator) manifest(t *testing.T) string {
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	for _, key := range []string{"a", "b", "c"} {
 		root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, g.value(path{{key: key}}, false))
@@ -99,7 +99,7 @@ func (g *inventor) manifest(t *testing.T) string {
 
 func TestApplyChangesNoOtherData(t *testing.T) {
 	for seed := range uint64(1000) {
-		g := inventor{Rand: rand.New(rand.NewPCG(seed, 0)), markers: map[string]string{}}
+		g := manifestGenerator{Rand: rand.New(rand.NewPCG(seed, 0)), markers: map[string]string{}}
 		in := g.manifest(t)
 		result, err := Apply(stream(t, in), nil)
 		require.NoError(t, err, "seed %d:\n%s", seed, in)

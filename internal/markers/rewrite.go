@@ -10,17 +10,17 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-const wrongName = "Flux reads only files that end in .yaml or .yml, or are named Kustomization; rename this one"
+const wrongFileName = "Flux reads only files that end in .yaml or .yml, or are named Kustomization; rename this one"
 
 // fluxReader reads a text with the library and the settings that Flux uses.
 func fluxReader(text string) *kio.ByteReader {
 	return &kio.ByteReader{Reader: strings.NewReader(text), PreserveSeqIndent: true}
 }
 
-// whyFluxSkips says why no marker in a file has any effect on it, or nothing.
+// whyFluxSkips returns the reason why Flux would not update any marker in a file, or "" if there is none.
 func whyFluxSkips(f *File) string {
 	if !f.isStream && !FluxReads(f.Path) {
-		return wrongName
+		return wrongFileName
 	}
 	if f.wasUTF16 {
 		return "Flux finds no marker in a file that is saved as UTF-16; save it as UTF-8"
@@ -32,7 +32,7 @@ func whyFluxSkips(f *File) string {
 		}
 		if len(d.roots) == 1 && !is(d.roots[0], yaml.MappingNode) && d.roots[0].ShortTag() != "!!null" {
 			return fmt.Sprintf("Flux skips this file, since the document on line %d is not a map; "+
-				"for a JSON patch, use a strategic merge patch or kustomize's images in its place", d.linesBefore+d.roots[0].Line)
+				"for a JSON patch, use a strategic merge patch or kustomize's images field instead", d.linesBefore+d.roots[0].Line)
 		}
 	}
 	reader := fluxReader(f.Text)
@@ -46,8 +46,9 @@ func whyFluxSkips(f *File) string {
 	return ""
 }
 
-// damageTo rewrites each document of a file as Flux does at an update, and reports what that spoils.
-func damageTo(f *File) (damage problem.List) {
+// rewriteWarnings rewrites each document of a file as Flux does during an update, and reports any damage that
+// results.
+func rewriteWarnings(f *File) (damage problem.List) {
 	for d := range f.documents(&damage) {
 		if !d.parse() || len(d.roots) != 1 || !is(d.roots[0], yaml.MappingNode) {
 			continue
@@ -59,7 +60,7 @@ func damageTo(f *File) (damage problem.List) {
 			continue
 		}
 		before.removeEmptyMetadata()
-		if found := differ(before.root, after); found != nil {
+		if found := firstDifference(before.root, after); found != nil {
 			before.fail(found.node, "Flux's rewrite of this file will change %s, or lose its marker; write it in plain block style", found)
 		}
 		blocks := map[string]bool{}
@@ -67,7 +68,9 @@ func damageTo(f *File) (damage problem.List) {
 			blocks[f.value.Value] = blocks[f.value.Value] || f.value.Style&blockStyles != 0
 		}
 		for at, f := range walk(before.root) {
-			if isBlock, kept := blocks[f.value.Value]; f.value.Style&blockStyles != 0 && kept && !isBlock {
+			wasBlock := f.value.Style&blockStyles != 0
+			isBlock, kept := blocks[f.value.Value]
+			if wasBlock && kept && !isBlock {
 				before.fail(f.value, "Flux's rewrite of this file will turn the block %s into one quoted line; remove the spaces at the ends of its lines, and any control characters or emoji", at)
 			}
 		}

@@ -8,13 +8,14 @@ import (
 )
 
 const (
-	// oddBreaks end a line too, as the parser counts them.
-	oddBreaks = "\u0085\u2028\u2029"
-	breaks    = "\r\n" + oddBreaks
-	spaces    = " \t" + breaks
+	// unicodeBreaks are the non-ASCII characters that the YAML parser also treats as line breaks.
+	unicodeBreaks = "\u0085\u2028\u2029"
+	breaks        = "\r\n" + unicodeBreaks
+	spaces        = " \t" + breaks
 )
 
-// source finds nodes in the text that they were parsed from. The parser says only where each begins.
+// source locates nodes in the text that they were parsed from. The parser gives only the position where each
+// begins.
 type source struct {
 	text string
 	// starts holds the offset of each line.
@@ -24,14 +25,16 @@ type source struct {
 func newSource(text string) source {
 	s := source{text, []int{0}}
 	for i, r := range text {
-		if r == '\n' || r == '\r' && !strings.HasPrefix(text[i:], "\r\n") || r >= utf8.RuneSelf && strings.ContainsRune(oddBreaks, r) {
+		isLoneCR := r == '\r' && !strings.HasPrefix(text[i:], "\r\n")
+		isUnicodeBreak := r >= utf8.RuneSelf && strings.ContainsRune(unicodeBreaks, r)
+		if r == '\n' || isLoneCR || isUnicodeBreak {
 			s.starts = append(s.starts, i+utf8.RuneLen(r))
 		}
 	}
 	return s
 }
 
-// lineStart takes a line's number, from 1.
+// lineStart returns the offset of a line. Lines are numbered from 1.
 func (s source) lineStart(line int) int {
 	if line > len(s.starts) {
 		return len(s.text)
@@ -39,7 +42,7 @@ func (s source) lineStart(line int) int {
 	return s.starts[line-1]
 }
 
-// upTo returns the offset of the next of some characters, or the text's end.
+// upTo returns the offset of the next occurrence of any of the characters, or the end of the text.
 func (s source) upTo(offset int, characters string) int {
 	if i := strings.IndexAny(s.text[offset:], characters); i >= 0 {
 		return offset + i
@@ -47,12 +50,12 @@ func (s source) upTo(offset int, characters string) int {
 	return len(s.text)
 }
 
-// past returns the offset after a run of some characters.
+// past skips any run of the characters, and returns the offset after it.
 func (s source) past(offset int, characters string) int {
 	return len(s.text) - len(strings.TrimLeft(s.text[offset:], characters))
 }
 
-// pastComments is past, and also passes over comments.
+// pastComments is like past, but also skips comments.
 func (s source) pastComments(offset int, characters string) int {
 	for offset = s.past(offset, characters); s.has(offset, "#"); {
 		offset = s.past(s.upTo(offset, breaks), characters)
@@ -74,7 +77,7 @@ func (s source) start(n *yaml.Node) int {
 	return offset
 }
 
-// content returns the offset of a node after its anchor and tag, and that at which those end.
+// content returns the offset at which a node's value begins, and the offset at which its anchor and tag end.
 func (s source) content(n *yaml.Node) (offset, propertiesEnd int) {
 	offset = s.start(n)
 	propertiesEnd = offset

@@ -21,7 +21,7 @@ func (f field) remove() {
 	}
 }
 
-// resolve returns what an alias stands for, and any other node as it is.
+// resolve returns the node that an alias refers to. Any other node is returned unchanged.
 func resolve(n *yaml.Node) *yaml.Node {
 	if n != nil && n.Kind == yaml.AliasNode {
 		return n.Alias
@@ -42,7 +42,8 @@ func entries(m *yaml.Node) []field {
 	fields := make([]field, 0, len(m.Content)/2)
 	var merged []*yaml.Node
 	for i := 0; i < len(m.Content); i += 2 {
-		switch key, value := m.Content[i], m.Content[i+1]; {
+		key, value := m.Content[i], m.Content[i+1]
+		switch {
 		case !isMerge(key):
 			fields = append(fields, field{m, key, value})
 		case is(value, yaml.SequenceNode):
@@ -58,7 +59,8 @@ func entries(m *yaml.Node) []field {
 	for _, source := range merged {
 		for _, f := range entries(source) {
 			if _, hidden := taken[f.key.Value]; !hidden {
-				taken[f.key.Value], fields = f, append(fields, f)
+				taken[f.key.Value] = f
+				fields = append(fields, f)
 			}
 		}
 	}
@@ -91,7 +93,8 @@ func entry(m *yaml.Node, key string) field {
 	for i := 0; i < len(m.Content); i += 2 {
 		if isMerge(m.Content[i]) {
 			return byKey(entries(m))[key]
-		} else if m.Content[i].Value == key {
+		}
+		if m.Content[i].Value == key {
 			return field{m, m.Content[i], m.Content[i+1]}
 		}
 	}
@@ -106,16 +109,17 @@ func get(n *yaml.Node, keys ...string) *yaml.Node {
 	return resolve(n)
 }
 
-// textAt returns the scalar below some keys, or nothing.
+// textAt returns the scalar below some keys, or "" if it is absent or null.
 func textAt(n *yaml.Node, keys ...string) string {
-	if n = get(n, keys...); n == nil || n.ShortTag() == "!!null" {
+	n = get(n, keys...)
+	if n == nil || n.ShortTag() == "!!null" {
 		return ""
 	}
 	return n.Value
 }
 
-// walk yields every field as it is written, and so none through an alias, as Flux does. An item's step
-// is its name if it has one. The path is good until the next.
+// walk yields every field with its path. Like Flux, it does not follow aliases. A list item is identified by its
+// name if it has one. The path is valid only until the next iteration.
 func walk(root *yaml.Node) iter.Seq2[path, field] {
 	return func(yield func(path, field) bool) { walkBelow(root, make(path, 0, 16), yield) }
 }
@@ -130,9 +134,14 @@ func walkBelow(n *yaml.Node, at path, yield func(path, field) bool) bool {
 		case i%2 == 0:
 			continue
 		default:
-			f.key, s.key = n.Content[i-1], n.Content[i-1].Value
+			f.key = n.Content[i-1]
+			s.key = f.key.Value
 		}
-		if below := append(at, s); !yield(below, f) || !walkBelow(child, below, yield) {
+		below := append(at, s)
+		if !yield(below, f) {
+			return false
+		}
+		if !walkBelow(child, below, yield) {
 			return false
 		}
 	}
@@ -146,33 +155,34 @@ func stepTo(item *yaml.Node, i int) step {
 	return step{key: strconv.Itoa(i)}
 }
 
-// clone copies a tree, whose aliases then stand for the copies. An alias of something outside the tree
-// is spelt out, so that the copy can stand alone.
+// clone returns a deep copy of a tree, in which aliases refer to the copied anchors. An alias of a node outside
+// the tree is expanded, so that the copy is self-contained.
 func clone(n *yaml.Node, copies map[*yaml.Node]*yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode && copies[n.Alias] == nil {
-		return spellOut(n)
+		return expandedCopy(n)
 	}
 	c := *n
 	if n.Anchor != "" {
 		copies[n] = &c
 	}
-	c.Alias, c.Content = copies[n.Alias], slices.Clone(n.Content)
+	c.Alias = copies[n.Alias]
+	c.Content = slices.Clone(n.Content)
 	for i, child := range n.Content {
 		c.Content[i] = clone(child, copies)
 	}
 	return &c
 }
 
-// spellOut copies a value for use in another place: without anchors and aliases, and with no comments
-// but its markers.
-func spellOut(n *yaml.Node) *yaml.Node {
+// expandedCopy copies a value for use in another place. The copy has no anchors or aliases, and no comments other
+// than its markers.
+func expandedCopy(n *yaml.Node) *yaml.Node {
 	from := resolve(n)
 	c := &yaml.Node{Kind: from.Kind, Style: from.Style, Tag: from.Tag, Value: from.Value, Line: n.Line, Column: n.Column}
 	if m, err := parseMarker(markerOn(from)); err == nil {
 		c.LineComment = m.comment()
 	}
 	for _, child := range from.Content {
-		c.Content = append(c.Content, spellOut(child))
+		c.Content = append(c.Content, expandedCopy(child))
 	}
 	return c
 }

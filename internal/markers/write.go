@@ -9,23 +9,24 @@ import (
 	"path/filepath"
 )
 
-// Write writes files. All are first written beside their places, and then renamed, so that a full disk
-// changes none, and nobody reads half of one.
+// Write writes files to disk. It first writes all of them to temporary files next to their targets, and then
+// renames those. A full disk therefore changes no file, and no reader sees a partly written one.
 func Write(files []File) error {
-	var drafts, places []string
+	var temporaries, targets []string
 	defer func() {
-		for _, draft := range drafts {
-			os.Remove(draft)
+		for _, temporary := range temporaries {
+			os.Remove(temporary)
 		}
 	}()
 	for _, f := range files {
-		place := f.Path
-		if linked, err := filepath.EvalSymlinks(place); err == nil {
-			place = linked
+		target := f.Path
+		if linked, err := filepath.EvalSymlinks(target); err == nil {
+			target = linked
 		}
-		draft := filepath.Join(filepath.Dir(place), ".markers-"+rand.Text())
-		drafts, places = append(drafts, draft), append(places, place)
-		if err := writeDraft(draft, cmp.Or(f.Replaces, place), f.Text); err != nil {
+		temporary := filepath.Join(filepath.Dir(target), ".markers-"+rand.Text())
+		temporaries = append(temporaries, temporary)
+		targets = append(targets, target)
+		if err := writeTemporary(temporary, cmp.Or(f.Replaces, target), f.Text); err != nil {
 			if cause, is := errors.AsType[*os.PathError](err); is {
 				err = cause.Err
 			}
@@ -33,10 +34,11 @@ func Write(files []File) error {
 		}
 	}
 	for i, f := range files {
-		if err := os.Rename(drafts[0], places[i]); err != nil {
+		if err := os.Rename(temporaries[0], targets[i]); err != nil {
 			return fmt.Errorf("cannot replace %s: %w; %d of %d files were written, so correct that and run this again", f.Path, errors.Unwrap(err), i, len(files))
 		}
-		if drafts = drafts[1:]; f.Replaces != "" {
+		temporaries = temporaries[1:]
+		if f.Replaces != "" {
 			if err := os.Remove(f.Replaces); err != nil {
 				return err
 			}
@@ -45,17 +47,17 @@ func Write(files []File) error {
 	return nil
 }
 
-// writeDraft gives the draft the permissions of the file that it is to replace.
-func writeDraft(draft, replaced, text string) error {
+// writeTemporary writes a temporary file with the permissions of the file that it will replace.
+func writeTemporary(temporary, replaced, text string) error {
 	old, err := os.Stat(replaced)
 	switch {
 	case err != nil:
-		return os.WriteFile(draft, []byte(text), 0o666)
+		return os.WriteFile(temporary, []byte(text), 0o666)
 	case !old.Mode().IsRegular():
-		return errors.New("it is not a plain file")
+		return errors.New("it is not a regular file")
 	}
-	if err := os.WriteFile(draft, []byte(text), 0o600); err != nil {
+	if err := os.WriteFile(temporary, []byte(text), 0o600); err != nil {
 		return err
 	}
-	return os.Chmod(draft, old.Mode().Perm())
+	return os.Chmod(temporary, old.Mode().Perm())
 }

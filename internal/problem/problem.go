@@ -83,6 +83,20 @@ func (l List) Map(change func(string) string) List {
 	return changed
 }
 
+// Distinct returns a copy of the list without repeated problems, in the order of their first occurrence.
+func (l List) Distinct() List {
+	var distinct List
+	seen := map[string]bool{}
+	for _, p := range l {
+		text := p.String()
+		if !seen[text] {
+			seen[text] = true
+			distinct = append(distinct, p)
+		}
+	}
+	return distinct
+}
+
 // Err returns the list as an error, or nil when it is empty.
 func (l List) Err() error {
 	if len(l) == 0 {

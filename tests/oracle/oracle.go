@@ -1,6 +1,6 @@
 // Package oracle is a stand-in for the update step of Flux's image-automation-controller, whose code
-// cannot be imported. Which comments count, and how a file is read and written, is decided by the same
-// kyaml calls as there. Its test holds it to the controller's own fixtures.
+// cannot be imported. It uses the same kyaml calls as the controller to recognise markers and to read and
+// write files. Its test checks it against the controller's own fixtures.
 package oracle
 
 import (
@@ -23,7 +23,7 @@ func init() {
 	openapi.SuppressBuiltInSchemaUse()
 }
 
-// Image is what a policy has picked.
+// Image is the image that a policy has selected.
 type Image struct{ Name, Tag, Digest string }
 
 // Policies holds the images by NAMESPACE:POLICY.
@@ -33,7 +33,7 @@ type Policies map[string]Image
 func Update(dir string, policies Policies) error {
 	s := newSetters(policies)
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if extension := filepath.Ext(path); err != nil || entry.IsDir() || extension != ".yaml" && extension != ".yml" && entry.Name() != "Kustomization" {
+		if err != nil || entry.IsDir() || !isManifest(path) {
 			return err
 		}
 		data, err := os.ReadFile(path)
@@ -44,17 +44,24 @@ func Update(dir string, policies Policies) error {
 		reader := kio.ByteReader{Reader: bytes.NewReader(data), PreserveSeqIndent: true, SetAnnotations: map[string]string{kioutil.PathAnnotation: inDir}}
 		objects, err := reader.Read()
 		if err != nil {
-			return nil //nolint:nilerr // Flux passes over such a file without a word
+			return nil //nolint:nilerr // Flux silently skips a file that it cannot parse
 		}
 		changed := false
 		for _, o := range objects {
-			changed = s.set(o.YNode()) || changed
+			if s.set(o.YNode()) {
+				changed = true
+			}
 		}
 		if !changed {
 			return nil
 		}
 		return kio.LocalPackageWriter{PackagePath: dir}.Write(objects)
 	})
+}
+
+func isManifest(path string) bool {
+	extension := filepath.Ext(path)
+	return extension == ".yaml" || extension == ".yml" || filepath.Base(path) == "Kustomization"
 }
 
 // setters holds one definition for each marker, with its value as the default.
@@ -72,16 +79,24 @@ func newSetters(policies Policies) *setters {
 	return s
 }
 
-// set reports whether it changed a value. It visits no key, and follows no alias.
+// set updates the marked values in a tree, and reports whether any changed. It skips keys, and does not follow
+// aliases.
 func (s *setters) set(n *yaml.Node) (changed bool) {
 	for i, child := range n.Content {
-		if n.Kind != yaml.MappingNode || i%2 == 1 {
-			changed = s.set(child) || changed
+		isKey := n.Kind == yaml.MappingNode && i%2 == 0
+		if isKey {
+			continue
+		}
+		if s.set(child) {
+			changed = true
 		}
 	}
-	meta := fieldmeta.FieldMeta{SettersSchema: &s.Schema}
-	if n.Kind != yaml.ScalarNode || meta.Read(yaml.NewRNode(n)) != nil || meta.Schema.Ref.String() == "" {
+	if n.Kind != yaml.ScalarNode {
 		return changed
+	}
+	meta := fieldmeta.FieldMeta{SettersSchema: &s.Schema}
+	if err := meta.Read(yaml.NewRNode(n)); err != nil || meta.Schema.Ref.String() == "" {
+		return false
 	}
 	setter, err := openapi.Resolve(&meta.Schema.Ref, &s.Schema)
 	if err != nil {

@@ -11,12 +11,13 @@ import (
 	"github.com/fluxfleet/fluxfleet/tests/oracle"
 )
 
-func TestItGivesTheControllersOwnExpectedFiles(t *testing.T) {
+func TestUpdateReproducesTheControllersExpectedFiles(t *testing.T) {
 	data := os.Getenv("FLUXFLEET_CONFORMANCE_DIR")
 	if data == "" {
 		t.Skip("FLUXFLEET_CONFORMANCE_DIR does not name the folder with the sample files")
 	}
-	fixtures, dir := filepath.Join(data, "markers/controller/setters"), t.TempDir()
+	fixtures := filepath.Join(data, "markers/controller/setters")
+	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join(fixtures, "original"))))
 	require.NoError(t, oracle.Update(dir, oracle.Policies{
 		"automation-ns:policy":             {Name: "index.repo.fake/updated", Tag: "v1.0.1"},
