@@ -3,43 +3,55 @@ package rulebook
 import "slices"
 
 const (
-	// UnknownFingerprint stands for a secret or an install that a first-format record cannot identify.
+	// UnknownFingerprint is the placeholder for a secret or an install that a record in the first format
+	// cannot identify.
 	UnknownFingerprint = "unknown"
-	// UnkeyedFingerprint stands for a secret in a plan that was made before the fleet had a key for fingerprints.
+	// UnkeyedFingerprint is the placeholder for a secret in a plan that was made before the fleet had a
+	// fingerprint key.
 	UnkeyedFingerprint = "unkeyed"
 )
 
-// Admit decides whether a step may write the release that it has found, which may hold secrets and Extra
-// resources that the plan did not show. If the wave's safeguards must come into force first, it returns
-// the event that says so. The step may go on after that event, unless its safeguards include an approval.
+// Admit decides whether a step may write the release that it found, which may hold secrets and Extra
+// resources that the plan did not show. It returns nil if the step may. Otherwise it returns a
+// WaveReopened event, which puts the wave's safeguards into force. The step may continue once that event
+// is recorded, unless the safeguards include an approval.
 //
-// An approval covers the plan, what the plan names as not predicted, and what earlier such events have named.
-// It covers those whatever their value, or a token that differs at each reading could never be approved.
+// An approval covers the plan, the parts that the plan lists as not predicted, and the changes that
+// earlier WaveReopened events listed. It covers those whatever their values are. Otherwise a token that
+// differs each time it is read could never be approved.
 //
-// planned is the cluster's release in the plan, and onChange the wave's safeguards.
+// planned is the cluster's release in the plan, and onChange holds the safeguards that the wave applies
+// to a change.
 func (r *Run) Admit(cluster string, known Cluster, planned, found Release, onChange Safeguards) *Event {
 	wave := r.Plan.Waves[r.Wave]
 	var unapproved, unplanned []Difference
 	if r.Plan.Rollback {
-		unapproved = unrestored(known, planned, found)
+		unapproved = newValuesInRollback(known, planned, found)
 		unplanned = unapproved
 	} else {
-		unapproved, unplanned = known.Unapproved(found), deviations(planned, found)
+		unapproved = known.Unapproved(found)
+		unplanned = deviations(planned, found)
 	}
 
-	news := slices.DeleteFunc(slices.Clone(unplanned), func(d Difference) bool { return slices.Contains(wave.Unplanned, d) })
-	isGuarded := wave.Approval && r.ApprovedBy != "" || !onChange.Approval && (!wave.Settled || r.Plan.Rollback)
-	if !isGuarded {
-		news = union(unplanned, unapproved)
+	isApproved := wave.Approval && r.ApprovedBy != ""
+	isUnsettledOrRollback := !wave.Settled || r.Plan.Rollback
+	safeguardsAreInForce := isApproved || (!onChange.Approval && isUnsettledOrRollback)
+	var uncovered []Difference
+	if safeguardsAreInForce {
+		uncovered = slices.DeleteFunc(slices.Clone(unplanned), func(d Difference) bool { return slices.Contains(wave.Unplanned, d) })
+	} else {
+		uncovered = union(unplanned, unapproved)
 	}
-	if len(news) == 0 {
+	if len(uncovered) == 0 {
 		return nil
 	}
-	message := "found a change that the plan did not show: " + Describe(news)
-	return &Event{Kind: WaveReopened, Run: r.Number, Wave: wave.Name, Cluster: cluster, Safeguards: &onChange, Unplanned: news, Message: message}
+	return &Event{
+		Kind: WaveReopened, Run: r.Number, Wave: wave.Name, Cluster: cluster, Safeguards: &onChange, Unplanned: uncovered,
+		Message: "found a change that the plan did not show: " + Describe(uncovered),
+	}
 }
 
-// deviations returns all in which a step has found something other than what the plan predicted.
+// deviations returns the differences between the release that a step found and the one that the plan predicted.
 func deviations(planned, found Release) []Difference {
 	if planned.IsFirstFormat() {
 		return nil
@@ -49,31 +61,42 @@ func deviations(planned, found Release) []Difference {
 	})
 }
 
-// unrestored returns the secrets and outputs with which a rollback would write a value that the cluster
-// neither has now nor had before.
-func unrestored(known Cluster, before, found Release) (changes []Difference) {
-	note := func(part Part, now, held, earlier map[string]string) {
-		for _, d := range differences(part, now, held, func(a, b string) bool { return a == b }) {
-			isUnknown := held[d.Name] == UnknownFingerprint || held[d.Name] == "" && (earlier[d.Name] == "" || earlier[d.Name] == UnknownFingerprint)
-			if now[d.Name] != "" && now[d.Name] != earlier[d.Name] && !isUnknown {
-				changes = append(changes, d)
-			}
+// newValuesInRollback returns the secrets and outputs for which a rollback would write a value that the
+// cluster neither has now nor had in the release that is being restored.
+func newValuesInRollback(known Cluster, restored, found Release) []Difference {
+	held := known.Held()
+	return slices.Concat(
+		newValues(SecretPart, found.Secrets, held.Secrets, restored.Secrets),
+		newValues(ExtraPart, found.Extra, held.Extra, restored.Extra),
+	)
+}
+
+// newValues returns the found fingerprints that match neither the held nor the restored ones. It leaves
+// out those for which the record has nothing to compare with.
+func newValues(part Part, found, held, restored map[string]string) []Difference {
+	var changes []Difference
+	for _, d := range differences(part, found, held, isEqual) {
+		name := d.Name
+		restoredIsUnknown := restored[name] == "" || restored[name] == UnknownFingerprint
+		cannotCompare := held[name] == UnknownFingerprint || (held[name] == "" && restoredIsUnknown)
+		if found[name] != "" && found[name] != restored[name] && !cannotCompare {
+			changes = append(changes, d)
 		}
 	}
-	note(SecretPart, found.Secrets, known.Held().Secrets, before.Secrets)
-	note(ExtraPart, found.Extra, known.Held().Extra, before.Extra)
 	return changes
 }
 
-// reopen brings a wave's safeguards into force. If they include an approval, the step starts again after it.
-func (r *Run) reopen(e Event) {
-	r.Plan.Waves = slices.Clone(r.Plan.Waves) // readers may hold the earlier ones
+// reopenWave puts the current wave's safeguards into force. If they include an approval, the cluster's
+// step becomes pending, and starts again once the wave is approved.
+func (r *Run) reopenWave(e Event) {
+	r.Plan.Waves = slices.Clone(r.Plan.Waves) // readers may still hold the old slice
 	wave := &r.Plan.Waves[r.Wave]
-	wave.Safeguards, wave.Settled = *e.Safeguards, r.Plan.Rollback
+	wave.Safeguards = *e.Safeguards
+	wave.Settled = r.Plan.Rollback
 	wave.Unplanned = union(wave.Unplanned, e.Unplanned)
 	if wave.Approval {
 		r.ApprovedBy = ""
-		r.move(e.Cluster, Pending)
+		r.setStepState(e.Cluster, Pending)
 		r.Steps[e.Cluster].Message = e.Message
 	}
 }

@@ -2,7 +2,7 @@ package rulebook
 
 import "time"
 
-// Kind says what happened.
+// Kind is the type of an event.
 type Kind string
 
 // The kinds of event.
@@ -34,17 +34,17 @@ const (
 	ClusterUnlocked    Kind = "cluster-unlocked"
 )
 
-// Event is one entry of the record.
+// Event is one entry of the run record.
 type Event struct {
 	Kind Kind      `json:"kind"`
 	At   time.Time `json:"at"`
-	// By is who did it.
+	// By is who caused the event.
 	By string `json:"by,omitempty"`
 
 	Run     int    `json:"run,omitempty"`
 	Wave    string `json:"wave,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
-	// Message is a gate's failure, or a person's reason.
+	// Message is why a gate or the run failed, or the reason that an operator gave for a command.
 	Message string `json:"message,omitempty"`
 
 	Lease   *Lease   `json:"lease,omitempty"`   // Leased
@@ -55,13 +55,13 @@ type Event struct {
 
 	Safeguards *Safeguards  `json:"safeguards,omitempty"` // WaveReopened
 	Unplanned  []Difference `json:"unplanned,omitempty"`  // WaveReopened
-	// Found is the cluster's release as its step found it, if the plan has it otherwise. It comes with
+	// Found is the cluster's release as its step found it, if that differs from the plan. It is set for
 	// ClusterChanging and ClusterFinished.
 	Found *Release `json:"found,omitempty"`
 }
 
-// Lease is the right to change clusters. One driver holds it at a time. A workflow's has no
-// host or process.
+// Lease is the fleet lock: only the driver that holds it may change clusters. Host and PID are empty
+// if a workflow holds it.
 type Lease struct {
 	Holder string    `json:"holder"`
 	Host   string    `json:"host"`
@@ -71,13 +71,14 @@ type Lease struct {
 
 // Change is a write that is about to begin.
 type Change struct {
-	// Identity tells the real cluster from any other that its kubeconfig might come to point at.
+	// Identity identifies the actual cluster, so that a kubeconfig that later points at another one is detected.
 	Identity string `json:"identity,omitempty"`
 	// Kind is kubernetes, eks or aks.
 	Kind string `json:"kind,omitempty"`
-	// Forget names the fingerprints that no longer hold.
+	// Forget names the fingerprints that the write invalidates.
 	Forget []string `json:"forget"`
-	// Verified and Promoted are the cluster's, with digests, if the record has them in the first format.
+	// Verified and Promoted replace the cluster's targets of those names if the record has them in the
+	// first format. They are the same targets with digests added.
 	Verified *Target `json:"verified,omitempty"`
 	Promoted *Target `json:"promoted,omitempty"`
 }
@@ -86,13 +87,13 @@ type Change struct {
 type Result struct {
 	State   ClusterState `json:"state"`
 	Message string       `json:"message,omitempty"`
-	// Fingerprints are those that this step verified.
+	// Fingerprints holds the digest of each stack that this step verified.
 	Fingerprints map[string]string `json:"fingerprints,omitempty"`
-	// Revisions are what the cluster was seen to run, by sync.
+	// Revisions are the revisions that the cluster was seen to run, by sync.
 	Revisions map[string]string `json:"revisions,omitempty"`
 }
 
-// ClusterState is where a cluster stands in a run.
+// ClusterState is a cluster's status in a run.
 type ClusterState string
 
 // The states of a cluster.
@@ -100,9 +101,9 @@ const (
 	Pending  ClusterState = "pending"
 	Updating ClusterState = "updating"
 	Healthy  ClusterState = "healthy"
-	// Unhealthy means that Flux was asked, and does not run the revision well.
+	// Unhealthy means that the health check reached the cluster, and the revision is not healthy there.
 	Unhealthy ClusterState = "unhealthy"
-	// Unreachable means that there is no telling.
+	// Unreachable means that the cluster's health could not be determined.
 	Unreachable ClusterState = "unreachable"
 	// NotApplied means that the change could not be written.
 	NotApplied ClusterState = "failed"
@@ -113,7 +114,7 @@ const (
 // IsFailure reports whether the state counts against a wave.
 func (s ClusterState) IsFailure() bool { return s == Unhealthy || s == Unreachable || s == NotApplied }
 
-// RunState is where a run stands.
+// RunState is a run's status.
 type RunState string
 
 // The states of a run.

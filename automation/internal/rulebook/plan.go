@@ -1,5 +1,6 @@
 // Package rulebook decides what a run does next, as a pure function of its frozen plan, its events
-// and the time. Its types are the record's format: add fields, and never rename or remove one.
+// and the time. Its types are the stored format of the run record: fields may be added, but a JSON
+// name or a stored value must never change or be removed.
 package rulebook
 
 import (
@@ -11,19 +12,21 @@ import (
 
 // Plan is what a run will do. It is frozen when the run starts.
 type Plan struct {
-	// Request is how the run was asked for, to tell going on with it from asking for another.
+	// Request holds the options that the run was started with. It distinguishes a request to resume this
+	// run from a request for a different one.
 	Request string `json:"request,omitempty"`
 	Waves   []Wave `json:"waves"`
 	// Key is the caller's idempotency key, and Digest a keyed hash of all the targets and their secrets.
 	Key    string `json:"key,omitempty"`
 	Digest string `json:"digest,omitempty"`
-	// SecretsProvider is the fleet's, to tell when it changes.
+	// SecretsProvider is the fleet's secrets provider, stored so that a change of provider can be detected.
 	SecretsProvider string `json:"secretsProvider,omitempty"`
-	// Rollback says that the run undoes an earlier one, and touches only the syncs.
+	// Rollback is true if the run undoes an earlier one. Such a run changes only the syncs.
 	Rollback bool `json:"rollback,omitempty"`
-	// RollBackOnFailure says that a failure is followed by such a run.
+	// RollBackOnFailure is true if a rollback starts automatically when this run fails.
 	RollBackOnFailure bool `json:"rollBackOnFailure,omitempty"`
-	TakeOver          bool `json:"takeOver,omitempty"`
+	// TakeOver is true if the run may take over clusters that are stamped with another state's ID.
+	TakeOver bool `json:"takeOver,omitempty"`
 	// AllowDelete names the protected objects that the run may delete, as KIND/NAME.
 	AllowDelete []string `json:"allowDelete,omitempty"`
 	// Notes say what was left unchecked or is not predicted, and what a rollback restores.
@@ -42,7 +45,17 @@ func (p *Plan) targets() iter.Seq[*Target] {
 	}
 }
 
-// Wave is one wave of a plan, with its amounts worked out.
+func (p *Plan) revisionHashes() map[string]bool {
+	hashes := map[string]bool{}
+	for target := range p.targets() {
+		for _, revision := range target.Revisions {
+			hashes[revision.Hash] = true
+		}
+	}
+	return hashes
+}
+
+// Wave is one wave of a plan, with percentages resolved to numbers of clusters.
 type Wave struct {
 	Name        string        `json:"name"`
 	Targets     []Target      `json:"targets"`
@@ -50,26 +63,26 @@ type Wave struct {
 	Timeout     time.Duration `json:"timeout"`
 	// MaxFailures is the failure budget. Without one, the first failure ends the wave.
 	MaxFailures *int `json:"maxFailures,omitempty"`
-	// Safeguards are those that are in force.
+	// Safeguards are the safeguards that are in force now.
 	Safeguards
-	// OnChange are those that come into force if a step finds a change that the plan did not show.
+	// OnChange are the safeguards that come into force if a step finds a change that the plan did not show.
 	OnChange *Safeguards `json:"onChange,omitempty"`
-	// Settled says that the wave has passed with these very targets before, and is not checked again.
+	// Settled is true if the wave has already passed with the same targets, so it is not checked again.
 	Settled bool `json:"settled,omitempty"`
 	// Unplanned are the changes that its steps have found, and that the plan did not show.
 	Unplanned []Difference `json:"unplanned,omitempty"`
 }
 
-// Safeguards are what a change must pass in one wave.
+// Safeguards are the approval, soak and gates that a change must pass in one wave.
 type Safeguards struct {
 	Approval bool          `json:"approval,omitempty"`
 	Soak     time.Duration `json:"soak,omitempty"`
 	Gates    []Gate        `json:"gates,omitempty"`
-	// ForbidSelfApproval keeps whoever started the run from approving the wave.
+	// ForbidSelfApproval prevents the person who started the run from approving the wave.
 	ForbidSelfApproval bool `json:"forbidSelfApproval,omitempty"`
 }
 
-// Gate is a command or a URL that a wave must pass.
+// Gate is a command or an HTTP check that must succeed for a wave to pass.
 type Gate struct {
 	Name    string        `json:"name,omitempty"`
 	Command []string      `json:"command,omitempty"`
@@ -80,16 +93,24 @@ type Gate struct {
 // Target is a cluster, and the release that it is to run.
 type Target struct {
 	Cluster string `json:"cluster"`
-	// Queue is the task queue of its workers.
+	// Queue is the task queue of the workers that update the cluster.
 	Queue string `json:"queue,omitempty"`
 	Release
 	// SecretUses says where secrets go in the release's manifests.
 	SecretUses redact.Uses `json:"secretUses,omitzero"`
-	// FullyBuilt says that all those manifests could be built, so that secrets go nowhere else.
+	// FullyBuilt is true if all those manifests could be built, so SecretUses is complete.
 	FullyBuilt bool `json:"fullyBuilt,omitempty"`
 }
 
-// Equal reports whether two targets have the same release. A nil one equals none.
+// Equal reports whether two targets have the same release. A nil target is not equal to any target.
 func (t *Target) Equal(other *Target) bool {
 	return t != nil && other != nil && len(t.Changes(other.Release)) == 0
+}
+
+// release returns the target's release, or the zero Release for a nil target.
+func (t *Target) release() Release {
+	if t == nil {
+		return Release{}
+	}
+	return t.Release
 }

@@ -11,73 +11,81 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// game plays a driver, its clusters and its operators at random. It keeps books of its own, from the
-// events alone, and holds the rule book to them.
-type game struct {
+// model acts as a driver, its clusters and its operators, and makes their choices at random. It tracks
+// the run's progress independently of State, and checks each action from Next against that.
+type model struct {
 	*testing.T
 	*rand.Rand
 	state State
 	now   time.Time
 	plan  Plan
 
-	wave     int
-	approved bool
-	paused   bool
-	steps    map[string]ClusterState
-	wellAt   map[string]time.Time
+	wave      int
+	approved  bool
+	paused    bool
+	steps     map[string]ClusterState
+	healthyAt map[string]time.Time
 }
 
 func TestNoRunBreaksTheRules(t *testing.T) {
 	outcomes := map[RunState]int{}
 	for seed := range uint64(1500) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			g := &game{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0).UTC()}
+			m := &model{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0).UTC()}
 			for run := 1; run <= 2; run++ {
-				outcomes[g.play(run)]++
+				outcomes[m.simulateRun(run)]++
 			}
 		})
 	}
 	for _, outcome := range []RunState{Succeeded, Failed, Aborted} {
-		require.Greater(t, outcomes[outcome], 100, "too few runs end as %s to say much", outcome)
+		require.Greater(t, outcomes[outcome], 100, "too few runs end as %s for the test to be meaningful", outcome)
 	}
 }
 
-func (g *game) play(run int) RunState {
-	g.plan, g.wave, g.approved, g.paused, g.steps, g.wellAt = Plan{}, 0, false, false, map[string]ClusterState{}, map[string]time.Time{}
-	for w := range 1 + g.IntN(3) {
-		wave := Wave{Name: fmt.Sprint(w), Concurrency: 1 + g.IntN(5), Safeguards: Safeguards{Approval: g.IntN(3) == 0, Soak: time.Duration(g.IntN(3)) * time.Hour}}
-		if g.IntN(2) == 0 {
-			wave.MaxFailures = new(g.IntN(3))
+func (m *model) simulateRun(run int) RunState {
+	m.plan = Plan{}
+	m.wave = 0
+	m.approved = false
+	m.paused = false
+	m.steps = map[string]ClusterState{}
+	m.healthyAt = map[string]time.Time{}
+	for w := range 1 + m.IntN(3) {
+		wave := Wave{Name: fmt.Sprint(w), Concurrency: 1 + m.IntN(5), Safeguards: Safeguards{Approval: m.IntN(3) == 0, Soak: time.Duration(m.IntN(3)) * time.Hour}}
+		if m.IntN(2) == 0 {
+			wave.MaxFailures = new(m.IntN(3))
 		}
-		for c := range 1 + g.IntN(7) {
+		for c := range 1 + m.IntN(7) {
 			name := fmt.Sprint(w, "-", c)
-			wave.Targets, g.steps[name] = append(wave.Targets, Target{Cluster: name, Release: Release{Description: fmt.Sprint(run)}}), Pending
+			wave.Targets = append(wave.Targets, Target{Cluster: name, Release: Release{Description: fmt.Sprint(run)}})
+			m.steps[name] = Pending
 		}
-		g.plan.Waves = append(g.plan.Waves, wave)
+		m.plan.Waves = append(m.plan.Waves, wave)
 	}
-	g.crash()
-	g.apply(Event{Kind: RunStarted, Run: run, Plan: &g.plan})
+	m.crash()
+	m.apply(Event{Kind: RunStarted, Run: run, Plan: &m.plan})
 
-	const troubled = 150 // after so many moves there is no more mischief, and the run must end
+	const disruptedMoves = 150 // after this many moves the disruptions stop, and the run must end
 	for move := 0; ; move++ {
-		require.Less(g, move, troubled+200, "the run neither ends nor waits")
-		if g.now = g.now.Add(time.Minute); move < troubled && g.IntN(4) == 0 {
-			g.mischief(run)
-		} else if g.obey(run, g.state.Next(g.now)) {
-			return g.state.Run.Outcome
+		require.Less(m, move, disruptedMoves+200, "the run neither ends nor waits")
+		m.now = m.now.Add(time.Minute)
+		if move < disruptedMoves && m.IntN(4) == 0 {
+			m.disrupt(run)
+		} else if m.perform(run, m.state.Next(m.now)) {
+			return m.state.Run.Outcome
 		}
 	}
 }
 
-func (g *game) apply(e Event) {
-	e.At, e.By = g.now, "someone"
-	g.state.Apply(e)
+func (m *model) apply(e Event) {
+	e.At = m.now
+	e.By = "someone"
+	m.state.Apply(e)
 }
 
-func (g *game) inWave(is func(ClusterState) bool) (names []string) {
-	if g.wave < len(g.plan.Waves) {
-		for _, target := range g.plan.Waves[g.wave].Targets {
-			if is(g.steps[target.Cluster]) {
+func (m *model) inWave(is func(ClusterState) bool) (names []string) {
+	if m.wave < len(m.plan.Waves) {
+		for _, target := range m.plan.Waves[m.wave].Targets {
+			if is(m.steps[target.Cluster]) {
 				names = append(names, target.Cluster)
 			}
 		}
@@ -85,125 +93,137 @@ func (g *game) inWave(is func(ClusterState) bool) (names []string) {
 	return names
 }
 
-func (g *game) with(state ClusterState) []string {
-	return g.inWave(func(s ClusterState) bool { return s == state })
+func (m *model) clustersIn(state ClusterState) []string {
+	return m.inWave(func(s ClusterState) bool { return s == state })
 }
 
-func (g *game) budget() int {
-	if budget := g.plan.Waves[g.wave].MaxFailures; budget != nil {
+func (m *model) budget() int {
+	if budget := m.plan.Waves[m.wave].MaxFailures; budget != nil {
 		return *budget
 	}
 	return 0
 }
 
-func (g *game) obey(run int, action Action) (ended bool) {
-	inFlight, failures := g.with(Updating), len(g.inWave(ClusterState.IsFailure))
+func (m *model) perform(run int, action Action) (ended bool) {
+	inFlight := m.clustersIn(Updating)
+	failures := len(m.inWave(ClusterState.IsFailure))
 	switch action.Verb {
 	case Start:
-		wave := g.plan.Waves[g.wave]
-		require.Contains(g, g.with(Pending), action.Cluster, "it is out of order, or was done before")
-		require.True(g, g.approved || !wave.Approval, "it is not approved")
-		require.False(g, g.paused)
-		require.Less(g, len(inFlight), wave.Concurrency)
-		require.LessOrEqual(g, failures, g.budget())
+		wave := m.plan.Waves[m.wave]
+		require.Contains(m, m.clustersIn(Pending), action.Cluster, "the cluster is not pending in the current wave")
+		require.True(m, m.approved || !wave.Approval, "a step starts in an unapproved wave")
+		require.False(m, m.paused)
+		require.Less(m, len(inFlight), wave.Concurrency)
+		require.LessOrEqual(m, failures, m.budget())
 		if wave.MaxFailures != nil {
-			require.LessOrEqual(g, failures+len(inFlight), g.budget(), "if all in flight fail, it is one too many")
+			require.LessOrEqual(m, failures+len(inFlight), m.budget(), "the steps in flight could exceed the failure budget by more than one")
 		}
-		g.apply(Event{Kind: ClusterStarted, Run: run, Cluster: action.Cluster})
-		g.apply(Event{Kind: ClusterChanging, Run: run, Cluster: action.Cluster, Change: &Change{}})
-		g.steps[action.Cluster] = Updating
+		m.apply(Event{Kind: ClusterStarted, Run: run, Cluster: action.Cluster})
+		m.apply(Event{Kind: ClusterChanging, Run: run, Cluster: action.Cluster, Change: &Change{}})
+		m.steps[action.Cluster] = Updating
 	case Wait:
-		require.NotEmpty(g, inFlight, "it waits for nothing")
-		g.finish(run, inFlight[g.IntN(len(inFlight))], g.IntN(12) > 0)
+		require.NotEmpty(m, inFlight, "the run waits although no step is in flight")
+		m.finish(run, inFlight[m.IntN(len(inFlight))], m.IntN(12) > 0)
 	case Hold:
-		require.Empty(g, inFlight)
-		require.True(g, g.paused || g.plan.Waves[g.wave].Approval && !g.approved, "nobody is needed")
-		require.True(g, g.command(Event{Kind: map[bool]Kind{true: RunResumed, false: WaveApproved}[g.paused], Run: run, Wave: action.Wave.Name}))
-	case Soak:
-		require.True(g, action.Until.After(g.now))
-		g.now = action.Until.Add(-time.Duration(g.IntN(3)) * time.Minute)
-	case Check:
-		wave := g.plan.Waves[g.wave]
-		require.Empty(g, slices.Concat(inFlight, g.with(Pending)), "it passes unverified")
-		require.True(g, g.approved || !wave.Approval, "it passes unapproved")
-		require.LessOrEqual(g, failures, g.budget())
-		require.True(g, g.wave == len(g.plan.Waves)-1 || len(g.with(Healthy)) > 0 || len(g.with(Skipped)) == len(wave.Targets), "nothing has verified it")
-		for _, name := range g.with(Healthy) {
-			require.GreaterOrEqual(g, g.now.Sub(g.wellAt[name]), wave.Soak)
+		require.Empty(m, inFlight)
+		require.True(m, m.paused || m.plan.Waves[m.wave].Approval && !m.approved, "the run is held although it is neither paused nor unapproved")
+		kind := WaveApproved
+		if m.paused {
+			kind = RunResumed
 		}
-		if g.IntN(15) == 0 {
-			g.apply(Event{Kind: WaveRefused, Run: run, Message: "a gate"})
-			require.Equal(g, Failed, g.state.Next(g.now).State)
+		require.True(m, m.command(Event{Kind: kind, Run: run, Wave: action.Wave.Name}))
+	case Soak:
+		require.True(m, action.Until.After(m.now))
+		m.now = action.Until.Add(-time.Duration(m.IntN(3)) * time.Minute)
+	case Check:
+		wave := m.plan.Waves[m.wave]
+		require.Empty(m, slices.Concat(inFlight, m.clustersIn(Pending)), "the wave is checked before its steps have ended")
+		require.True(m, m.approved || !wave.Approval, "the wave is checked without approval")
+		require.LessOrEqual(m, failures, m.budget())
+		require.True(m, m.wave == len(m.plan.Waves)-1 || len(m.clustersIn(Healthy)) > 0 || len(m.clustersIn(Skipped)) == len(wave.Targets), "no cluster has verified the change")
+		for _, name := range m.clustersIn(Healthy) {
+			require.GreaterOrEqual(m, m.now.Sub(m.healthyAt[name]), wave.Soak)
+		}
+		if m.IntN(15) == 0 {
+			m.apply(Event{Kind: WaveRefused, Run: run, Message: "a gate"})
+			require.Equal(m, Failed, m.state.Next(m.now).State)
 		} else {
-			g.apply(Event{Kind: WavePassed, Run: run})
-			g.wave, g.approved = g.wave+1, false
+			m.apply(Event{Kind: WavePassed, Run: run})
+			m.wave++
+			m.approved = false
 		}
 	case End:
-		require.Empty(g, inFlight)
-		require.Equal(g, g.wave == len(g.plan.Waves), action.State == Succeeded)
-		require.True(g, action.State == Succeeded || failures > g.budget() || g.state.Run.Refusal != "" || len(g.with(Healthy)) == 0, "it fails for no reason")
-		g.apply(Event{Kind: RunEnded, Run: run, Outcome: action.State})
+		require.Empty(m, inFlight)
+		require.Equal(m, m.wave == len(m.plan.Waves), action.State == Succeeded)
+		require.True(m, action.State == Succeeded || failures > m.budget() || m.state.Run.Refusal != "" || len(m.clustersIn(Healthy)) == 0, "the run fails without a cause")
+		m.apply(Event{Kind: RunEnded, Run: run, Outcome: action.State})
 	case Stop:
-		require.Empty(g, inFlight)
-		failed := g.inWave(ClusterState.IsFailure)
-		return len(failed) == 0 || g.IntN(2) == 0 || !g.command(Event{Kind: ClusterSkipped, Run: run, Cluster: failed[0]})
+		require.Empty(m, inFlight)
+		failed := m.inWave(ClusterState.IsFailure)
+		if len(failed) == 0 || m.IntN(2) == 0 {
+			return true
+		}
+		skipped := m.command(Event{Kind: ClusterSkipped, Run: run, Cluster: failed[0]})
+		return !skipped
 	}
 	return false
 }
 
-func (g *game) finish(run int, cluster string, well bool) {
-	state := []ClusterState{Unhealthy, Unreachable, NotApplied}[g.IntN(3)]
-	if well {
-		state, g.wellAt[cluster] = Healthy, g.now
+func (m *model) finish(run int, cluster string, healthy bool) {
+	state := []ClusterState{Unhealthy, Unreachable, NotApplied}[m.IntN(3)]
+	if healthy {
+		state = Healthy
+		m.healthyAt[cluster] = m.now
 	}
-	g.apply(Event{Kind: ClusterFinished, Run: run, Cluster: cluster, Result: &Result{State: state}})
-	g.steps[cluster] = state
+	m.apply(Event{Kind: ClusterFinished, Run: run, Cluster: cluster, Result: &Result{State: state}})
+	m.steps[cluster] = state
 }
 
-func (g *game) mischief(run int) {
-	wave := g.plan.Waves[g.IntN(len(g.plan.Waves))]
-	switch roll := g.IntN(40); {
+func (m *model) disrupt(run int) {
+	wave := m.plan.Waves[m.IntN(len(m.plan.Waves))]
+	switch roll := m.IntN(40); {
 	case roll == 0:
-		g.command(Event{Kind: RunAborted, Run: run})
+		m.command(Event{Kind: RunAborted, Run: run})
 	case roll < 8:
-		g.crash()
+		m.crash()
 	case roll < 12:
-		g.command(Event{Kind: []Kind{RunPaused, RunResumed}[g.IntN(2)], Run: run})
+		m.command(Event{Kind: []Kind{RunPaused, RunResumed}[m.IntN(2)], Run: run})
 	case roll < 18:
-		g.command(Event{Kind: ClusterSkipped, Run: run, Cluster: wave.Targets[g.IntN(len(wave.Targets))].Cluster})
+		m.command(Event{Kind: ClusterSkipped, Run: run, Cluster: wave.Targets[m.IntN(len(wave.Targets))].Cluster})
 	case roll < 28:
-		g.command(Event{Kind: WaveApproved, Run: run - g.IntN(2), Wave: wave.Name})
-	case roll < 30 && len(g.with(Healthy)) > 0 && g.state.Run.Unfinished():
-		g.finish(run, g.with(Healthy)[0], false)
-	case len(g.with(Updating)) > 0:
-		g.finish(run, g.with(Updating)[0], true)
+		m.command(Event{Kind: WaveApproved, Run: run - m.IntN(2), Wave: wave.Name})
+	case roll < 30 && len(m.clustersIn(Healthy)) > 0 && m.state.Run.Unfinished():
+		m.finish(run, m.clustersIn(Healthy)[0], false)
+	case len(m.clustersIn(Updating)) > 0:
+		m.finish(run, m.clustersIn(Updating)[0], true)
 	}
 }
 
-func (g *game) command(e Event) (taken bool) {
-	if g.state.Allows(e) != nil {
+func (m *model) command(e Event) (accepted bool) {
+	if m.state.Allows(e) != nil {
 		return false
 	}
-	switch g.apply(e); e.Kind {
+	m.apply(e)
+	switch e.Kind {
 	case WaveApproved:
-		g.approved = g.approved || e.Run == g.state.Run.Number && e.Wave == g.plan.Waves[g.wave].Name
+		m.approved = m.approved || e.Run == m.state.Run.Number && e.Wave == m.plan.Waves[m.wave].Name
 	case RunPaused, RunResumed:
-		g.paused = e.Kind == RunPaused
+		m.paused = e.Kind == RunPaused
 	case ClusterSkipped:
-		require.NotContains(g, []ClusterState{Updating, Healthy}, g.steps[e.Cluster])
-		g.steps[e.Cluster] = Skipped
+		require.NotContains(m, []ClusterState{Updating, Healthy}, m.steps[e.Cluster])
+		m.steps[e.Cluster] = Skipped
 	}
 	return true
 }
 
-// crash has a new driver take over, from a snapshot.
-func (g *game) crash() {
-	snapshot, err := json.Marshal(g.state)
-	require.NoError(g, err)
-	g.state = State{}
-	require.NoError(g, json.Unmarshal(snapshot, &g.state))
-	g.apply(Event{Kind: Leased, Lease: &Lease{Holder: fmt.Sprint(g.Uint64())}})
-	for _, name := range g.with(Updating) {
-		g.steps[name] = Pending
+// crash simulates a new driver that loads a snapshot and takes over the lease.
+func (m *model) crash() {
+	snapshot, err := json.Marshal(m.state)
+	require.NoError(m, err)
+	m.state = State{}
+	require.NoError(m, json.Unmarshal(snapshot, &m.state))
+	m.apply(Event{Kind: Leased, Lease: &Lease{Holder: fmt.Sprint(m.Uint64())}})
+	for _, name := range m.clustersIn(Updating) {
+		m.steps[name] = Pending
 	}
 }

@@ -2,9 +2,9 @@ package rulebook
 
 import "cmp"
 
-// noteUndo remembers what a cluster had before a change. One that was healthy, but whose wave did not pass,
-// is nothing to go back to.
-func (s *State) noteUndo(e Event, c *Cluster) {
+// recordUndo stores a cluster's rollback target before a run changes the cluster. It prefers the promoted
+// target, since a release that was healthy but whose wave did not pass is not safe to return to.
+func (s *State) recordUndo(e Event, c *Cluster) {
 	if s.Run.Plan.Rollback || c.Target.Equal(c.Verified) {
 		return
 	}
@@ -12,41 +12,51 @@ func (s *State) noteUndo(e Event, c *Cluster) {
 		c.ChangeBegan = e.At
 	}
 	if s.UndoRun != e.Run || s.Undo == nil {
-		s.Undo, s.UndoRun = map[string]*Target{}, e.Run
+		s.Undo = map[string]*Target{}
+		s.UndoRun = e.Run
 	}
-	if _, noted := s.Undo[e.Cluster]; !noted {
+	if _, recorded := s.Undo[e.Cluster]; !recorded {
 		s.Undo[e.Cluster] = cmp.Or(c.Promoted, c.Verified)
 	}
 }
 
-// keepUndo takes a run that tries the unsuccessful one before it again for the same change.
-func (s *State) keepUndo(e Event) {
-	if r := s.Run; r == nil || r.Number != s.UndoRun || r.Outcome == Succeeded || e.Plan.Rollback {
+// keepUndoForRetry passes the rollback targets of an unsuccessful run on to a new run that retries the
+// same releases. A rollback then undoes both runs as one change.
+func (s *State) keepUndoForRetry(e Event) {
+	previous := s.Run
+	if previous == nil || previous.Number != s.UndoRun || previous.Outcome == Succeeded || e.Plan.Rollback {
 		return
 	}
 	for target := range e.Plan.targets() {
-		if tried := s.Run.Target(target.Cluster); tried != nil && !tried.Equal(target) {
+		tried := previous.Target(target.Cluster)
+		if tried != nil && !tried.Equal(target) {
 			return
 		}
 	}
 	s.UndoRun = e.Run
 }
 
-// dropUndo keeps a change that failed before any write from being mistaken for the release before it.
-func (s *State) dropUndo() {
-	if r := s.Run; r.Outcome != Failed || r.Plan.Rollback || r.Number == s.UndoRun {
+// dropStaleUndo clears the rollback targets if the run that just ended failed before it wrote its change.
+// They belong to an earlier run, which a rollback would otherwise undo in place of the failed one.
+func (s *State) dropStaleUndo() {
+	r := s.Run
+	if r.Outcome != Failed || r.Plan.Rollback || r.Number == s.UndoRun {
 		return
 	}
-	for target := range s.Run.Plan.targets() {
-		if c := s.Clusters[target.Cluster]; s.Run.Steps[target.Cluster].State.IsFailure() && (c == nil || !target.Equal(c.Target)) {
+	for target := range r.Plan.targets() {
+		c := s.Clusters[target.Cluster]
+		wasWritten := c != nil && target.Equal(c.Target)
+		if r.Steps[target.Cluster].State.IsFailure() && !wasWritten {
 			s.Undo = nil
 		}
 	}
 }
 
-// OwesRollback reports whether the latest run has failed, and is yet to be undone as its plan asks.
+// OwesRollback reports whether an automatic rollback is due: the latest run failed, its plan asks for a
+// rollback on failure, and a cluster that it changed has an earlier release to return to.
 func (s *State) OwesRollback() bool {
-	if r := s.Run; r == nil || r.Outcome != Failed || !r.Plan.RollBackOnFailure || r.Number != s.UndoRun {
+	r := s.Run
+	if r == nil || r.Outcome != Failed || !r.Plan.RollBackOnFailure || r.Number != s.UndoRun {
 		return false
 	}
 	for _, before := range s.Undo {

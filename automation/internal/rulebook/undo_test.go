@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestTheFirstChangeAfterAnUpgradeReplacesWhatARollbackUndoes(t *testing.T) {
+func TestTheFirstChangeAfterAFormatUpgradeReplacesTheRollbackTargets(t *testing.T) {
 	firstFormat := func(commit string) *Target {
 		return &Target{Cluster: "dev", Release: Release{Description: "d", Revisions: map[string]Revision{"app": {Hash: commit}}}}
 	}

@@ -1,0 +1,93 @@
+package rulebook
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+)
+
+// Cluster is what the record keeps about a cluster between runs.
+type Cluster struct {
+	// Identity and Kind are those of the latest Change.
+	Identity string `json:"identity,omitempty"`
+	Kind     string `json:"kind,omitempty"`
+	// Target is the last target that was written, whether or not the write succeeded.
+	Target *Target `json:"target"`
+	// Verified is the last target with which the cluster was healthy.
+	Verified *Target `json:"verified,omitempty"`
+	// Since is when the cluster became healthy with Verified. A write or a failure resets it to zero.
+	Since time.Time `json:"since,omitzero"`
+	// Promoted is the last target with which the cluster's wave passed.
+	Promoted *Target `json:"promoted,omitempty"`
+	// Unproven is true if the cluster has been written to since its wave last passed.
+	Unproven bool `json:"unproven,omitempty"`
+	// ChangeBegan is when the first write of its latest change began.
+	ChangeBegan time.Time `json:"changeBegan,omitzero"`
+	// Suspended is true if an operator has suspended the cluster.
+	Suspended bool `json:"suspended,omitempty"`
+	// Fingerprints holds the release's digest for each stack whose last update was verified.
+	Fingerprints map[string]string `json:"fingerprints,omitempty"`
+}
+
+// Held returns the release that was last written to the cluster, or the zero Release.
+func (c Cluster) Held() Release { return c.Target.release() }
+
+// Written returns the target that was last written to the cluster, followed by its last healthy target
+// if that is a different one.
+func (c Cluster) Written() []*Target {
+	targets := slices.CompactFunc([]*Target{c.Target, c.Verified}, (*Target).Equal)
+	return slices.DeleteFunc(targets, func(t *Target) bool { return t == nil })
+}
+
+// Changes returns what a release would change on the cluster. After a failed write, the cluster may hold
+// parts of both the release that was written and the one before it, so this compares with both.
+func (c Cluster) Changes(release Release) []Difference {
+	return union(release.Changes(c.Target.release()), release.Changes(c.Verified.release()))
+}
+
+// Unfinished returns the parts whose last write was not verified. The next step writes them again, even
+// if the release is unchanged.
+func (c Cluster) Unfinished() []Difference {
+	var parts []Difference
+	held := c.Held()
+	if held.Controllers != "" && c.Fingerprints[string(fleetstack.Flux)] != held.FluxStackDigest() {
+		parts = append(parts, Difference{Part: ControllersPart})
+	}
+	if c.Fingerprints[string(fleetstack.Sync)] != held.SyncStackDigest() {
+		parts = append(parts, Difference{Part: SettingsPart})
+	}
+	return parts
+}
+
+// Unapproved returns the differences between a release and the one with which the cluster's wave last passed.
+func (c Cluster) Unapproved(release Release) []Difference {
+	return release.Changes(c.Promoted.release())
+}
+
+// promote records that the cluster's wave has passed.
+//
+// A rollback leaves in place the controllers, secrets and Extra resources of the change that it undoes,
+// and it passes no gates. For those parts, the earlier promoted values are therefore kept.
+func (c *Cluster) promote(isRollback bool) {
+	earlier := c.Promoted
+	c.Promoted = c.Verified
+	c.Unproven = false
+	if !isRollback || c.Verified == nil || c.Verified.IsFirstFormat() {
+		return
+	}
+	promoted := *c.Verified
+	if !earlier.IsFirstFormat() {
+		promoted.Controllers = earlier.Controllers
+		promoted.Extra = earlier.Extra
+		promoted.Secrets = maps.Clone(promoted.Secrets)
+		for path := range promoted.Secrets {
+			promoted.Secrets[path] = cmp.Or(earlier.Secrets[path], promoted.Secrets[path])
+		}
+	} else if earlier.Description != promoted.Description {
+		promoted.Controllers = UnknownFingerprint
+	}
+	c.Promoted = &promoted
+}
