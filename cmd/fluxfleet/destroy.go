@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 
@@ -29,13 +28,28 @@ stacks. Workloads stay, unless their sync says deleteWorkloads. So do Flux's CRD
 			if err != nil && len(removed) == 0 {
 				return err
 			}
-			return cmp.Or(err, a.print(map[string][]string{"removed": append([]string{}, removed...)}, func(w io.Writer) {
-				fmt.Fprintf(w, "Removed %s.\n", count(len(removed), "cluster"))
-			}))
+			result := map[string][]string{"removed": append([]string{}, removed...)} // [] rather than null
+			return a.printPartial(result, err, func(w io.Writer) {
+				fmt.Fprintln(w, describeRemoval(len(removed), removal.Gone))
+			})
 		}),
 	}
 	command.Flags().BoolVar(&removal.All, "all", false, "take every cluster that has been rolled out to")
 	command.Flags().BoolVar(&removal.Gone, "gone", false, "forget clusters that no longer exist, without touching them")
 	command.Flags().BoolVar(&confirmed, "yes", false, "confirm")
 	return command
+}
+
+// describeRemoval returns the summary line of destroy.
+func describeRemoval(clusters int, gone bool) string {
+	switch {
+	case clusters == 0:
+		return "No cluster had anything to uninstall."
+	case gone:
+		return fmt.Sprintf("Removed %s from the state. No cluster was contacted.", count(clusters, "cluster"))
+	case clusters == 1:
+		return "Uninstalled Flux from 1 cluster. Its workloads are still running, unless their sync sets deleteWorkloads."
+	default:
+		return fmt.Sprintf("Uninstalled Flux from %d clusters. Their workloads are still running, unless their sync sets deleteWorkloads.", clusters)
+	}
 }

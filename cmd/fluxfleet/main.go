@@ -2,12 +2,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/signal"
 	"syscall"
@@ -16,10 +14,9 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
-	"github.com/fluxfleet/fluxfleet/automation/temporal"
+	"github.com/fluxfleet/fluxfleet/cmd/fluxfleet/internal/progress"
 	"github.com/fluxfleet/fluxfleet/internal/buildinfo"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
-	"github.com/fluxfleet/fluxfleet/internal/redact"
 	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
@@ -30,48 +27,62 @@ const (
 )
 
 func main() {
-	ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, func() {
-		restore() // a second signal then ends the process
-		fmt.Fprintln(os.Stderr, "stopping once the operations in flight have finished; interrupt again to stop at once")
-	})
+	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, restoreSignals) // a second signal then ends the process
 	scratch.Sweep()
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
-// app is what the commands share.
+// app holds the global flags and the streams that the commands share.
 type app struct {
-	file           string
-	format         format
-	temporal       string
-	stdin          io.Reader
-	stdout, stderr io.Writer
+	file     string
+	format   format
+	temporal string
+
+	stdin  io.Reader
+	stdout io.Writer
+	// stderr prints events, and keeps all other text clear of the live view.
+	stderr   *progress.Printer
+	failures failureLog
 }
 
+// run executes a command line and returns its exit code.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{format: "text", stdin: stdin, stdout: stdout, stderr: stderr}
-	root, started := a.rootCommand(), false
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	printer := progress.NewPrinter(stderr, progress.DetectTerminal(stderr, os.Getenv))
+	a := &app{format: "text", stdin: stdin, stdout: stdout, stderr: printer}
+	stopNotice := context.AfterFunc(ctx, func() {
+		fmt.Fprintln(printer, "stopping once the operations in progress have finished; interrupt again to stop immediately")
+	})
+	defer stopNotice()
+
+	root := a.rootCommand()
+	argsAreValid := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { argsAreValid = true }
 	root.SetArgs(args)
 	root.SetOut(stdout)
-	root.SetErr(stderr)
+	root.SetErr(printer)
 
 	command, err := root.ExecuteContextC(ctx)
+	if err != nil && !argsAreValid {
+		fmt.Fprintf(printer, "%v\nSee `%s --help`.\n", err, command.CommandPath())
+		return exitBadInput
+	}
+	code, message := outcome(err)
+	a.failures.print(printer, message)
+	return code
+}
+
+// outcome returns the exit code and the final message for a command's error.
+func outcome(err error) (code int, message string) {
 	switch {
 	case err == nil:
-		return 0
-	case !started:
-		fmt.Fprintf(stderr, "%v\nSee `%s --help`.\n", err, command.CommandPath())
-		return exitBadInput
+		return 0, ""
 	case errors.Is(err, fleet.ErrInvalid):
-		fmt.Fprintln(stderr, redact.Printable(err.Error()))
-		return exitBadInput
+		return exitBadInput, err.Error()
 	case errors.Is(err, rollout.ErrWaiting):
-		fmt.Fprintln(stderr, redact.Printable(err.Error()))
-		return exitWaiting
+		return exitWaiting, err.Error()
 	default:
-		fmt.Fprintln(stderr, "error:", redact.Printable(err.Error()))
-		return exitFailed
+		return exitFailed, "error: " + err.Error()
 	}
 }
 
@@ -107,53 +118,6 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 waiting for a person.`,
 	root.AddCommand(a.versionCommand())
 	a.complete(root)
 	return root
-}
-
-// load returns a fleet that has mistakes too, since every use of it reports them, with any more.
-func (a *app) load() (*fleet.Fleet, error) {
-	f, err := fleet.Load(a.file)
-	if _, statErr := os.Stat(a.file); errors.Is(statErr, fs.ErrNotExist) {
-		return nil, badInput("there is no file %s; write one with `fluxfleet init`, or name another with -f", a.file)
-	} else if f == nil {
-		return nil, err
-	}
-	return f, nil
-}
-
-func (a *app) withDriver(run func(*cobra.Command, *rollout.Driver, []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		f, err := a.load()
-		if err != nil {
-			return err
-		}
-		options, disconnect, err := a.driverOptions(cmd.Context())
-		if err != nil {
-			return cmp.Or(f.Validate(), err)
-		}
-		defer disconnect()
-		driver, err := rollout.Open(cmd.Context(), f, options)
-		if err != nil {
-			return cmp.Or(f.Validate(), err)
-		}
-		return cmp.Or(run(cmd, driver, args), driver.Close())
-	}
-}
-
-func (a *app) localOptions() rollout.Options {
-	return rollout.Options{OnEvent: a.showEvent, Actor: os.Getenv("FLUXFLEET_ACTOR"), GateOutput: a.stderr}
-}
-
-// driverOptions connects to Temporal, if a flag names it.
-func (a *app) driverOptions(ctx context.Context) (options rollout.Options, disconnect func(), err error) {
-	if options = a.localOptions(); a.temporal == "" {
-		return options, func() {}, nil
-	}
-	c, err := a.dialTemporal(ctx)
-	if err != nil {
-		return options, nil, err
-	}
-	options.Executor = temporal.NewExecutor(c)
-	return options, c.Close, nil
 }
 
 func badInput(format string, args ...any) error { return problem.Errorf(format, args...) }

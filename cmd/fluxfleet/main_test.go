@@ -50,7 +50,7 @@ func TestExitCodes(t *testing.T) {
 	}{
 		"validate":                      {0, "fleet.yaml is valid: 1 cluster in 1 wave."},
 		"status":                        {0, "No run yet. Clusters: 1 pending."},
-		"destroy --all --yes":           {0, "Removed 0 clusters."},
+		"destroy --all --yes":           {0, "No cluster had anything to uninstall."},
 		"validate -f other.yaml":        {2, "there is no file other.yaml"},
 		"validate -o xml":               {2, "use text or json"},
 		"rolout":                        {2, "Did you mean this?"},

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/cmd/fluxfleet/internal/progress"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
@@ -42,54 +43,47 @@ func (a *app) print(result any, text func(io.Writer)) error {
 	return table.Flush()
 }
 
-func mark(state rollout.ClusterState) string {
-	switch state {
-	case rollout.Healthy:
-		return "✓"
-	case rollout.Unhealthy, rollout.Unreachable, rollout.NotApplied:
-		return "✗"
-	case rollout.Updating:
-		return "…"
-	default:
-		return "·"
+// printPartial prints the result of an operation that may also have failed. The operation's error
+// takes precedence over an error from printing.
+func (a *app) printPartial(result any, operationErr error, text func(io.Writer)) error {
+	printErr := a.print(result, text)
+	if operationErr != nil {
+		return operationErr
 	}
+	return printErr
 }
 
-func (a *app) showEvent(e rollout.Event) {
-	subject := ""
-	if e.Cluster != "" {
-		subject = e.Cluster + ": "
+// writeStatus writes the table of clusters and the summary of the run.
+func writeStatus(w io.Writer, status *rollout.Status) {
+	fmt.Fprintln(w, "CLUSTER\tWAVE\tSTATE\tREVISIONS\tMESSAGE")
+	counts := map[rollout.ClusterState]int{}
+	changed := 0
+	for _, c := range status.Clusters {
+		state := string(c.State)
+		if c.Health != "" && c.Health != c.State {
+			state += " (" + string(c.Health) + ")"
+		}
+		messages := c.Notes
+		if c.Message != "" {
+			messages = append([]string{c.Message}, c.Notes...)
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s %s\t%s\t%s\n",
+			c.Name, c.Wave, progress.Mark(c.State), state, revisions(c.Revisions), redact.Printable(strings.Join(messages, "; ")))
+		counts[c.State]++
+		if c.Changed {
+			changed++
+		}
 	}
-	fmt.Fprintf(a.stderr, "%s %s %s%s\n", e.At.Format(time.TimeOnly), mark(e.State), subject, redact.Printable(e.Message))
-}
-
-func (a *app) printStatus(status *rollout.Status) error {
-	return a.print(status, func(w io.Writer) {
-		fmt.Fprintln(w, "CLUSTER\tWAVE\tSTATE\tREVISIONS\tMESSAGE")
-		counts, changed := map[rollout.ClusterState]int{}, 0
-		for _, c := range status.Clusters {
-			state := string(c.State)
-			if c.Health != "" && c.Health != c.State {
-				state += " (" + string(c.Health) + ")"
-			}
-			messages := slices.DeleteFunc(append([]string{c.Message}, c.Notes...), func(message string) bool { return message == "" })
-			fmt.Fprintf(w, "%s\t%s\t%s %s\t%s\t%s\n", c.Name, c.Wave, mark(c.State), state, revisions(c.Revisions), redact.Printable(strings.Join(messages, "; ")))
-			counts[c.State]++
-			if c.Changed {
-				changed++
-			}
+	var tally []string
+	for _, state := range slices.Sorted(maps.Keys(counts)) {
+		tally = append(tally, fmt.Sprintf("%d %s", counts[state], state))
+	}
+	fmt.Fprintf(w, "\n%s Clusters: %s.\n", describeRun(status.Run, changed), strings.Join(tally, ", "))
+	if status.Run != nil && status.Run.Rollback {
+		for _, note := range status.Run.Notes {
+			fmt.Fprintln(w, redact.Printable(note))
 		}
-		var tally []string
-		for _, state := range slices.Sorted(maps.Keys(counts)) {
-			tally = append(tally, fmt.Sprintf("%d %s", counts[state], state))
-		}
-		fmt.Fprintf(w, "\n%s Clusters: %s.\n", describeRun(status.Run, changed), strings.Join(tally, ", "))
-		if status.Run != nil && status.Run.Rollback {
-			for _, note := range status.Run.Notes {
-				fmt.Fprintln(w, redact.Printable(note))
-			}
-		}
-	})
+	}
 }
 
 func describeRun(run *rollout.Run, changed int) string {

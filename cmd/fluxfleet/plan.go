@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,7 +28,7 @@ Nothing is changed. It exits with 1 if a pre-check fails.`,
 			if plan == nil {
 				return err
 			}
-			return cmp.Or(err, a.print(plan, func(w io.Writer) { a.writePlan(w, plan) }))
+			return a.printPartial(plan, err, func(w io.Writer) { a.writePlan(w, plan) })
 		}),
 	}
 	requestFlags(command, &request)
@@ -46,10 +47,26 @@ func (a *app) writePlan(w io.Writer, plan *rollout.Plan) {
 		}
 		fmt.Fprintf(w, "%s\n\n", redact.Printable(title))
 
+		// A Markdown plan is read elsewhere, as in a pull request, and so keeps the causes.
+		if a.format != "markdown" {
+			wave = withoutFailureCauses(wave)
+		}
 		for _, group := range wave.Groups() {
 			a.writeDiff(w, strings.Join(group.Clusters, ", "), cmp.Or(group.Diff, "no changes"))
 		}
 	}
+}
+
+// withoutFailureCauses replaces each cluster's failed pre-checks by their number, since the command's
+// error lists them.
+func withoutFailureCauses(wave rollout.PlannedWave) rollout.PlannedWave {
+	wave.Clusters = slices.Clone(wave.Clusters)
+	for i, c := range wave.Clusters {
+		if len(c.Failures) > 0 {
+			wave.Clusters[i].Failures = []string{count(len(c.Failures), "pre-check") + " failed"}
+		}
+	}
+	return wave
 }
 
 func (a *app) writeDiff(w io.Writer, title, body string) {

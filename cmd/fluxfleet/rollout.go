@@ -2,9 +2,10 @@ package main
 
 import (
 	"bufio"
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -54,15 +55,7 @@ One interrupt lets the operations in flight finish, and a second stops at once.`
   fluxfleet rollout --from dev`,
 		Args: cobra.NoArgs,
 		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, _ []string) error {
-			for {
-				status, err := driver.Rollout(cmd.Context(), request)
-				if !errors.Is(err, rollout.ErrWaiting) || status.Run.State != rollout.AwaitingApproval || !a.confirm(cmd, "Go on into wave "+status.Run.Wave+"?") {
-					return a.report(status, err)
-				}
-				if err := driver.Approve(cmd.Context(), status.Run.ID, status.Run.Wave); err != nil {
-					return err
-				}
-			}
+			return a.rollOut(cmd.Context(), driver, request)
 		}),
 	}
 	requestFlags(command, &request)
@@ -72,12 +65,58 @@ One interrupt lets the operations in flight finish, and a second stops at once.`
 	return command
 }
 
-// confirm asks only where there is a terminal.
-func (a *app) confirm(cmd *cobra.Command, question string) bool {
-	if file, isFile := a.stdin.(*os.File); !isFile || !term.IsTerminal(int(file.Fd())) {
-		return false
+// rollOut advances a run until it ends or has to wait. On a terminal it asks for each approval.
+func (a *app) rollOut(ctx context.Context, driver *rollout.Driver, request rollout.Request) error {
+	for {
+		stopLiveView := a.stderr.Follow(ctx, driver.Progress)
+		status, err := driver.Rollout(ctx, request)
+		stopLiveView()
+
+		needsApproval := errors.Is(err, rollout.ErrWaiting) && status.Run.State == rollout.AwaitingApproval
+		if !needsApproval || !a.isInteractive() {
+			return a.printRun(status, err)
+		}
+		// The approver should see how the earlier waves went, with the failures that maxFailures tolerated.
+		writeWaveSummary(a.stderr, a.failures.holdStatus(status))
+		a.failures.print(a.stderr, "")
+		if !a.confirm(ctx, "Approve wave "+status.Run.Wave+"?") {
+			return a.printRun(status, err)
+		}
+		if err := driver.Approve(ctx, status.Run.ID, status.Run.Wave); err != nil {
+			return err
+		}
 	}
-	fmt.Fprintf(a.stderr, "%s [y/N] ", question)
+}
+
+// writeWaveSummary writes a line for each wave that has passed, with the number of its healthy clusters.
+func writeWaveSummary(w io.Writer, status *rollout.Status) {
+	var waves []string
+	total, healthy := map[string]int{}, map[string]int{}
+	for _, c := range status.Clusters {
+		if c.Wave == status.Run.Wave {
+			break
+		}
+		if total[c.Wave] == 0 {
+			waves = append(waves, c.Wave)
+		}
+		total[c.Wave]++
+		if c.State == rollout.Healthy {
+			healthy[c.Wave]++
+		}
+	}
+	for _, wave := range waves {
+		fmt.Fprintf(w, "Wave %s: %d of %s healthy.\n", wave, healthy[wave], count(total[wave], "cluster"))
+	}
+}
+
+func (a *app) isInteractive() bool {
+	file, isFile := a.stdin.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
+}
+
+// confirm asks a yes-or-no question. An interrupt counts as no.
+func (a *app) confirm(ctx context.Context, question string) bool {
+	a.stderr.Prompt(question + " [y/N] ")
 	answered := make(chan string, 1)
 	go func() {
 		line, _ := bufio.NewReader(a.stdin).ReadString('\n')
@@ -86,16 +125,19 @@ func (a *app) confirm(cmd *cobra.Command, question string) bool {
 	select {
 	case answer := <-answered:
 		return answer == "y" || answer == "yes"
-	case <-cmd.Context().Done():
+	case <-ctx.Done():
 		return false
 	}
 }
 
-func (a *app) report(status *rollout.Status, err error) error {
+// printRun prints the status in which a run stopped, and returns the run's error. The table leaves the
+// causes of failures to standard error.
+func (a *app) printRun(status *rollout.Status, runErr error) error {
 	if status == nil {
-		return err
+		return runErr
 	}
-	return cmp.Or(err, a.printStatus(status))
+	withoutCauses := a.failures.holdStatus(status)
+	return a.printPartial(status, runErr, func(w io.Writer) { writeStatus(w, withoutCauses) })
 }
 
 func (a *app) rollbackCommand() *cobra.Command {
@@ -112,7 +154,10 @@ just before. A rollback:
 		Example: "  fluxfleet rollback\n  fluxfleet rollback --allow-delete PersistentVolumeClaim/shop/cache",
 		Args:    cobra.NoArgs,
 		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, _ []string) error {
-			return a.report(driver.RollbackWith(cmd.Context(), request))
+			stopLiveView := a.stderr.Follow(cmd.Context(), driver.Progress)
+			status, err := driver.RollbackWith(cmd.Context(), request)
+			stopLiveView()
+			return a.printRun(status, err)
 		}),
 	}
 	allowDeleteFlag(command, &request.AllowDelete)

@@ -52,11 +52,11 @@ one that was left unfinished. It listens on loopback, where nobody signs in, unl
 }
 
 func (a *app) serve(ctx context.Context, server *httpauth.Server, files []string, watch time.Duration) error {
-	options, disconnect, err := a.driverOptions(ctx)
+	options, release, err := a.driverOptions(ctx)
 	if err != nil {
 		return err
 	}
-	defer disconnect()
+	defer release()
 	log := slog.New(slog.NewTextHandler(a.stderr, nil))
 	p := portal.New(portal.Options{Log: log, Identify: func(r *http.Request, _ string) (portal.Identity, bool) {
 		caller, known := server.Identify(r)

@@ -18,7 +18,11 @@ func (a *app) statusCommand() *cobra.Command {
 		Example: `  fluxfleet status -o json | jq -r '.clusters[] | select(.state != "healthy") | .name'`,
 		Args:    cobra.NoArgs,
 		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, _ []string) error {
-			return a.report(driver.Status(cmd.Context()))
+			status, err := driver.Status(cmd.Context())
+			if status == nil {
+				return err
+			}
+			return a.printPartial(status, err, func(w io.Writer) { writeStatus(w, status) })
 		}),
 	}
 }

@@ -62,7 +62,12 @@ as taskQueue. A worker needs the fleet file, its backend, and the secrets and cr
 				return err
 			}
 			defer c.Close()
-			driver, err := rollout.Open(cmd.Context(), f, a.localOptions())
+			driverOptions, release, err := a.localOptions()
+			if err != nil {
+				return err
+			}
+			defer release()
+			driver, err := rollout.Open(cmd.Context(), f, driverOptions)
 			if err != nil {
 				return err
 			}
