@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Rolls this folder's fleet out on three real local clusters. Run it with `make demo`.
+# Rolls out this directory's fleet to three real local clusters. Run it with `make demo`.
 set -euo pipefail
 
 example=$(cd "$(dirname "$0")" && pwd)
@@ -38,20 +38,20 @@ for stack in dev prod; do
 	pulumi --cwd network stack output
 done
 
-step "Rolling the first commit out"
+step "Rolling out the first commit"
 cp -R "$example"/manifests/* repo
 push "Add the shop"
 fluxfleet rollout
 show
 
-step "Rolling a second commit out"
+step "Rolling out a second commit"
 set_image 2.0
 push "Release 2.0"
 fluxfleet rollout
 
 show
 
-step "Pushing a release that never becomes ready"
+step "Pushing an image that never becomes ready"
 set_image broken
 push "Release a broken image"
 fluxfleet plan

@@ -1,5 +1,5 @@
 name: shop
-backend: file://state # the network stacks are here too
+backend: file://state # this backend also holds the network stacks
 
 defaults:
   flux: {version: 2.9.5}

@@ -1,11 +1,11 @@
-# azure-pipelines.yml, for a fleet whose file says:
+# azure-pipelines.yml, for a fleet file that contains:
 #
 #   backend: azblob://fleet-state?storage_account=acmefleet
 #   secretsProvider: azurekeyvault://acme.vault.azure.net/keys/fluxfleet
 #   waves: [{name: dev, select: env=dev}, {name: prod, select: env=prod, approval: true}]
 #
 # The service connections use workload identity federation, so no secret is stored. The environment "prod" has
-# an approval check. In Azure Repos, a branch policy starts this for pull requests.
+# an approval check. In Azure Repos, a branch policy starts this pipeline for pull requests.
 trigger:
   batch: true
   branches:
@@ -15,7 +15,7 @@ pool:
   vmImage: ubuntu-latest
 
 variables:
-  install: GOBIN=$(Agent.TempDirectory) go install github.com/fluxfleet/fluxfleet/cmd/fluxfleet@main # name a commit or a tag
+  install: GOBIN=$(Agent.TempDirectory) go install github.com/fluxfleet/fluxfleet/cmd/fluxfleet@main # replace main with a fixed commit or tag
   FLUXFLEET_ACTOR: $(Build.RequestedFor)
   CI: "true"
 
@@ -50,7 +50,7 @@ stages:
               scriptLocation: inlineScript
               inlineScript: |
                 set -e
-                fluxfleet rollout -o json > status.json || [ $? -eq 3 ] # 3: it waits for a person
+                fluxfleet rollout -o json > status.json || [ $? -eq 3 ] # exit code 3 means that the run is waiting
                 waiting=`jq -r '.run | select(.state == "awaiting-approval") | .id' status.json`
                 echo "##vso[task.setvariable variable=waiting;isOutput=true]$waiting"
                 fluxfleet plan -o markdown > plan.md

@@ -1,4 +1,4 @@
-# .github/workflows/fleet.yml, for a fleet whose file says:
+# .github/workflows/fleet.yml, for a fleet file that contains:
 #
 #   backend: s3://acme-fleet-state?region=eu-west-1
 #   secretsProvider: awskms://alias/fluxfleet?region=eu-west-1
@@ -19,7 +19,7 @@ permissions:
 concurrency: fleet-${{ github.ref }}
 
 env:
-  FLUXFLEET: github.com/fluxfleet/fluxfleet/cmd/fluxfleet@main # name a commit or a tag
+  FLUXFLEET: github.com/fluxfleet/fluxfleet/cmd/fluxfleet@main # replace main with a fixed commit or tag
   FLUXFLEET_ACTOR: ${{ github.actor }}
 
 jobs:
@@ -63,7 +63,7 @@ jobs:
         with: {role-to-assume: "arn:aws:iam::012345678901:role/fleet-rollout", aws-region: eu-west-1}
       - id: rollout
         run: |
-          fluxfleet rollout -o json > status.json || [ $? -eq 3 ] # 3: it waits for a person
+          fluxfleet rollout -o json > status.json || [ $? -eq 3 ] # exit code 3 means that the run is waiting
           echo "waiting=$(jq -r '.run | select(.state == "awaiting-approval") | .id' status.json)" >> "$GITHUB_OUTPUT"
       - if: steps.rollout.outputs.waiting != ''
         run: fluxfleet plan -o markdown >> "$GITHUB_STEP_SUMMARY"

@@ -19,7 +19,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 )
 
-// resource stands for any of the reader's own.
+// resource is a stand-in for any resource of the reader's own program.
 type resource struct {
 	id                      string
 	URL, CloneURL, Password pulumi.StringInput
@@ -44,7 +44,7 @@ func program(ctx *pulumi.Context) error {
 	return err
 }
 
-func TestTheComponentsPage(t *testing.T) {
+func TestComponentsPageExampleRegistersWhatItSays(t *testing.T) {
 	stack := fluxtest.Run(t, program)
 	values, apps := stack.Object("ConfigMap", "platform-values"), stack.Object("Kustomization", "platform-apps")
 	assert.Equal(t, "vpc-1", values.Get("data.vpc_id"))                   // what was registered
@@ -52,7 +52,7 @@ func TestTheComponentsPage(t *testing.T) {
 	assert.Empty(t, stack.Exposing("hunter2"))                            // what is not secret
 }
 
-// The rest is only compiled.
+// The remaining snippets are compiled, but not run.
 var _ = []any{rollouts, embedding, controllers, imageObjects, markers, agent, promotion}
 
 func rollouts(ctx context.Context, show func(rollout.Event)) error {

@@ -1,3 +1,3 @@
 name: network
-description: Stands for the stack that makes your real network
+description: A stand-in for the stack that creates your real network
 runtime: go

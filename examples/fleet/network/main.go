@@ -1,4 +1,4 @@
-// This program stands for the stack that makes your real network. It only has outputs.
+// This program is a stand-in for the stack that creates your real network. It only exports outputs.
 package main
 
 import (

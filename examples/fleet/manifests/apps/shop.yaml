@@ -6,7 +6,7 @@ metadata:
 data:
   cluster: ${cluster_name}
   vpc: ${vpc_id}
-  account: ${account_id_json} # as ${account_id}, YAML would make a number of it, and drop the zero
+  account: ${account_id_json} # without _json, YAML would read the ID as a number and drop its leading zero
 ---
 apiVersion: v1
 kind: Secret
