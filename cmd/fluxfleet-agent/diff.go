@@ -9,22 +9,23 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/config"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 )
 
 func diffCommand() *cobra.Command {
 	var r remote
-	var files agentspec.Files
-	var target agentspec.Target
+	var files config.Files
+	var target config.Target
 	var noise bool
 	cmd := &cobra.Command{
 		Use:   "diff [PATH]",
-		Short: "Show what deploying would change, from ARM's what-if",
-		Long: `Without a path, diff shows the agent's latest what-if: of the commit that is held back, or else the drift
-from the current one. With a path, it asks ARM about those files, as you and with no agent.
+		Short: "Show what deploying would change, according to ARM's what-if",
+		Long: `Without a path, diff shows the running agent's latest what-if result: the changes in the next commit if one
+is held back, and otherwise the drift from the current commit. With a path, it runs what-if for those local
+files with your own Azure identity, and needs no agent.
 
-It exits 3 if something would change, and 1 if ARM could not judge a template.`,
+It exits with 3 if something would change, and with 1 if what-if failed for a template.`,
 		Example: "  fluxfleet-agent diff\n  fluxfleet-agent diff apps --resource-group /subscriptions/ID/resourceGroups/shop",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -43,15 +44,16 @@ It exits 3 if something would change, and 1 if ARM could not judge a template.`,
 				return err
 			}
 			if len(diff.Errors) > 0 {
-				return errors.New("ARM could not judge " + strings.Join(diff.Errors, "\n"))
-			} else if diff.Resources.Changed() {
+				return errors.New("what-if failed for " + strings.Join(diff.Errors, "\n"))
+			}
+			if diff.Resources.Changed() {
 				return exitWaiting
 			}
 			return nil
 		},
 	}
 	cmd.Flags().SortFlags = false
-	cmd.Flags().BoolVar(&noise, "noise", false, "also show what what-if reports although nothing changes")
+	cmd.Flags().BoolVar(&noise, "noise", false, "also show noise: differences that what-if reports although nothing would change")
 	r.addFlags(cmd)
 	target.AddFlags(cmd.Flags())
 	files.AddFlags(cmd.Flags())
@@ -63,13 +65,14 @@ func (r *remote) diff(ctx context.Context) (*agent.Diff, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch status, err := client.Status(ctx); {
+	status, err := client.Status(ctx)
+	switch {
 	case err != nil:
 		return nil, err
-	case status.Next != nil && status.Next.State == agentstate.Invalid:
-		return nil, errors.New("the next commit has mistakes:\n" + status.Next.Message)
+	case status.Next != nil && status.Next.State == state.Invalid:
+		return nil, errors.New("the next commit is invalid:\n" + status.Next.Message)
 	case status.Diff == nil:
-		return nil, errors.New("the agent has not asked ARM yet; see `fluxfleet-agent status`")
+		return nil, errors.New("the agent has not run what-if yet; see `fluxfleet-agent status`")
 	default:
 		return status.Diff, nil
 	}
@@ -78,16 +81,16 @@ func (r *remote) diff(ctx context.Context) (*agent.Diff, error) {
 func printDiff(cmd *cobra.Command, diff *agent.Diff, noise bool) {
 	w := cmd.OutOrStdout()
 	if diff.Commit != "" {
-		say(w, "Commit %.12s, compared at %s\n", diff.Commit, diff.Time.Format(time.RFC3339))
+		printSafe(w, "Commit %.12s, compared at %s\n", diff.Commit, diff.Time.Format(time.RFC3339))
 	}
 	if text := diff.Resources.Text(); text != "" {
-		say(w, "%s", text)
+		printSafe(w, "%s", text)
 	} else if len(diff.Errors) == 0 {
-		say(w, "No changes.\n")
+		printSafe(w, "No changes.\n")
 	}
 	if text := diff.Resources.NoiseText(); text != "" && noise {
-		say(w, "Noise:\n%s", text)
+		printSafe(w, "Noise:\n%s", text)
 	} else if text != "" {
-		say(w, "Noise was set apart; --noise shows it.\n")
+		printSafe(w, "What-if noise is hidden; --noise shows it.\n")
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
-// exit is an exit code, as the error of a command that has said all there is to say.
+// exit is an exit code. A command returns it as an error when it has already printed its result.
 type exit int
 
 const (
@@ -40,42 +40,45 @@ func rootCommand() *cobra.Command {
 		Use:   "fluxfleet-agent",
 		Short: "Pull-based GitOps for Azure Container Apps",
 		Long: `fluxfleet-agent pulls ARM templates and Bicep files from Git, and deploys them from inside an
-Azure Container Apps environment. "run" is the agent, and the other commands are for people and pipelines.
+Azure Container Apps environment. "run" starts the agent. The other commands are for people and pipelines.
 
-Exit codes: 0 done, 1 failed, 2 bad input, 3 waiting for a person.`,
+Exit codes: 0 success, 1 failure, 2 invalid input, 3 a change was found or the agent is waiting.`,
 		Version:       buildinfo.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(runCommand(), renderCommand(), diffCommand(), statusCommand())
-	root.AddCommand(steeringCommands()...)
+	root.AddCommand(controlCommands()...)
 	return root
 }
 
+// run executes a command line. It is the only place that prints a command's error.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) exit {
-	root, started := rootCommand(), false
+	root := rootCommand()
+	started := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
 	command, err := root.ExecuteContextC(ctx)
-	switch code, said := errors.AsType[exit](err); {
-	case err == nil || said:
+	code, alreadyPrinted := errors.AsType[exit](err)
+	switch {
+	case err == nil || alreadyPrinted:
 		return code
 	case !started:
 		fmt.Fprintf(stderr, "%v\nSee `%s --help`.\n", err, command.CommandPath())
 		return exitBadInput
 	case errors.Is(err, problem.ErrInvalid):
-		say(stderr, "%v\n", err)
+		printSafe(stderr, "%v\n", err)
 		return exitBadInput
 	default:
-		say(stderr, "error: %v\n", err)
+		printSafe(stderr, "error: %v\n", err)
 		return exitFailed
 	}
 }
 
-// say keeps text from Git or Azure from steering the terminal.
-func say(w io.Writer, format string, args ...any) {
+// printSafe prints without control characters, so that text from Git or Azure cannot manipulate the terminal.
+func printSafe(w io.Writer, format string, args ...any) {
 	fmt.Fprint(w, redact.Printable(fmt.Sprintf(format, args...)))
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentweb"
+	"github.com/fluxfleet/fluxfleet/internal/agent/web"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
@@ -24,17 +24,18 @@ type remote struct {
 
 func (r *remote) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&r.url, "url", "", "the agent's `address` (default $"+urlVariable+", or http://127.0.0.1:8080). The token is $"+tokenVariable)
-	cmd.Flags().FuncP("output", "o", "the `form` of the result: text or json", func(form string) error {
-		if r.json = form == "json"; !r.json && form != "text" {
+	cmd.Flags().FuncP("output", "o", "the output `format`: text or json", func(format string) error {
+		r.json = format == "json"
+		if format != "json" && format != "text" {
 			return errors.New("use text or json")
 		}
 		return nil
 	})
 }
 
-func (r *remote) client() (*agentweb.Client, error) {
+func (r *remote) client() (*web.Client, error) {
 	if os.Getenv(tokenVariable) == "" {
 		return nil, problem.Errorf("%s is not set; set it to your token from the agent's --users file", tokenVariable)
 	}
-	return agentweb.NewClient(cmp.Or(r.url, os.Getenv(urlVariable), "http://127.0.0.1:8080"), os.Getenv(tokenVariable))
+	return web.NewClient(cmp.Or(r.url, os.Getenv(urlVariable), "http://127.0.0.1:8080"), os.Getenv(tokenVariable))
 }

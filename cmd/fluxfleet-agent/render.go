@@ -7,11 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
+	"github.com/fluxfleet/fluxfleet/internal/agent/config"
 )
 
 func renderCommand() *cobra.Command {
-	var files agentspec.Files
+	var files config.Files
 	cmd := &cobra.Command{
 		Use:   "render PATH",
 		Short: "Print what would be sent to ARM for a file or folder, offline",
@@ -25,7 +25,7 @@ masked. A parameter that has no value is a warning here, and an error in a sync.
 				return err
 			}
 			for _, warning := range warnings {
-				say(cmd.ErrOrStderr(), "warning: %s\n", warning)
+				printSafe(cmd.ErrOrStderr(), "warning: %s\n", warning)
 			}
 			return printJSON(cmd.OutOrStdout(), deployments)
 		},

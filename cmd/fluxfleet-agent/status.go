@@ -8,13 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 )
 
 func statusCommand() *cobra.Command {
 	var r remote
 	cmd := &cobra.Command{
-		Use: "status", Short: "Say what runs, and what is held back", Args: cobra.NoArgs,
+		Use: "status", Short: "Show the deployed commit, and any commit that is held back", Args: cobra.NoArgs,
 		Example: "  fluxfleet-agent status --url https://agent.example.com -o json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			client, err := r.client()
@@ -38,7 +38,7 @@ func (r *remote) printStatus(w io.Writer, s *agent.Status) error {
 	}
 	line := func(label, text string) {
 		if text != "" {
-			say(w, "  %-8s %s\n", label, strings.ReplaceAll(text, "\n", "\n           "))
+			printSafe(w, "  %-8s %s\n", label, strings.ReplaceAll(text, "\n", "\n           "))
 		}
 	}
 	commit := func(label string, c *agent.Commit) {
@@ -47,12 +47,12 @@ func (r *remote) printStatus(w io.Writer, s *agent.Status) error {
 		}
 		line(label, c.Commit[:min(len(c.Commit), 12)]+" "+string(c.State))
 		line("", c.Message)
-		if c.State == agentstate.Failed {
-			line("", "the next try is at "+c.Retry.Format(time.RFC3339))
+		if c.State == state.Failed {
+			line("", "the next retry is at "+c.Retry.Format(time.RFC3339))
 		}
 		line("warning", strings.Join(c.Warnings, "\n"))
 	}
-	say(w, "%s: %s\n", s.Name, s.State)
+	printSafe(w, "%s: %s\n", s.Name, s.State)
 	line("source", strings.TrimSuffix(s.Repository+", "+s.Ref+", in "+s.Path, ", in ."))
 	if p := s.Pause; p != nil && p.Until.IsZero() {
 		line("paused", "by "+p.By+": "+p.Reason)

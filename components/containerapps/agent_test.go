@@ -90,7 +90,7 @@ func TestAPreviewShowsEverything(t *testing.T) {
 	assert.Len(t, stack.OfType("ContainerApp"), 1)
 }
 
-func TestMistakesAreReportedBeforeAnythingIsRegistered(t *testing.T) {
+func TestInvalidArgumentsAreReportedBeforeAnythingIsRegistered(t *testing.T) {
 	type args = containerapps.AgentArgs
 	for want, change := range map[string]func(*args){
 		"image is missing; give the agent's image":      func(a *args) { a.Image = nil },

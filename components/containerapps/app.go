@@ -20,9 +20,9 @@ const (
 	secretsDir = "/mnt/secrets"
 )
 
-func (s *site) registerApp(identity *managedidentity.UserAssignedIdentity, storage storage, a *AgentArgs, roles pulumi.ResourceOption) (pulumi.Resource, error) {
-	identityID := after(identity, s.beside(azure.Identity, pulumi.String(s.appName())))
-	parameterFlags, secrets := split(a.Parameters, a.Users)
+func (b *builder) registerApp(identity *managedidentity.UserAssignedIdentity, storage storage, a *AgentArgs, roles pulumi.ResourceOption) (pulumi.Resource, error) {
+	identityID := after(identity, b.idInGroup(azure.Identity, pulumi.String(b.appName())))
+	parameterFlags, secrets := parameterFlagsAndSecrets(a.Parameters, a.Users)
 	configuration := pulumi.Map{
 		"activeRevisionsMode": pulumi.String("Single"),
 		"ingress":             pulumi.Map{"external": pulumi.Bool(a.External), "targetPort": pulumi.Int(port), "allowInsecure": pulumi.Bool(false)},
@@ -36,44 +36,45 @@ func (s *site) registerApp(identity *managedidentity.UserAssignedIdentity, stora
 		return pulumi.Map{"name": pulumi.String(name), "value": value}
 	}
 	container := pulumi.Map{
-		"name": pulumi.String("agent"), "image": a.Image, "args": append(s.flags(storage, a), parameterFlags...),
+		"name": pulumi.String("agent"), "image": a.Image, "args": append(b.flags(storage, a), parameterFlags...),
 		"env": pulumi.Array{
 			variable("AZURE_CLIENT_ID", identity.ClientId),
 			variable("AZURE_TOKEN_CREDENTIALS", pulumi.String("ManagedIdentityCredential")),
-			variable("ARM_ENVIRONMENT", pulumi.String(s.cloud.name)),
-			// A changed secret alone restarts nothing. The users' tokens keep this from being a hash of anything guessable.
+			variable("ARM_ENVIRONMENT", pulumi.String(b.cloud.name)),
+			// Changing a secret does not restart the app, but changing this hash does. The hash includes the users'
+			// tokens, so it cannot be used to guess a weak secret.
 			variable("SECRETS_VERSION", secrets.ApplyT(func(all []any) string {
 				return fmt.Sprintf("%.4x", sha256.Sum256(fmt.Append(nil, all)))
 			}).(pulumi.StringOutput)),
 		},
-		// Bicep needs this much; the agent itself does not.
+		// Bicep needs these resources; the agent itself needs far less.
 		"resources":    pulumi.Map{"cpu": pulumi.Float64(0.5), "memory": pulumi.String("1Gi")},
 		"volumeMounts": pulumi.Array{pulumi.Map{"volumeName": pulumi.String("secrets"), "mountPath": pulumi.String(secretsDir)}},
 		"probes": pulumi.Array{pulumi.Map{
 			"type": pulumi.String("Liveness"), "httpGet": pulumi.Map{"path": pulumi.String("/healthz"), "port": pulumi.Int(port)},
 		}},
 	}
-	return s.register(appToken, s.name, pulumi.Map{
-		"resourceGroupName": s.group, "containerAppName": pulumi.String(s.appName()), "location": s.location, "environmentId": s.environment,
+	return b.register(appToken, b.name, pulumi.Map{
+		"resourceGroupName": b.group, "containerAppName": pulumi.String(b.appName()), "location": b.location, "environmentId": b.environment,
 		"identity":      pulumi.Map{"type": pulumi.String("UserAssigned"), "userAssignedIdentities": pulumi.StringArray{identityID}},
 		"configuration": configuration,
 		"template": pulumi.Map{
 			"containers": pulumi.Array{container},
 			"volumes":    pulumi.Array{pulumi.Map{"name": pulumi.String("secrets"), "storageType": pulumi.String("Secret")}},
-			// Scaled to zero, it would not poll.
+			// An agent that is scaled to zero would not poll.
 			"scale": pulumi.Map{"minReplicas": pulumi.Int(1), "maxReplicas": pulumi.Int(1)},
 		},
 	}, roles, appAlias())
 }
 
-func (s *site) flags(storage storage, a *AgentArgs) pulumi.StringArray {
+func (b *builder) flags(storage storage, a *AgentArgs) pulumi.StringArray {
 	flags := pulumi.StringArray{
 		pulumi.String("run"), pulumi.Sprintf("--listen=:%d", port), pulumi.String("--users=" + secretsDir + "/users"),
-		pulumi.Sprintf("--host=%s,%s", s.host(a.External), s.appName()), pulumi.Sprintf("--location=%s", s.location),
-		pulumi.Sprintf("--state=%s", input.Convert(storage.state, s.cloud.containerURL)),
-		pulumi.Sprintf("--promote-to=%s", input.Convert(storage.promotion, s.cloud.containerURL)),
+		pulumi.Sprintf("--host=%s,%s", b.host(a.External), b.appName()), pulumi.Sprintf("--location=%s", b.location),
+		pulumi.Sprintf("--state=%s", input.Convert(storage.state, b.cloud.containerURL)),
+		pulumi.Sprintf("--promote-to=%s", input.Convert(storage.promotion, b.cloud.containerURL)),
 	}
-	for _, setting := range s.settings(a) {
+	for _, setting := range b.settings(a) {
 		if setting.value != nil {
 			flags = append(flags, pulumi.Sprintf("--%s=%s", setting.flag, input.Convert(setting.value, setting.convert)))
 		}
@@ -81,32 +82,36 @@ func (s *site) flags(storage storage, a *AgentArgs) pulumi.StringArray {
 	return flags
 }
 
-// split returns a flag for each parameter, and the app's secrets. The flag of a secret one names its file.
-func split(parameters pulumi.Map, users pulumi.StringInput) (flags pulumi.StringArray, secrets pulumi.ArrayOutput) {
-	type passed struct{ flag, file, secret string }
-	all := []any{pulumi.Unsecret(users.ToStringOutput()).ApplyT(func(text string) passed { return passed{file: "users", secret: text} })}
+// appValue is a value that the app receives as a flag, as a secret file, or as a flag that names such a file.
+type appValue struct{ flag, file, secret string }
+
+// parameterFlagsAndSecrets returns a flag for each parameter, and the app's secrets: the users file, and a file
+// for each secret parameter.
+func parameterFlagsAndSecrets(parameters pulumi.Map, users pulumi.StringInput) (flags pulumi.StringArray, secrets pulumi.ArrayOutput) {
+	usersFile := pulumi.Unsecret(users.ToStringOutput()).ApplyT(func(text string) appValue { return appValue{file: "users", secret: text} })
+	all := []any{usersFile}
 	for _, name := range check.Keys(parameters) {
 		output := pulumi.ToOutput(parameters[name])
-		parameter := pulumi.Unsecret(output).ApplyT(func(value any) (passed, error) {
+		parameter := pulumi.Unsecret(output).ApplyT(func(value any) (appValue, error) {
 			text, err := textOf(value)
 			if pulumi.IsSecret(output) {
-				file := fmt.Sprintf("parameter-%.4x", sha256.Sum256([]byte(name))) // a secret's name allows less
-				return passed{fmt.Sprintf("--secret-parameter=%s=file:%s/%s", name, secretsDir, file), file, text}, err
+				file := fmt.Sprintf("parameter-%.4x", sha256.Sum256([]byte(name))) // a secret's name allows fewer characters than a parameter's
+				return appValue{fmt.Sprintf("--secret-parameter=%s=file:%s/%s", name, secretsDir, file), file, text}, err
 			}
 			if err == nil {
-				text, err = literally(text)
+				text, err = literalArgument(text)
 			}
 			if err != nil {
-				return passed{}, fmt.Errorf("parameters.%s: %w", name, err)
+				return appValue{}, fmt.Errorf("parameters.%s: %w", name, err)
 			}
-			return passed{flag: "--parameter=" + name + "=" + text}, nil
+			return appValue{flag: "--parameter=" + name + "=" + text}, nil
 		})
 		all = append(all, parameter)
-		flags = append(flags, parameter.ApplyT(func(p any) string { return p.(passed).flag }).(pulumi.StringOutput))
+		flags = append(flags, parameter.ApplyT(func(p any) string { return p.(appValue).flag }).(pulumi.StringOutput))
 	}
 	return flags, pulumi.All(all...).ApplyT(func(all []any) (secrets []any) {
 		for _, item := range all {
-			if p := item.(passed); p.file != "" {
+			if p := item.(appValue); p.file != "" {
 				secrets = append(secrets, map[string]any{"name": p.file, "value": p.secret})
 			}
 		}
@@ -114,11 +119,16 @@ func split(parameters pulumi.Map, users pulumi.StringInput) (flags pulumi.String
 	}).(pulumi.ArrayOutput)
 }
 
-// textOf gives text as it is, and anything else as JSON.
+// textOf returns a string as it is, and any other value as JSON.
 func textOf(value any) (string, error) {
 	data, err := json.Marshal(value)
-	if text := ""; len(data) > 0 && data[0] == '"' && json.Unmarshal(data, &text) == nil {
-		return text, nil
+	if err != nil {
+		return "", err
 	}
-	return string(data), err
+	if data[0] != '"' {
+		return string(data), nil
+	}
+	var text string
+	err = json.Unmarshal(data, &text)
+	return text, err
 }

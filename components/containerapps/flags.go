@@ -12,43 +12,45 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
 	"github.com/fluxfleet/fluxfleet/internal/address"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
+	"github.com/fluxfleet/fluxfleet/internal/agent/config"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-// setting is a field, and the agent's flag for it. There is none where the value is nil.
+// setting maps a field of AgentArgs to the agent's flag. The flag is not passed if the value is nil.
 type setting struct {
 	field, flag string
 	value       pulumi.StringInput
 	convert     func(string) (string, error)
 }
 
-func (s *site) settings(a *AgentArgs) []setting {
+func (b *builder) settings(a *AgentArgs) []setting {
 	settings := []setting{
 		{"resourceGroup", "resource-group", a.ResourceGroup, normalGroup},
 		{"git.url", "repository", a.Git.URL, address.Git},
-		{"git.password", "git-password", a.Git.Password, s.cloud.secretURL},
-		{"git.sshKey", "git-ssh-key", a.Git.SSHKey, s.cloud.secretURL},
-		{"git.knownHosts", "git-known-hosts", a.Git.KnownHosts, s.cloud.secretURL},
-		{"git.ca", "git-ca", a.Git.CA, s.cloud.secretURL},
-		{"webhookSecret", "webhook-secret", a.WebhookSecret, s.cloud.secretURL},
-		{"statusToken", "status-token", a.StatusToken, s.cloud.secretURL},
-		{"promoteFrom", "promote-from", a.PromoteFrom, s.cloud.containerURL},
+		{"git.password", "git-password", a.Git.Password, b.cloud.secretURL},
+		{"git.sshKey", "git-ssh-key", a.Git.SSHKey, b.cloud.secretURL},
+		{"git.knownHosts", "git-known-hosts", a.Git.KnownHosts, b.cloud.secretURL},
+		{"git.ca", "git-ca", a.Git.CA, b.cloud.secretURL},
+		{"webhookSecret", "webhook-secret", a.WebhookSecret, b.cloud.secretURL},
+		{"statusToken", "status-token", a.StatusToken, b.cloud.secretURL},
+		{"promoteFrom", "promote-from", a.PromoteFrom, b.cloud.containerURL},
 	}
 	text := func(field, flag, value string, given bool) {
-		if settings = append(settings, setting{field, flag, nil, literally}); given && value != "" {
-			settings[len(settings)-1].value = pulumi.String(value)
+		added := setting{field, flag, nil, literalArgument}
+		if given && value != "" {
+			added.value = pulumi.String(value)
 		}
+		settings = append(settings, added)
 	}
 	duration := func(field, flag string, d time.Duration) { text(field, flag, d.String(), d != 0) }
-	text("name", "name", s.name, true)
+	text("name", "name", b.name, true)
 	text("git.branch", "branch", a.Git.Branch, true)
 	text("git.tag", "tag", a.Git.Tag, true)
 	text("git.commit", "commit", a.Git.Commit, true)
 	text("git.path", "path", a.Git.Path, true)
 	text("git.username", "git-username", a.Git.Username, true)
 	text("commitStatus", "commit-status", a.CommitStatus, true)
-	text("reportDrift", "drift", agentspec.Report, a.ReportDrift)
+	text("reportDrift", "drift", config.Report, a.ReportDrift)
 	text("prune", "prune", "true", a.Prune)
 	text("approval", "approval", "true", a.Approval)
 	text("bicepRestore", "bicep-restore", "true", a.BicepRestore)
@@ -63,10 +65,10 @@ func (s *site) settings(a *AgentArgs) []setting {
 	return settings
 }
 
-// literally refuses what a container's runtime would rewrite in an argument.
-func literally(text string) (string, error) {
+// literalArgument rejects text that the container runtime would expand in an argument.
+func literalArgument(text string) (string, error) {
 	if strings.Contains(text, "$(") || strings.Contains(text, "$$") {
-		return "", errors.New("it holds $( or $$, which may not arrive as typed; keep such a value in a parameter file")
+		return "", errors.New("the value contains $( or $$, which the container runtime may expand; put it in a parameter file")
 	}
 	return text, nil
 }
@@ -76,12 +78,12 @@ var (
 	parameterName = regexp.MustCompile(`^[\w.-]+$`)
 )
 
-const longestName = 32 - len("-agent")
+const maxNameLength = 32 - len("-agent")
 
-func (s *site) validate(a *AgentArgs) error {
+func (b *builder) validate(a *AgentArgs) error {
 	at := check.New()
-	if !appName.MatchString(s.name) || len(s.name) > longestName {
-		at.Fail("%q cannot begin a container app's name; use at most %d lower-case letters, digits and inner hyphens", s.name, longestName)
+	if !appName.MatchString(b.name) || len(b.name) > maxNameLength {
+		at.Fail("%q cannot begin a container app's name; use at most %d lower-case letters, digits and inner hyphens", b.name, maxNameLength)
 	}
 	at.Require("environment", a.Environment != nil, "the resource ID of a Container Apps environment")
 	at.Require("resourceGroup", a.ResourceGroup != nil, "the ID of the resource group to deploy to")
@@ -108,31 +110,40 @@ func (s *site) validate(a *AgentArgs) error {
 	if err := at.Err(); err != nil {
 		return err
 	}
-	return checkAsTheAgentWould(s.settings(a))
+	return checkAgentSettings(b.settings(a))
 }
 
-// checkAsTheAgentWould goes by what is known already. With the repository's URL still to come, it leaves
-// out the problems that depend on that.
-func checkAsTheAgentWould(settings []setting) error {
-	var spec agentspec.Spec
+// checkAgentSettings applies the agent's own validation to the values that are known now, and reports each problem
+// under the name of its field. It skips problems in a field whose value is still an unresolved output.
+func checkAgentSettings(settings []setting) error {
+	var spec config.Spec
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	spec.AddFlags(flags)
-	spec.State, spec.ResourceGroup = "state", "/subscriptions/0/resourceGroups/g"
+	// Placeholders for required settings that may not be known yet.
+	spec.State = "state"
+	spec.ResourceGroup = "/subscriptions/0/resourceGroups/g"
 	var problems problem.List
-	fields, unknown := map[string]string{}, map[string]bool{}
-	var wording []string
+	fields := map[string]string{}
+	unknown := map[string]bool{}
+	var flagsToFields []string
 	for _, s := range settings {
-		fields["--"+s.flag], wording = s.field, append(wording, "--"+s.flag, s.field)
+		fields["--"+s.flag] = s.field
+		flagsToFields = append(flagsToFields, "--"+s.flag, s.field)
 		if text, known := input.Literal(s.value); known {
-			text, err := s.convert(text)
-			problems.Include(problem.Path{s.field}, errors.Join(err, flags.Set(s.flag, text)))
-		} else if unknown[s.field] = s.value != nil; unknown[s.field] && flags.Lookup(s.flag).Value.Type() == "SECRET" {
-			_ = flags.Set(s.flag, "env:LATER")
+			text, convertErr := s.convert(text)
+			setErr := flags.Set(s.flag, text)
+			problems.Include(problem.Path{s.field}, errors.Join(convertErr, setErr))
+			continue
+		}
+		unknown[s.field] = s.value != nil
+		isSecret := flags.Lookup(s.flag).Value.Type() == "SECRET"
+		if unknown[s.field] && isSecret {
+			_ = flags.Set(s.flag, "env:LATER") // so that settings which require this secret pass
 		}
 	}
 	var found problem.List
 	found.Include(nil, spec.Normalise())
-	for _, p := range found.Map(strings.NewReplacer(wording...).Replace) {
+	for _, p := range found.Map(strings.NewReplacer(flagsToFields...).Replace) {
 		if field := fields[p.Path.String()]; !unknown[field] {
 			problems.Add(problem.Path{field}, "%s", p.Message)
 		}

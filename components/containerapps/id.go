@@ -8,7 +8,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/azurenative"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
+	"github.com/fluxfleet/fluxfleet/internal/agent/config"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 )
 
@@ -18,33 +18,35 @@ const (
 	inVault         = "/secrets/"
 )
 
-// normalID takes the ID of a resource or, with a way in, of one thing in it.
-func normalID(resourceType, wayIn string) func(string) (string, error) {
+// normalID returns a function that normalises the ID of a resource. With a childPrefix, the ID must be that of a
+// direct child under the prefix, such as a vault's secret.
+func normalID(resourceType, childPrefix string) func(string) (string, error) {
 	return func(text string) (string, error) {
 		id, err := azure.Parse(text, resourceType)
-		switch name, inside := strings.CutPrefix(id.Below, wayIn); {
-		case wayIn == inVault && (err != nil || !inside): // the text may be the secret itself
+		name, isChild := strings.CutPrefix(id.Below, childPrefix)
+		switch {
+		case childPrefix == inVault && (err != nil || !isChild): // do not quote the text, which may be the secret itself
 			return "", fmt.Errorf("give a secret's resource ID: /subscriptions/ID/resourceGroups/GROUP/providers/%s/VAULT/secrets/NAME", resourceType)
 		case err != nil:
 			return "", err
-		case !inside:
-			return "", fmt.Errorf("this is the ID of the whole resource; add %sNAME", wayIn)
+		case !isChild:
+			return "", fmt.Errorf("this is the ID of the whole resource; add %sNAME", childPrefix)
 		case strings.Contains(name, "/"):
-			return "", fmt.Errorf("this is the ID of something further in; remove %s", name[strings.Index(name, "/"):])
+			return "", fmt.Errorf("this is the ID of a child resource; remove %s", name[strings.Index(name, "/"):])
 		}
 		return id.String(), nil
 	}
 }
 
 func normalGroup(text string) (string, error) {
-	target := agentspec.Target{ResourceGroup: text}
+	target := config.Target{ResourceGroup: text}
 	if target.Normalise() != nil {
 		return "", fmt.Errorf("%q is not a resource group's ID; give /subscriptions/ID/resourceGroups/NAME", text)
 	}
-	return target.Group(), nil
+	return target.ID(), nil
 }
 
-// cloud has the ends of its services' host names.
+// cloud has an Azure cloud's name and the DNS suffixes of its services.
 type cloud struct{ name, blob, vault string }
 
 func cloudOf(ctx *pulumi.Context) cloud {

@@ -22,7 +22,7 @@ const (
 	identityOperator = "f1a07417-d97a-45cb-824c-7a7467783830"
 )
 
-// grant is a role at the scope that a field names. There is none where the field is not given.
+// grant is a role at the scope that a field names. No role is assigned if the field is not set.
 type grant struct {
 	field, role string
 	scope       pulumi.StringInput
@@ -32,7 +32,7 @@ type grant struct {
 func (a *AgentArgs) grants() []grant {
 	secret := normalID(azure.KeyVault, inVault)
 	grants := []grant{
-		// At this scope, the role lets the agent put apps into the environment, and not change that.
+		// At this scope, the role lets the agent create apps in the environment, but not change the environment.
 		{"environment", appsContributor, a.Environment, normalID(environmentType, "")},
 		{"registry", acrPull, a.Registry, normalID(azure.Registry, "")},
 		{"promoteFrom", blobReader, a.PromoteFrom, normalID(azure.Storage, inAccount)},
@@ -52,11 +52,11 @@ func (a *AgentArgs) grants() []grant {
 	return append(grants, grant{"resourceGroup", contributor, a.ResourceGroup, normalGroup})
 }
 
-// grantRoles returns the option that waits for all the assignments.
+// grantRoles assigns the roles, and returns an option that makes a resource depend on all the assignments.
 //
-// Azure refuses a second assignment of one role at one scope. So each is named after its scope, and is
-// registered once that is known.
-func (s *site) grantRoles(principal pulumi.StringOutput, storage storage, args *AgentArgs) pulumi.ResourceOption {
+// Azure rejects a second assignment of the same role at the same scope. Each assignment is therefore named after
+// its scope, and is registered only once that scope is known.
+func (b *builder) grantRoles(principal pulumi.StringOutput, storage storage, args *AgentArgs) pulumi.ResourceOption {
 	container := normalID(azure.Storage, inAccount)
 	var granted sync.Map
 	var waits []pulumi.ResourceOption
@@ -69,7 +69,7 @@ func (s *site) grantRoles(principal pulumi.StringOutput, storage storage, args *
 			if _, twice := granted.LoadOrStore(id+g.role, true); twice {
 				return nil, nil
 			}
-			assignment, err := azurenative.AssignRole(s.ctx, s.name+id+"/"+g.role[:8], principal, g.role, scope, s.options...)
+			assignment, err := azurenative.AssignRole(b.ctx, b.name+id+"/"+g.role[:8], principal, g.role, scope, b.options...)
 			return []pulumi.Resource{assignment}, err
 		})
 		waits = append(waits, pulumi.DependsOnInputs(assignments.(pulumi.ResourceArrayOutput)))

@@ -5,7 +5,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 )
 
-// These stand in for azure-native's generated app and storage packages. The state is what those would give.
+// These tokens replace azure-native's generated app and storage packages, and produce the same Pulumi state.
 const (
 	// The provider's default version of an app is older than secret volumes.
 	appToken          = "azure-native:app/v20240301:ContainerApp"
@@ -19,7 +19,7 @@ func appAlias() pulumi.ResourceOption {
 	return pulumi.Aliases([]pulumi.Alias{{Type: pulumi.String("azure-native:app:ContainerApp")}})
 }
 
-func (s *site) register(token, name string, inputs pulumi.Map, opts ...pulumi.ResourceOption) (pulumi.Resource, error) {
+func (b *builder) register(token, name string, inputs pulumi.Map, opts ...pulumi.ResourceOption) (pulumi.Resource, error) {
 	resource := new(struct{ pulumi.CustomResourceState })
-	return resource, s.ctx.RegisterResource(token, name, inputs, resource, utilities.PkgResourceDefaultOpts(append(opts, s.options...))...)
+	return resource, b.ctx.RegisterResource(token, name, inputs, resource, utilities.PkgResourceDefaultOpts(append(opts, b.options...))...)
 }

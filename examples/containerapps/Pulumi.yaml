@@ -1,3 +1,3 @@
 name: containerapps
 runtime: go
-description: Two Container Apps environments that pull from Git, the second only what has run in the first
+description: Two Container Apps environments that pull from Git, where prod deploys only commits that were healthy in dev

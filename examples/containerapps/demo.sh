@@ -18,7 +18,7 @@ release() {
 	commit=$(git -C repo rev-parse HEAD)
 }
 
-# start NAME FLAG... runs an agent, with much the flags that main.go gives it.
+# start NAME FLAG... runs an agent, with roughly the flags that main.go gives it.
 start() {
 	local name=$1 group=/subscriptions/lab/resourceGroups/$1
 	shift

@@ -1,5 +1,5 @@
-// This program puts an agent into two Container Apps environments. Both pull the folder apps, and prod
-// takes a commit once it has run healthily in dev for an hour, and someone has approved it.
+// This program deploys an agent to each of two Container Apps environments. Both pull the folder apps. prod
+// deploys a commit once it has been healthy in dev for an hour and someone has approved it.
 package main
 
 import (
@@ -39,7 +39,7 @@ func program(ctx *pulumi.Context) error {
 		return err
 	}
 	ctx.Export("pages", pulumi.StringMap{"dev": dev.URL, "prod": prod.URL})
-	// For Azure DevOps, add these to the organisation, with the right to read the repository.
+	// For Azure DevOps, add these to the organisation, with permission to read the repository.
 	ctx.Export("principalIds", pulumi.StringArray{dev.PrincipalID, prod.PrincipalID})
 	return nil
 }

@@ -1,7 +1,7 @@
-// Package agent pulls ARM templates from Git, deploys them, and watches what they made.
+// Package agent pulls ARM templates from Git, deploys them, and monitors the health of the resulting apps.
 //
-// Each sync begins from the stored state, and writes what it is about to do before it does it. So the
-// process can be killed at any point, and any replica can go on.
+// Each sync starts from the stored state, and records each change there before it makes that change in
+// Azure. The process can therefore be killed at any point, and any replica can resume its work.
 package agent
 
 import (
@@ -11,89 +11,103 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
-	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armops"
+	"github.com/fluxfleet/fluxfleet/internal/agent/config"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
 const (
-	// shortestRest bounds the rate of syncs, however many webhooks come.
-	shortestRest = 500 * time.Millisecond
-	firstRetry   = 30 * time.Second
-	longestRetry = 30 * time.Minute
+	// minSyncDelay limits the rate of syncs, however many webhooks arrive.
+	minSyncDelay    = 500 * time.Millisecond
+	firstRetryDelay = 30 * time.Second
+	maxRetryDelay   = 30 * time.Minute
 )
 
-// Agent serves one environment. Run is called once; the other methods are safe for concurrent use.
+// Agent syncs one environment. Call Run once; the other methods are safe for concurrent use.
 type Agent struct {
-	spec    agentspec.Spec
+	spec    config.Spec
 	log     *slog.Logger
-	azure   *arm.Client
+	azure   *armops.Client
 	secrets *secretReader
 	metrics *metrics
 
-	state *agentstate.Document[agentstate.State]
-	// earlier is read, and later is written. Either may be nil.
-	earlier, later *agentstate.Document[agentstate.Promotion]
+	store *state.Document[state.State]
+	// promoteFrom is read and promoteTo is written. Each is nil unless its flag is set.
+	promoteFrom, promoteTo *state.Document[state.Promotion]
 
-	// holder names this process in the lease.
+	// holder identifies this process in the lease.
 	holder string
 	wake   chan struct{}
-	// checkouts are by commit. Only Run uses them.
+	// checkouts caches loaded templates by commit. Only Run uses it.
 	checkouts map[string]*checkout
 }
 
-// New takes normalised settings. It uses no network yet.
-func New(spec agentspec.Spec, log *slog.Logger) (*Agent, error) {
-	azure, err := arm.NewClient()
+// New returns an agent for settings that have been normalised. It makes no network request.
+func New(spec config.Spec, log *slog.Logger) (*Agent, error) {
+	azure, err := armops.NewClient()
 	if err != nil {
 		return nil, err
 	}
 	a := &Agent{
-		spec: spec, log: log, azure: azure, secrets: newSecretReader(azure), metrics: newMetrics(),
+		spec: spec, log: log, azure: azure, secrets: newSecretReader(azure.Credential()), metrics: newMetrics(),
 		holder: rand.Text(), wake: make(chan struct{}, 1), checkouts: map[string]*checkout{},
 	}
-	a.state, err = agentstate.OpenState(spec.State, azure.Credential())
-	if err == nil && spec.PromoteFrom != "" {
-		a.earlier, err = agentstate.OpenPromotion(spec.PromoteFrom, azure.Credential())
+	a.store, err = state.OpenState(spec.State, azure.Credential())
+	if err != nil {
+		return nil, err
 	}
-	if err == nil && spec.PromoteTo != "" {
-		a.later, err = agentstate.OpenPromotion(spec.PromoteTo, azure.Credential())
+	if spec.PromoteFrom != "" {
+		a.promoteFrom, err = state.OpenPromotion(spec.PromoteFrom, azure.Credential())
+		if err != nil {
+			return nil, err
+		}
 	}
-	return a, err
+	if spec.PromoteTo != "" {
+		a.promoteTo, err = state.OpenPromotion(spec.PromoteTo, azure.Credential())
+		if err != nil {
+			return nil, err
+		}
+	}
+	return a, nil
 }
 
-// Run syncs until the context ends. A deployment under way then goes on in Azure, and the next agent
-// picks it up.
+// Run syncs until the context is cancelled. A deployment that is in progress at that point continues in
+// Azure, and the next agent to start waits for its outcome.
 func (a *Agent) Run(ctx context.Context) {
 	scratch.Sweep()
-	for failures := 0; ; {
+	failures := 0
+	for {
 		began := time.Now()
-		state, err := a.sync(ctx)
-		var rest time.Duration
+		stored, err := a.sync(ctx)
+		var delay time.Duration
 		switch {
 		case ctx.Err() != nil:
 			return
-		case errors.Is(err, errLeased):
-			rest = min(a.spec.Lease/4, 5*time.Second)
+		case errors.Is(err, errLeaseHeld):
+			delay = min(a.spec.Lease/4, 5*time.Second)
 			a.log.Debug("another replica is syncing")
 		case err != nil:
 			failures++
-			rest = a.backOff(failures)
-			a.log.Error("sync failed", "error", err.Error(), "failures", failures, "retryIn", rest.String())
+			delay = a.retryDelay(failures)
+			a.log.Error("sync failed", "error", err.Error(), "failures", failures, "retryIn", delay.String())
 			a.metrics.observeSync("error", began)
 		default:
-			failures, rest = 0, a.restAfter(state)
-			a.log.Debug("synced", "took", time.Since(began).String(), "nextIn", rest.String())
+			failures = 0
+			delay = a.nextSyncDelay(stored)
+			a.log.Debug("synced", "took", time.Since(began).String(), "nextIn", delay.String())
 			a.metrics.observeSync("ok", began)
 		}
-		if !sleep(ctx, shortestRest, nil) || !sleep(ctx, rest-shortestRest, a.wake) {
+		if !sleep(ctx, minSyncDelay, nil) {
+			return
+		}
+		if !sleep(ctx, delay-minSyncDelay, a.wake) {
 			return
 		}
 	}
 }
 
-// Wake starts a sync soon. Any number of calls during one lead to one more.
+// Wake starts a sync without waiting for the interval. All the calls made during a sync result in one more sync.
 func (a *Agent) Wake() {
 	select {
 	case a.wake <- struct{}{}:
@@ -101,31 +115,35 @@ func (a *Agent) Wake() {
 	}
 }
 
-func (a *Agent) backOff(failures int) time.Duration {
-	return min(min(a.spec.Interval, firstRetry)<<min(failures-1, 16), longestRetry)
+// retryDelay doubles with each consecutive failure.
+func (a *Agent) retryDelay(failures int) time.Duration {
+	first := min(a.spec.Interval, firstRetryDelay)
+	doublings := min(failures-1, 16)
+	return min(first<<doublings, maxRetryDelay)
 }
 
-func (a *Agent) restAfter(s *agentstate.State) time.Duration {
-	rest := a.spec.Interval
+// nextSyncDelay returns how long to wait after a successful sync that left the state s.
+func (a *Agent) nextSyncDelay(s *state.State) time.Duration {
+	delay := a.spec.Interval
 	if s.Pause != nil && !s.Pause.Until.IsZero() {
-		rest = min(rest, time.Until(s.Pause.Until))
+		delay = min(delay, time.Until(s.Pause.Until))
 	}
 	switch {
-	case s.Asked > s.Answered:
+	case s.SyncPending():
 		return 0
 	case s.Current == nil || s.Paused():
-		return rest
-	case s.Current.Phase == agentstate.Deploying:
+		return delay
+	case s.Current.Phase == state.Deploying:
 		return 0
-	case s.Current.Phase == agentstate.Verifying:
-		return min(rest, time.Since(s.Current.Since)/4, 15*time.Second)
-	case s.Current.Phase == agentstate.Failed:
-		return min(rest, time.Until(s.Current.Retry))
+	case s.Current.Phase == state.Verifying:
+		return min(delay, time.Since(s.Current.Since)/4, 15*time.Second)
+	case s.Current.Phase == state.Failed:
+		return min(delay, time.Until(s.Current.Retry))
 	}
-	return rest
+	return delay
 }
 
-// sleep reports whether the context lasts.
+// sleep waits for d or for a signal on wake. It returns false if the context has been cancelled.
 func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
 	select {
 	case <-ctx.Done():

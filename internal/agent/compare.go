@@ -7,40 +7,46 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armops"
+	"github.com/fluxfleet/fluxfleet/internal/agent/config"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 	"github.com/fluxfleet/fluxfleet/internal/agent/whatif"
-	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
-// compare asks what-if about each deployment, and also returns the indexes of those that would change
-// something. One that ARM cannot judge stops nothing: it may need what an earlier one has yet to make.
-func (p *pass) compare(ctx context.Context, deployments []deployment, units []agentstate.Unit) (c agentstate.Comparison, changing []int) {
-	c.Content = content(units)
-	var known, live []string
-	if p.Current != nil && c.Content != content(p.Units) {
-		current, _, _ := p.deployments(ctx, p.Current.Commit) // tend reports a failure
+// compare runs ARM's what-if for each deployment. It also returns the indexes of the deployments that would
+// change something. A what-if that fails is recorded and blocks nothing, because its template may depend on
+// a resource that an earlier template has yet to create.
+func (p *syncPass) compare(ctx context.Context, deployments []deployment, units []state.Unit) (c state.Comparison, changing []int) {
+	c.Content = contentDigest(units)
+	contentChanges := c.Content != contentDigest(p.Units)
+	var liveSecrets []string
+	if p.Current != nil && contentChanges {
+		current, _, _ := p.loadDeployments(ctx, p.Current.Commit) // reconcile reports the error
 		for _, d := range current {
-			live = append(live, d.Secrets()...)
+			liveSecrets = append(liveSecrets, d.Secrets()...)
 		}
 	}
 	places := p.livePlaces()
+	var deployedIDs []string
 	for i, d := range deployments {
-		source := replacing{d, live, places}
-		if units[i].Done { // its noise was learnt with its own secrets alone
+		source := diffSource{d, liveSecrets, places}
+		if units[i].Done { // its noise was learnt with only its own secrets masked
 			source.liveSecrets = nil
 		}
-		diff, err := predict(ctx, p.azure, p.spec.Target, source, units[i].Noise)
+		diff, err := runWhatIf(ctx, p.azure, p.spec.Target, source, units[i].Noise)
 		if err != nil {
 			c.Errors = append(c.Errors, p.mask(d.Source+": "+err.Error()))
 		}
-		if c.Resources, known = append(c.Resources, diff...), append(known, units[i].Resources...); diff.Changed() {
+		c.Resources = append(c.Resources, diff...)
+		deployedIDs = append(deployedIDs, units[i].Resources...)
+		if diff.Changed() {
 			changing = append(changing, i)
 		}
 	}
-	if p.spec.Prune && len(c.Errors) == 0 && c.Content != content(p.Units) {
-		for _, id := range departed(p.Inventory, append(known, ids(c.Resources)...)) {
-			if arm.IsDisposable(id) {
+	if p.spec.Prune && len(c.Errors) == 0 && contentChanges {
+		wanted := slices.Concat(deployedIDs, resourceIDs(c.Resources))
+		for _, id := range removedResources(p.Inventory, wanted) {
+			if armops.IsPrunable(id) {
 				c.Resources = append(c.Resources, whatif.Resource{ID: id, Action: whatif.Delete})
 			}
 		}
@@ -49,8 +55,9 @@ func (p *pass) compare(ctx context.Context, deployments []deployment, units []ag
 	return c, changing
 }
 
-func predict(ctx context.Context, azure *arm.Client, target agentspec.Target, d replacing, noise []string) (whatif.Diff, error) {
-	request := request(target, agentstate.Unit{Name: d.Name, Subscription: d.Subscription})
+// runWhatIf returns the masked diff of one deployment.
+func runWhatIf(ctx context.Context, azure *armops.Client, target config.Target, d diffSource, noise []string) (whatif.Diff, error) {
+	request := armDeployment(target, state.Unit{Name: d.Name, Subscription: d.Subscription})
 	request.Properties = d.Properties
 	changes, err := azure.WhatIf(ctx, request)
 	if err != nil {
@@ -59,18 +66,18 @@ func predict(ctx context.Context, azure *arm.Client, target agentspec.Target, d 
 	return whatif.Read(changes, d, noise), nil
 }
 
-func ids(diff whatif.Diff) (all []string) {
+func resourceIDs(diff whatif.Diff) (ids []string) {
 	for _, resource := range diff {
-		all = append(all, resource.ID)
+		ids = append(ids, resource.ID)
 	}
-	return all
+	return ids
 }
 
-// without compares IDs as Azure does, whatever the letter case.
-func without(all, unwanted []string) []string {
-	gone := map[string]bool{}
-	for _, id := range unwanted {
-		gone[strings.ToLower(id)] = true
+// without returns the IDs that are not among the excluded ones. Like Azure, it ignores letter case.
+func without(ids, excluded []string) []string {
+	isExcluded := map[string]bool{}
+	for _, id := range excluded {
+		isExcluded[strings.ToLower(id)] = true
 	}
-	return slices.DeleteFunc(slices.Clone(all), func(id string) bool { return gone[strings.ToLower(id)] })
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return isExcluded[strings.ToLower(id)] })
 }

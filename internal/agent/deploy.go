@@ -1,30 +1,31 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
-	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armops"
+	"github.com/fluxfleet/fluxfleet/internal/agent/config"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 )
 
-// justDeployed is how long after a deployment a difference is more likely noise than someone's change.
-const justDeployed = 5 * time.Minute
+// noiseWindow is how long after a deployment a difference is more likely to be what-if noise than a manual change.
+const noiseWindow = 5 * time.Minute
 
-// settle waits for a deployment that an earlier sync lost sight of, before anything can overtake it.
-func (p *pass) settle(ctx context.Context) error {
+// awaitPendingDeployments waits for any deployment whose outcome an earlier sync did not record, so that no
+// newer deployment can overtake it.
+func (p *syncPass) awaitPendingDeployments(ctx context.Context) error {
 	for i, unit := range p.Units {
 		if unit.Attempt == "" {
 			continue
 		}
-		outcome, err := p.azure.Follow(ctx, request(p.spec.Target, unit))
+		outcome, err := p.azure.Await(ctx, armDeployment(p.spec.Target, unit))
 		if outcome != nil {
-			err = p.conclude(ctx, i, outcome, p.causeOfEarlier(ctx, i, outcome))
+			cause := p.pendingFailureCause(ctx, i, outcome)
+			err = p.recordOutcome(ctx, i, outcome, cause)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", unit.Source, err)
@@ -33,59 +34,67 @@ func (p *pass) settle(ctx context.Context) error {
 	return nil
 }
 
-// causeOfEarlier returns why a deployment of an earlier sync failed, or nothing if it did not.
-func (p *pass) causeOfEarlier(ctx context.Context, i int, outcome *arm.Outcome) string {
+// pendingFailureCause returns the masked cause of a failed deployment that an earlier sync sent. It is empty
+// if the deployment succeeded.
+func (p *syncPass) pendingFailureCause(ctx context.Context, i int, outcome *armops.Outcome) string {
 	if outcome.Failure == nil {
 		return ""
 	}
-	deployments, _, err := p.deployments(ctx, p.Current.Commit)
-	if err != nil || !p.knowsSecretsOfUnits(deployments) {
-		return withheld + "; see the deployment " + p.Units[i].Name + " in Azure"
+	deployments, _, err := p.loadDeployments(ctx, p.Current.Commit)
+	if err != nil || !p.knowsDeployedSecrets(deployments) {
+		return causeWithheld + "; see the deployment " + p.Units[i].Name + " in Azure"
 	}
-	cause := outcome.Failure.Error()
-	for _, d := range deployments {
-		cause = d.trace.MaskQuotations(cause)
-	}
-	return cause
+	return maskQuotations(outcome.Failure.Error(), deployments)
 }
 
-// tend brings Azure to the current commit, and watches it there. If the commit cannot be read just now, it
-// only watches.
-func (p *pass) tend(ctx context.Context) error {
+// reconcile deploys the current commit, and then checks its health and drift. If the commit's templates
+// cannot be loaded, it checks only health.
+func (p *syncPass) reconcile(ctx context.Context) error {
 	if p.Current == nil {
 		return nil
 	}
-	deployments, _, unreadable := p.deployments(ctx, p.Current.Commit)
-	if unreadable != nil {
-		return cmp.Or(p.watch(ctx, nil), unreadable)
+	deployments, _, loadErr := p.loadDeployments(ctx, p.Current.Commit)
+	if loadErr != nil {
+		if err := p.verify(ctx, nil); err != nil {
+			return err
+		}
+		return loadErr
 	}
-	if units := p.plan(deployments); content(units) != content(p.Units) {
+	units := p.plan(deployments)
+	if contentDigest(units) != contentDigest(p.Units) {
 		if p.Paused() {
-			return p.watch(ctx, nil)
+			return p.verify(ctx, nil)
 		}
 		diff, _ := p.compare(ctx, deployments, units)
-		if err := p.announce(ctx, func(s *agentstate.State) {
-			s.Units, s.Current.Diff, s.Current.Failures = units, diff, 0
-			s.Move(s.Current, agentstate.Deploying, "the agent's parameters or settings have changed")
-		}); err != nil {
+		err := p.writeUnlessPaused(ctx, func(s *state.State) {
+			s.Units = units
+			s.Current.Diff = diff
+			s.Current.Failures = 0
+			s.SetPhase(s.Current, state.Deploying, "the agent's parameters or settings have changed")
+		})
+		if err != nil {
 			return err
 		}
 	}
-	if p.Current.Phase != agentstate.Failed || p.forced || time.Now().After(p.Current.Retry) {
-		if err := p.deploy(ctx, deployments); err != nil {
+	backingOff := p.Current.Phase == state.Failed && !time.Now().After(p.Current.Retry)
+	if p.requested || !backingOff {
+		if err := p.deployAll(ctx, deployments); err != nil {
 			return err
 		}
 	}
-	return p.watch(ctx, deployments)
+	return p.verify(ctx, deployments)
 }
 
-// deploy sends those that are not done, in order, and stops at one that fails.
-func (p *pass) deploy(ctx context.Context, deployments []deployment) error {
+// deployAll sends the deployments that are not done, in order, and stops at the first that fails.
+func (p *syncPass) deployAll(ctx context.Context, deployments []deployment) error {
 	for i, d := range deployments {
 		if !p.Units[i].Done {
-			if err := p.send(ctx, i, d); err != nil || !p.Units[i].Done {
+			if err := p.deployOne(ctx, i, d); err != nil {
 				return err
 			}
+		}
+		if !p.Units[i].Done {
+			return nil // the failure is recorded in the state
 		}
 		if !p.Units[i].Ended.IsZero() {
 			if err := p.learnNoise(ctx, i, d); err != nil {
@@ -93,26 +102,34 @@ func (p *pass) deploy(ctx context.Context, deployments []deployment) error {
 			}
 		}
 	}
-	if p.Current.Phase != agentstate.Deploying && p.Current.Phase != agentstate.Failed {
+	if p.Current.FullyDeployed() {
 		return nil
 	}
-	return p.write(ctx, func(s *agentstate.State) {
-		s.Current.Failures, s.Current.Retry, s.Current.Drift = 0, time.Time{}, agentstate.Comparison{}
-		s.Move(s.Current, agentstate.Verifying, "")
+	return p.write(ctx, func(s *state.State) {
+		s.Current.Failures = 0
+		s.Current.Retry = time.Time{}
+		s.Current.Drift = state.Comparison{}
+		s.SetPhase(s.Current, state.Verifying, "")
 	})
 }
 
-func (p *pass) send(ctx context.Context, i int, d deployment) error {
-	if err := p.announce(ctx, func(s *agentstate.State) {
+// deployOne records an attempt, sends the deployment, and records its outcome.
+func (p *syncPass) deployOne(ctx context.Context, i int, d deployment) error {
+	err := p.writeUnlessPaused(ctx, func(s *state.State) {
 		unit := &s.Units[i]
-		unit.Attempt, unit.Deadline = cmp.Or(unit.Attempt, rand.Text()), time.Now().UTC().Add(p.spec.DeployTimeout)
-		s.Move(s.Current, agentstate.Deploying, d.Source)
-	}); err != nil {
+		if unit.Attempt == "" {
+			unit.Attempt = rand.Text()
+		}
+		unit.Deadline = time.Now().UTC().Add(p.spec.DeployTimeout)
+		s.SetPhase(s.Current, state.Deploying, d.Source)
+	})
+	if err != nil {
 		return err
 	}
-	p.report(ctx)
-	request := request(p.spec.Target, p.Units[i])
-	request.Properties, request.MaySend = d.Properties, p.unpaused
+	p.reportCommitStatuses(ctx)
+	request := armDeployment(p.spec.Target, p.Units[i])
+	request.Properties = d.Properties
+	request.BeforeSend = p.checkNotPaused
 	outcome, err := p.azure.Deploy(ctx, request)
 	if err != nil {
 		return fmt.Errorf("%s: %w", d.Source, err)
@@ -121,53 +138,68 @@ func (p *pass) send(ctx context.Context, i int, d deployment) error {
 	if outcome.Failure != nil {
 		cause = d.trace.MaskQuotations(outcome.Failure.Error())
 	}
-	return p.conclude(ctx, i, outcome, cause)
+	return p.recordOutcome(ctx, i, outcome, cause)
 }
 
-// unpaused fails with errPaused during a pause, which may have begun since the last write.
-func (p *pass) unpaused(ctx context.Context) error {
-	s, err := p.state.Read(ctx)
-	if err == nil && s.Paused() {
+// checkNotPaused returns errPaused during a pause. It reads the stored state, because a pause may have begun
+// since the last write.
+func (p *syncPass) checkNotPaused(ctx context.Context) error {
+	s, err := p.store.Read(ctx)
+	if err != nil {
+		return err
+	}
+	if s.Paused() {
 		return errPaused
 	}
-	return err
+	return nil
 }
 
-func request(target agentspec.Target, unit agentstate.Unit) arm.Deployment {
-	d := arm.Deployment{Scope: target.Group(), Name: unit.Name, Attempt: unit.Attempt, Deadline: unit.Deadline}
+// armDeployment returns the request for a unit, without its properties.
+func armDeployment(target config.Target, unit state.Unit) armops.Deployment {
+	d := armops.Deployment{Scope: target.ID(), Name: unit.Name, Attempt: unit.Attempt, Deadline: unit.Deadline}
 	if unit.Subscription {
-		d.Scope, d.Location = "/subscriptions/"+target.Subscription, target.Location
+		d.Scope = "/subscriptions/" + target.Subscription
+		d.Location = target.Location
 	}
 	return d
 }
 
-// conclude records an outcome. If it is a failure, cause is what may be said of it.
-func (p *pass) conclude(ctx context.Context, i int, outcome *arm.Outcome, cause string) error {
+// recordOutcome stores how a unit's deployment ended. For a failure, cause is the text that is safe to show.
+func (p *syncPass) recordOutcome(ctx context.Context, i int, outcome *armops.Outcome, cause string) error {
 	p.metrics.observeDeployment(outcome.Failure)
-	return p.write(ctx, func(s *agentstate.State) {
+	return p.write(ctx, func(s *state.State) {
 		unit := &s.Units[i]
 		if unit.Attempt == "" {
 			return
 		}
-		unit.Attempt, unit.Deadline = "", time.Time{}
+		unit.Attempt = ""
+		unit.Deadline = time.Time{}
 		if outcome.Failure != nil {
 			s.Current.Failures++
-			s.Current.Retry = time.Now().UTC().Add(p.backOff(s.Current.Failures))
-			s.Move(s.Current, agentstate.Failed, p.mask(unit.Source+": "+cause))
+			s.Current.Retry = time.Now().UTC().Add(p.retryDelay(s.Current.Failures))
+			s.SetPhase(s.Current, state.Failed, p.mask(unit.Source+": "+cause))
 			return
 		}
-		unit.Done, unit.Ended, unit.Resources, unit.Noise = true, outcome.Ended, outcome.Resources, nil
+		unit.Done = true
+		unit.Ended = outcome.Ended
+		unit.Resources = outcome.Resources
+		unit.Noise = nil
 		s.Inventory = slices.Concat(s.Inventory, without(outcome.Resources, s.Inventory))
 		s.Record(s.Current.Commit, "deployed "+unit.Source+" as "+unit.Name)
 	})
 }
 
-// learnNoise keeps noise that nobody has listed from being corrected over and over.
-func (p *pass) learnNoise(ctx context.Context, i int, d deployment) error {
-	var marks []string
-	if time.Since(p.Units[i].Ended) < justDeployed && !p.Paused() {
-		diff, _ := predict(ctx, p.azure, p.spec.Target, replacing{deployment: d, livePlaces: p.SecretPlaces}, nil) // the look for drift reports a failure
-		marks = diff.Marks()
+// learnNoise records what what-if still reports right after a deployment. Otherwise noise that is not on the
+// built-in list would count as drift, and be corrected again and again.
+func (p *syncPass) learnNoise(ctx context.Context, i int, d deployment) error {
+	var noise []string
+	if time.Since(p.Units[i].Ended) < noiseWindow && !p.Paused() {
+		source := diffSource{deployment: d, livePlaces: p.SecretPlaces}
+		diff, _ := runWhatIf(ctx, p.azure, p.spec.Target, source, nil) // the drift check reports the error
+		noise = diff.NoiseKeys()
 	}
-	return p.write(ctx, func(s *agentstate.State) { s.Units[i].Ended, s.Units[i].Noise = time.Time{}, marks })
+	return p.write(ctx, func(s *state.State) {
+		s.Units[i].Ended = time.Time{}
+		s.Units[i].Noise = noise
+	})
 }

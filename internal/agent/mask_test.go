@@ -5,23 +5,24 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentsecret"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armops"
 	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/secrettrace"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 )
 
-func TestARevisionsFailureIsWithheldUnlessItsSecretsAreAtHand(t *testing.T) {
-	const problem = "revision web--1 could not be provisioned: cannot run --auth=hush"
+func TestARevisionFailureIsWithheldUnlessItsSecretsAreKnown(t *testing.T) {
+	failed := armops.Health{Problem: "revision web--1 could not be provisioned", Cause: "cannot run --auth=hush"}
 	withSecret := func(text string) []deployment {
 		parameters := map[string]armtemplate.Parameter{"auth": {Value: []byte(`"` + text + `"`)}}
 		return []deployment{{Deployment: &armtemplate.Deployment{Properties: armtemplate.Properties{Parameters: parameters}}}}
 	}
-	p := &pass{State: &agentstate.State{SecretPlaces: agentsecret.Usual()}}
+	p := &syncPass{State: &state.State{SecretPlaces: secrettrace.CommonPlaces()}}
 	p.Units = p.plan(withSecret("hush"))
 
-	const want = "revision web--1 could not be provisioned: " + withheld + "; see the revision in Azure"
-	assert.Equal(t, want, p.maskProblem(problem, withSecret("rotated")))
-	assert.Equal(t, want, p.maskProblem(problem, nil), "the vault cannot be read")
-	assert.Equal(t, problem, p.maskProblem(problem, withSecret("hush")), "mask finds this one by its text")
-	assert.Equal(t, "it has no revision", p.maskProblem("it has no revision", nil))
+	const withheld = "revision web--1 could not be provisioned: " + causeWithheld + "; see the revision in Azure"
+	assert.Equal(t, withheld, p.describeHealth(failed, withSecret("rotated")))
+	assert.Equal(t, withheld, p.describeHealth(failed, nil), "the vault cannot be read")
+	assert.Equal(t, failed.Problem+": "+failed.Cause, p.describeHealth(failed, withSecret("hush")), "mask finds this secret by its value")
+	assert.Equal(t, "it has no revision", p.describeHealth(armops.Health{Problem: "it has no revision"}, nil))
 }

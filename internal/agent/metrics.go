@@ -21,7 +21,8 @@ type metrics struct {
 }
 
 func newMetrics() *metrics {
-	registry, result := prometheus.NewRegistry(), []string{"result"}
+	registry := prometheus.NewRegistry()
+	result := []string{"result"}
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(registry)
 	return &metrics{
@@ -47,7 +48,7 @@ func (m *metrics) observeDeployment(failure error) {
 	m.deployments.WithLabelValues(result).Inc()
 }
 
-// Metrics serves the counts, and the environment's state as it is stored, in Prometheus's format.
+// Metrics serves this process's counters and the environment's stored state, in Prometheus's format.
 func (a *Agent) Metrics(w http.ResponseWriter, r *http.Request) {
 	status, err := a.Status(r.Context())
 	if err != nil {
@@ -57,11 +58,11 @@ func (a *Agent) Metrics(w http.ResponseWriter, r *http.Request) {
 	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
 		return promauto.With(stored).NewGaugeVec(prometheus.GaugeOpts{Name: metricPrefix + name, Help: help}, labels)
 	}
-	state := gauge("state", "1 for the environment's state.", "state")
-	for _, known := range states {
-		state.WithLabelValues(string(known))
+	stateGauge := gauge("state", "1 for the environment's current state, 0 for the others.", "state")
+	for _, known := range allStates {
+		stateGauge.WithLabelValues(string(known))
 	}
-	state.WithLabelValues(string(status.State)).Set(1)
+	stateGauge.WithLabelValues(string(status.State)).Set(1)
 	if status.Current != nil {
 		gauge("commit_info", "The current commit, and its own state.", "commit", "state").WithLabelValues(status.Current.Commit, string(status.Current.State)).Set(1)
 	}

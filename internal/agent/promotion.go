@@ -6,67 +6,85 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 )
 
 // candidate is the commit that should run.
 type candidate struct {
 	commit string
-	// began is when its run in the earlier environment did.
+	// began is when the commit first became healthy in the earlier environment.
 	began time.Time
-	// unproven, if set, says why it must wait.
-	unproven string
+	// waitReason, if set, says why the commit cannot be promoted yet.
+	waitReason string
 }
 
-// promotable returns the tip if that has soaked in the earlier environment. Otherwise a branch takes the
-// latest commit that has, so that it is not starved while the tip keeps moving, but never one from before
-// the last that it took: trouble there must not roll this environment back.
-func (p *pass) promotable(ctx context.Context, tip string) (candidate, error) {
-	if p.earlier == nil || isCurrent(p.State, tip) {
+// findCandidate returns the tip if there is no earlier environment, or if the tip has soaked there. Otherwise
+// an agent that follows a branch takes the latest commit that has soaked, so that it still makes progress
+// while the tip keeps moving. It never takes a commit older than the last one it promoted: a failure in the
+// earlier environment must not roll this one back.
+func (p *syncPass) findCandidate(ctx context.Context, tip string) (candidate, error) {
+	if p.promoteFrom == nil || isCurrent(p.State, tip) {
 		return candidate{commit: tip}, nil
 	}
-	earlier, err := p.earlier.Read(ctx)
+	earlier, err := p.promoteFrom.Read(ctx)
 	if err != nil {
 		return candidate{}, err
 	}
-	wanted := candidate{commit: tip, unproven: fmt.Sprintf("it has not run healthily in %s", earlier.Environment)}
-	if earlier.Environment == "" {
-		wanted.unproven = fmt.Sprintf("no environment has written to %s yet", p.spec.PromoteFrom)
+	tipRun, tipHasRun := findRun(earlier, tip)
+	if tipHasRun && tipRun.Soaked(p.spec.Soak) {
+		return candidate{commit: tip, began: tipRun.Began}, nil
 	}
-	if i := slices.IndexFunc(earlier.Runs, func(r agentstate.Run) bool { return r.Commit == tip }); i >= 0 {
-		if run := earlier.Runs[i]; run.Soaked(p.spec.Soak) {
-			return candidate{commit: tip, began: run.Began}, nil
-		} else if !run.Seen.IsZero() {
-			wanted.unproven = fmt.Sprintf("it has run healthily in %s for %s of %s", earlier.Environment, run.HealthyFor().Truncate(time.Second), p.spec.Soak)
+
+	waiting := candidate{commit: tip}
+	switch {
+	case !tipRun.Seen.IsZero():
+		waiting.waitReason = fmt.Sprintf("the commit has been healthy in %s for %s of %s", earlier.Environment, tipRun.HealthyFor().Truncate(time.Second), p.spec.Soak)
+	case earlier.Environment == "":
+		waiting.waitReason = fmt.Sprintf("no environment has written to %s yet", p.spec.PromoteFrom)
+	default:
+		waiting.waitReason = fmt.Sprintf("the commit is not healthy in %s yet", earlier.Environment)
+	}
+	if p.spec.Branch == "" {
+		return waiting, nil
+	}
+	if p.Current != nil && p.Promoted.IsZero() {
+		// The current commit was deployed before promotion was set up. Unless the earlier environment has
+		// run it too, there is no way to know which of that environment's commits are newer.
+		if _, hasRun := findRun(earlier, p.Current.Commit); !hasRun {
+			return waiting, nil
 		}
-	}
-	if p.spec.Branch == "" || p.Current != nil && p.Promoted.IsZero() && !hasRun(earlier, p.Current.Commit) {
-		return wanted, nil // of a commit from before promotion was set up, there is no telling how old it is
 	}
 	for _, run := range slices.Backward(earlier.Runs) {
 		if isCurrent(p.State, run.Commit) || !run.Began.After(p.Promoted) {
 			break
-		} else if run.Soaked(p.spec.Soak) {
+		}
+		if run.Soaked(p.spec.Soak) {
 			return candidate{commit: run.Commit, began: run.Began}, nil
 		}
 	}
-	return wanted, nil
+	return waiting, nil
 }
 
-func hasRun(p *agentstate.Promotion, commit string) bool {
-	return slices.ContainsFunc(p.Runs, func(r agentstate.Run) bool { return r.Commit == commit })
+func findRun(p *state.Promotion, commit string) (run state.Run, found bool) {
+	i := slices.IndexFunc(p.Runs, func(r state.Run) bool { return r.Commit == commit })
+	if i < 0 {
+		return state.Run{}, false
+	}
+	return p.Runs[i], true
 }
 
-// publish tells later environments what has run here.
-func (p *pass) publish(ctx context.Context) error {
-	if p.later == nil {
+// publishPromotion writes which commits have been healthy here, for later environments to read.
+func (p *syncPass) publishPromotion(ctx context.Context) error {
+	if p.promoteTo == nil {
 		return nil
 	}
-	_, err := p.later.Update(ctx, func(published *agentstate.Promotion) error {
+	_, err := p.promoteTo.Update(ctx, func(published *state.Promotion) error {
 		if published.Target != "" && published.Target != p.Target {
-			return fmt.Errorf("%s is written by the agent of %s; give each environment its own --promote-to", p.spec.PromoteTo, published.Target)
+			return fmt.Errorf("%s is written by the agent for %s; give each environment its own --promote-to", p.spec.PromoteTo, published.Target)
 		}
-		published.Environment, published.Target, published.Runs = p.spec.Name, p.Target, p.Runs
+		published.Environment = p.spec.Name
+		published.Target = p.Target
+		published.Runs = p.Runs
 		return nil
 	})
 	return err

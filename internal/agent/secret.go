@@ -12,15 +12,14 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/azsecrets"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
 	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
-	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
+	"github.com/fluxfleet/fluxfleet/internal/agent/config"
 	"github.com/fluxfleet/fluxfleet/internal/textfile"
 )
 
 const vaultTimeout = time.Minute
 
-// secretReader reads a secret afresh each time, so that a rotation needs no restart.
+// secretReader reads a secret anew each time, so that a rotation needs no restart.
 type secretReader struct {
 	identity azcore.TokenCredential
 
@@ -28,32 +27,34 @@ type secretReader struct {
 	vaults map[string]*azsecrets.Client
 }
 
-func newSecretReader(azure *arm.Client) *secretReader {
-	return &secretReader{identity: azure.Credential(), vaults: map[string]*azsecrets.Client{}}
+func newSecretReader(identity azcore.TokenCredential) *secretReader {
+	return &secretReader{identity: identity, vaults: map[string]*azsecrets.Client{}}
 }
 
-// read drops the line break at the end, which editors and `az keyvault secret set --file` keep.
-func (r *secretReader) read(ctx context.Context, secret agentspec.Secret) (text string, err error) {
-	switch kind, rest, _ := strings.Cut(string(secret), ":"); kind {
+// read returns a secret's value without the trailing newline that editors and `az keyvault secret set --file` keep.
+func (r *secretReader) read(ctx context.Context, secret config.Secret) (text string, err error) {
+	kind, name, _ := strings.Cut(string(secret), ":")
+	switch kind {
 	case "":
 		return "", nil
 	case "file":
-		text, err = textfile.Read(rest, 1<<20)
+		text, err = textfile.Read(name, 1<<20)
 	case "env":
-		text = os.Getenv(rest)
+		text = os.Getenv(name)
 	default:
 		text, err = r.fromVault(ctx, secret)
-	}
-	if text = strings.TrimRight(text, "\r\n"); err == nil && text == "" {
-		err = errors.New("it is empty; set it")
 	}
 	if err != nil {
 		return "", fmt.Errorf("reading the secret %s: %w", secret, err)
 	}
+	text = strings.TrimRight(text, "\r\n")
+	if text == "" {
+		return "", fmt.Errorf("reading the secret %s: it is empty; set its value", secret)
+	}
 	return text, nil
 }
 
-func (r *secretReader) fromVault(ctx context.Context, secret agentspec.Secret) (string, error) {
+func (r *secretReader) fromVault(ctx context.Context, secret config.Secret) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, vaultTimeout)
 	defer cancel()
 	vault, name, version, _ := secret.InVault()
@@ -62,10 +63,11 @@ func (r *secretReader) fromVault(ctx context.Context, secret agentspec.Secret) (
 		return "", err
 	}
 	found, err := client.GetSecret(ctx, name, version, nil)
-	if refusal, answered := errors.AsType[*azcore.ResponseError](err); answered {
-		return "", fmt.Errorf("the vault answered %d %s; see that the secret exists, and that the agent's identity is a Key Vault Secrets User",
-			refusal.StatusCode, refusal.ErrorCode)
-	} else if err != nil || found.Value == nil {
+	if response, ok := errors.AsType[*azcore.ResponseError](err); ok {
+		return "", fmt.Errorf("the vault answered %d %s; check that the secret exists, and that the agent's identity has the role Key Vault Secrets User",
+			response.StatusCode, response.ErrorCode)
+	}
+	if err != nil || found.Value == nil {
 		return "", err
 	}
 	return strings.TrimPrefix(*found.Value, "\ufeff"), nil
@@ -81,27 +83,27 @@ func (r *secretReader) client(vault string) (*azsecrets.Client, error) {
 	return r.vaults[vault], err
 }
 
-// parameters returns the values that the settings give to templates.
-func parameters(files agentspec.Files, read func(agentspec.Secret) (string, error)) (map[string]armtemplate.Given, error) {
-	given := map[string]armtemplate.Given{}
+// parameterOverrides returns the values of --parameter and --secret-parameter by name.
+func parameterOverrides(files config.Files, read func(config.Secret) (string, error)) (map[string]armtemplate.Override, error) {
+	overrides := map[string]armtemplate.Override{}
 	for _, pair := range files.Parameters {
 		name, text, _ := strings.Cut(pair, "=")
-		given[name] = armtemplate.Given{Text: text}
+		overrides[name] = armtemplate.Override{Text: text}
 	}
 	for _, pair := range files.SecretParameters {
 		name, secret, _ := strings.Cut(pair, "=")
-		text, err := read(agentspec.Secret(secret))
+		text, err := read(config.Secret(secret))
 		if err != nil {
 			return nil, err
 		}
-		given[name] = armtemplate.Given{Text: text, Secret: true}
+		overrides[name] = armtemplate.Override{Text: text, Secret: true}
 	}
-	return given, nil
+	return overrides, nil
 }
 
-// secret reads one, and keeps it out of this pass's messages.
-func (p *pass) secret(ctx context.Context, secret agentspec.Secret) (string, error) {
+// readSecret reads a secret, and remembers its value so that it is masked in this sync's messages.
+func (p *syncPass) readSecret(ctx context.Context, secret config.Secret) (string, error) {
 	text, err := p.secrets.read(ctx, secret)
-	p.seen = append(p.seen, text)
+	p.secretValues = append(p.secretValues, text)
 	return text, err
 }

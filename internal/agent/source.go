@@ -8,11 +8,10 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentspec"
 	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/config"
 	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
@@ -23,40 +22,42 @@ const (
 	listTimeout  = time.Minute
 	cloneTimeout = 10 * time.Minute
 
-	mostEntries   = 100_000
-	largestCommit = 512 << 20
+	maxCommitFiles = 100_000
+	maxCommitBytes = 512 << 20
 )
 
-// checkout is what a commit holds. It is kept so that a poll clones nothing, even for a commit with mistakes.
+// checkout is the result of loading a commit. It is cached so that a poll clones nothing, even when the commit
+// is invalid.
 type checkout struct {
 	templates []*armtemplate.Template
 	warnings  problem.List
 	err       error
-	// searched are the tips whose history was searched for it in vain.
-	searched []string
+	// searchedTips is non-nil if the commit was not found. It lists the tips whose history was searched.
+	searchedTips []string
 }
 
-func (p *pass) signIn(ctx context.Context) (err error) {
+// loadGitCredentials reads every Git credential, and reports all those that cannot be read.
+func (p *syncPass) loadGitCredentials(ctx context.Context) error {
 	r := gitsource.Remote{URL: p.spec.Repository, Username: p.spec.GitUsername}
-	var errs [5]error
-	r.Password, errs[0] = p.secret(ctx, p.spec.GitPassword)
-	r.SSHKey, errs[1] = p.secret(ctx, p.spec.GitSSHKey)
-	r.KnownHosts, errs[2] = p.secrets.read(ctx, p.spec.GitKnownHosts)
-	r.CA, errs[3] = p.secrets.read(ctx, p.spec.GitCA)
+	var passwordErr, keyErr, knownHostsErr, caErr, tokenErr error
+	r.Password, passwordErr = p.readSecret(ctx, p.spec.GitPassword)
+	r.SSHKey, keyErr = p.readSecret(ctx, p.spec.GitSSHKey)
+	r.KnownHosts, knownHostsErr = p.secrets.read(ctx, p.spec.GitKnownHosts)
+	r.CA, caErr = p.secrets.read(ctx, p.spec.GitCA)
 	if p.spec.UsesIdentityForGit() {
-		r.Bearer, errs[4] = p.azure.Token(ctx, arm.DevOpsScope)
-		p.seen = append(p.seen, r.Bearer)
+		r.Bearer, tokenErr = p.azure.Token(ctx, arm.DevOpsScope)
+		p.secretValues = append(p.secretValues, r.Bearer)
 	}
 	p.remote = r
-	return errors.Join(errs[:]...)
+	return errors.Join(passwordErr, keyErr, knownHostsErr, caErr, tokenErr)
 }
 
-// list asks the host once a pass.
-func (p *pass) list(ctx context.Context) error {
+// listRefs fetches the repository's branches and tags, unless this sync already has them.
+func (p *syncPass) listRefs(ctx context.Context) error {
 	if p.refs != nil {
 		return nil
 	}
-	if err := p.signIn(ctx); err != nil {
+	if err := p.loadGitCredentials(ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
@@ -67,17 +68,20 @@ func (p *pass) list(ctx context.Context) error {
 		p.refs = &refs
 		return nil
 	case errors.Is(err, gitsource.ErrDenied) && p.spec.UsesIdentityForGit():
-		err = fmt.Errorf("%w; add the agent's identity to the Azure DevOps organisation, with the right to read the repository", err)
+		err = fmt.Errorf("%w; add the agent's identity to the Azure DevOps organisation, with permission to read the repository", err)
 	case errors.Is(err, gitsource.ErrDenied):
 		err = fmt.Errorf("%w; check --git-password or --git-ssh-key", err)
 	}
 	return fmt.Errorf("reading %s: %w", p.spec.Repository, err)
 }
 
-// tip returns the commit that the settings name.
-func (p *pass) tip(ctx context.Context) (string, error) {
-	if err := p.list(ctx); err != nil || p.spec.Commit != "" {
-		return p.spec.Commit, err
+// resolveRef returns the commit that the configured branch, tag or commit refers to.
+func (p *syncPass) resolveRef(ctx context.Context) (string, error) {
+	if err := p.listRefs(ctx); err != nil {
+		return "", err
+	}
+	if p.spec.Commit != "" {
+		return p.spec.Commit, nil
 	}
 	name, known := p.spec.Branch, p.refs.Branches
 	if p.spec.Tag != "" {
@@ -89,12 +93,13 @@ func (p *pass) tip(ctx context.Context) (string, error) {
 	return known[name], nil
 }
 
-// deployments returns what a commit deploys with today's parameters. A mistake in it matches
-// problem.ErrInvalid.
-func (p *pass) deployments(ctx context.Context, commit string) (_ []deployment, warnings problem.List, err error) {
+// loadDeployments returns a commit's deployments, with the agent's current parameters. An error in the commit
+// itself matches problem.ErrInvalid.
+func (p *syncPass) loadDeployments(ctx context.Context, commit string) (_ []deployment, warnings problem.List, err error) {
 	c := p.checkouts[commit]
-	if c == nil || c.searched != nil {
-		if c, err = p.checkOut(ctx, commit, c); err != nil {
+	if c == nil || c.searchedTips != nil {
+		c, err = p.checkOut(ctx, commit, c)
+		if err != nil {
 			return nil, nil, err
 		}
 		p.checkouts[commit] = c
@@ -102,58 +107,63 @@ func (p *pass) deployments(ctx context.Context, commit string) (_ []deployment, 
 	if c.err != nil {
 		return nil, nil, c.err
 	}
-	if p.given == nil {
-		if p.given, err = parameters(p.spec.Files, func(s agentspec.Secret) (string, error) { return p.secret(ctx, s) }); err != nil {
+	if p.overrides == nil {
+		p.overrides, err = parameterOverrides(p.spec.Files, func(s config.Secret) (string, error) { return p.readSecret(ctx, s) })
+		if err != nil {
 			return nil, nil, err
 		}
 	}
-	bound, err := armtemplate.Bind(c.templates, p.given)
-	deployments := traced(bound)
-	if err == nil && isCurrent(p.State, commit) {
-		p.hasReadCurrent = true
+	bound, err := armtemplate.Bind(c.templates, p.overrides)
+	if err != nil {
+		return nil, nil, err
+	}
+	deployments := traceSecrets(bound)
+	if isCurrent(p.State, commit) {
+		p.hasLoadedCurrent = true
 		for _, d := range deployments {
 			p.currentPlaces = p.currentPlaces.With(d.trace.Places)
 		}
 	}
 	warnings = slices.Clone(c.warnings)
 	for _, d := range deployments {
-		warnings, p.seen = append(warnings, d.Warnings...), append(p.seen, d.Secrets()...)
+		warnings = append(warnings, d.Warnings...)
+		p.secretValues = append(p.secretValues, d.Secrets()...)
 	}
-	if err == nil {
-		err = deployable(p.spec.Target, deployments)
-	}
-	return deployments, warnings, err
+	return deployments, warnings, checkDeployable(p.spec.Target, deployments)
 }
 
-func deployable(target agentspec.Target, deployments []deployment) error {
+func checkDeployable(target config.Target, deployments []deployment) error {
 	var problems problem.List
 	for _, d := range deployments {
 		problems = append(problems, d.Missing...)
 		problems = append(problems, d.secretsInNames()...)
 		if d.Subscription && target.Location == "" {
-			problems = append(problems, problem.Problem{File: d.Source, Message: "its scope is the subscription, which needs a region; give the agent --location"})
+			problems = append(problems, problem.Problem{File: d.Source, Message: "the template's scope is the subscription, which needs a region; start the agent with --location"})
 		} else if !d.Subscription && target.ResourceGroup == "" {
-			problems = append(problems, problem.Problem{File: d.Source, Message: "its scope is a resource group; give the agent --resource-group"})
+			problems = append(problems, problem.Problem{File: d.Source, Message: "the template's scope is a resource group; start the agent with --resource-group"})
 		}
 	}
 	return problems.Err()
 }
 
-// checkOut fails only where another try could help.
-func (p *pass) checkOut(ctx context.Context, commit string, earlier *checkout) (*checkout, error) {
-	tip, err := p.tip(ctx)
+// checkOut clones a commit and loads its templates. It returns an error only if a retry could succeed. An error
+// in the commit itself is stored in the checkout.
+func (p *syncPass) checkOut(ctx context.Context, commit string, cached *checkout) (*checkout, error) {
+	tip, err := p.resolveRef(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// A commit that a later environment takes must be on its own branch. Any other may be anywhere.
+	// A promoted commit must be on the branch that this agent follows. A commit given with --commit, or one
+	// that is already deployed, may be on any branch or tag.
 	tips := []string{tip}
-	if commit == p.spec.Commit || p.Current != nil && commit == p.Current.Commit && commit != tip {
+	isPinned := commit == p.spec.Commit
+	if isPinned || (isCurrent(p.State, commit) && commit != tip) {
 		tips = slices.Concat(slices.Sorted(maps.Values(p.refs.Branches)), slices.Sorted(maps.Values(p.refs.Tags)))
 	}
-	if earlier != nil && slices.Equal(earlier.searched, tips) {
-		return earlier, nil
+	if cached != nil && slices.Equal(cached.searchedTips, tips) {
+		return cached, nil
 	}
-	defer debug.FreeOSMemory() // a clone needs many times what an idle agent does
+	defer debug.FreeOSMemory() // a clone needs many times the memory of an idle agent
 	dir, err := scratch.Dir("checkout")
 	if err != nil {
 		return nil, err
@@ -161,23 +171,31 @@ func (p *pass) checkOut(ctx context.Context, commit string, earlier *checkout) (
 	defer os.RemoveAll(dir)
 
 	c := new(checkout)
-	if c.err = p.fetch(ctx, commit, tips, dir); errors.Is(c.err, gitsource.ErrNoCommit) {
+	c.err = p.fetch(ctx, commit, tips, dir)
+	if errors.Is(c.err, gitsource.ErrNoCommit) {
 		where := "any branch or tag"
 		if len(tips) == 1 && p.spec.Commit == "" {
 			where = "the " + p.spec.Ref()
 		}
-		return &checkout{err: problem.Errorf("the commit %s is not on %s; push it there", commit, where), searched: append([]string{}, tips...)}, nil
-	} else if c.err == nil {
+		c.err = problem.Errorf("the commit %s is not on %s; push it there", commit, where)
+		c.searchedTips = append([]string{}, tips...)
+		return c, nil
+	}
+	if c.err == nil {
 		c.templates, c.warnings, c.err = armtemplate.Load(ctx, dir, p.spec.Path, p.spec.Options)
 	}
-	// A module that could not be downloaded is no mistake of the commit's.
-	if c.err != nil && (!errors.Is(c.err, problem.ErrInvalid) || strings.Contains(c.err.Error(), "BCP192")) {
+	if errors.Is(c.err, armtemplate.ErrModuleDownload) {
+		// The commit is not at fault. Keep only the text, so that the error no longer matches problem.ErrInvalid.
 		return nil, errors.New(c.err.Error())
+	}
+	if c.err != nil && !errors.Is(c.err, problem.ErrInvalid) {
+		return nil, c.err
 	}
 	return c, nil
 }
 
-func (p *pass) fetch(ctx context.Context, commit string, tips []string, dir string) (err error) {
+// fetch writes a commit's files to dir. The commit must be in the history of one of the tips.
+func (p *syncPass) fetch(ctx context.Context, commit string, tips []string, dir string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, cloneTimeout)
 	defer cancel()
 	var clone *gitsource.Clone
@@ -193,9 +211,11 @@ func (p *pass) fetch(ctx context.Context, commit string, tips []string, dir stri
 		return fmt.Errorf("cloning %s: %w", p.spec.Repository, err)
 	}
 	defer clone.Close()
-	if fits, err := clone.Fits(commit, mostEntries, largestCommit); err != nil {
+	fits, err := clone.Fits(commit, maxCommitFiles, maxCommitBytes)
+	if err != nil {
 		return err
-	} else if !fits {
+	}
+	if !fits {
 		return problem.Errorf("the commit has more than 100,000 files or 512 MiB; keep the templates in a smaller repository")
 	}
 	return clone.Checkout(commit, dir)

@@ -5,23 +5,23 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 	"github.com/fluxfleet/fluxfleet/internal/agent/whatif"
 )
 
-// The states of an environment that are no commit's phase.
+// The states that belong to the environment as a whole, and not to a commit.
 const (
-	Starting agentstate.Phase = "starting"
-	Paused   agentstate.Phase = "paused"
-	Error    agentstate.Phase = "error"
+	Starting state.Phase = "starting"
+	Paused   state.Phase = "paused"
+	Error    state.Phase = "error"
 )
 
-var states = []agentstate.Phase{
-	Starting, Paused, Error, agentstate.Invalid, agentstate.Soaking, agentstate.Waiting, agentstate.Scheduled, agentstate.Deploying,
-	agentstate.Verifying, agentstate.Healthy, agentstate.Drifted, agentstate.Unhealthy, agentstate.Failed,
+var allStates = []state.Phase{
+	Starting, Paused, Error, state.Invalid, state.Soaking, state.Waiting, state.Scheduled, state.Deploying,
+	state.Verifying, state.Healthy, state.Drifted, state.Unhealthy, state.Failed,
 }
 
-// Status is how an environment is. Its JSON is the API's.
+// Status describes an environment. Its JSON form is the API's response.
 type Status struct {
 	Name       string `json:"name"`
 	Repository string `json:"repository"`
@@ -29,95 +29,104 @@ type Status struct {
 	Path       string `json:"path"`
 	Target     string `json:"target"`
 
-	// State is the one thing to know, and Message says more about it.
-	State   agentstate.Phase `json:"state"`
-	Message string           `json:"message,omitempty"`
-	// Busy says that the state is about to change without anyone's help.
+	// State summarises the environment, and Message gives the details.
+	State   state.Phase `json:"state"`
+	Message string      `json:"message,omitempty"`
+	// Busy is true while the state is expected to change without any user action.
 	Busy   bool      `json:"busy"`
 	Synced time.Time `json:"synced,omitzero"`
 	// Error is why the last sync could not finish.
 	Error string `json:"error,omitempty"`
 
-	Pause   *agentstate.Pause `json:"pause,omitempty"`
-	Current *Commit           `json:"current,omitempty"`
-	Next    *Commit           `json:"next,omitempty"`
-	// Diff is what deploying would change now. It is nil until ARM has been asked.
+	Pause   *state.Pause `json:"pause,omitempty"`
+	Current *Commit      `json:"current,omitempty"`
+	Next    *Commit      `json:"next,omitempty"`
+	// Diff is what deploying would change now. It is nil until what-if has run.
 	Diff *Diff `json:"diff,omitempty"`
-	// History has the latest first.
-	History []agentstate.Event `json:"history"`
+	// History lists recent events, newest first.
+	History []state.Event `json:"history"`
 }
 
-// Commit is one that is deployed, or next.
+// Commit is the status of the current commit or of the next one.
 type Commit struct {
-	Commit     string           `json:"commit"`
-	State      agentstate.Phase `json:"state"`
-	Since      time.Time        `json:"since"`
-	Message    string           `json:"message,omitempty"`
-	Warnings   []string         `json:"warnings,omitempty"`
-	ApprovedBy string           `json:"approvedBy,omitempty"`
+	Commit     string      `json:"commit"`
+	State      state.Phase `json:"state"`
+	Since      time.Time   `json:"since"`
+	Message    string      `json:"message,omitempty"`
+	Warnings   []string    `json:"warnings,omitempty"`
+	ApprovedBy string      `json:"approvedBy,omitempty"`
 	// Retry is when a failed deployment is tried again.
 	Retry time.Time `json:"retry,omitzero"`
 }
 
-// Diff is the difference between some files and Azure.
+// Diff is the difference between a set of templates and the resources in Azure.
 type Diff struct {
 	Commit string `json:"commit,omitempty"`
-	// Drift says that the commit has been deployed.
+	// Drift is true if the commit has already been deployed, so that any difference is drift.
 	Drift     bool        `json:"drift"`
 	Time      time.Time   `json:"time"`
 	Resources whatif.Diff `json:"resources"`
-	// Errors name the templates that ARM could not judge.
+	// Errors has an entry for each template for which what-if failed.
 	Errors []string `json:"errors,omitempty"`
 }
 
-// Status reads the state, so it is the same from every replica.
+// Status reads the stored state, so every replica returns the same result.
 func (a *Agent) Status(ctx context.Context) (*Status, error) {
-	s, err := a.state.Read(ctx)
-	if err == nil {
-		err = a.owns(s)
-	}
+	s, err := a.store.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
+	if err := a.checkTarget(s); err != nil {
+		return nil, err
+	}
 	status := &Status{
-		Name: a.spec.Name, Repository: a.spec.Repository, Ref: a.spec.Ref(), Path: a.spec.Path, Target: a.spec.Group(),
+		Name: a.spec.Name, Repository: a.spec.Repository, Ref: a.spec.Ref(), Path: a.spec.Path, Target: a.spec.ID(),
 		State: Starting, Synced: s.Synced, Error: s.Error, Current: commitOf(s.Current), Next: commitOf(s.Next), Diff: diffOf(s),
-		History: append([]agentstate.Event{}, s.History...),
+		History: append([]state.Event{}, s.History...),
 	}
 	slices.Reverse(status.History)
 	current := Starting
 	if s.Current != nil {
-		current, status.State, status.Message = s.Current.Phase, s.Current.Phase, s.Current.Message
+		current = s.Current.Phase
+		status.State, status.Message = s.Current.Phase, s.Current.Message
 	}
-	moving := current == agentstate.Deploying || current == agentstate.Verifying
+	inProgress := current == state.Deploying || current == state.Verifying
+	currentHasProblem := current != Starting && current != state.Healthy
 	switch {
 	case s.Paused():
-		status.State, status.Message, status.Pause = Paused, s.Pause.Reason, s.Pause
+		status.State, status.Message = Paused, s.Pause.Reason
+		status.Pause = s.Pause
 	case s.Error != "":
 		status.State, status.Message = Error, s.Error
-	case s.Next == nil || moving:
-	case s.Next.Phase != agentstate.Soaking || current == Starting || current == agentstate.Healthy: // which would hide trouble here
+	case s.Next == nil || inProgress:
+		// The current commit's phase is the environment's state.
+	case s.Next.Phase == state.Soaking && currentHasProblem:
+		// A soaking commit must not hide a problem with the current one.
+	default:
 		status.State, status.Message = s.Next.Phase, s.Next.Message
 	}
-	status.Busy = s.Asked > s.Answered || status.State == Starting || status.State == agentstate.Scheduled || moving && status.State == current
+	aboutToStart := status.State == Starting || status.State == state.Scheduled
+	status.Busy = s.SyncPending() || aboutToStart || (inProgress && status.State == current)
 	return status, nil
 }
 
-func commitOf(r *agentstate.Release) *Commit {
+func commitOf(r *state.Release) *Commit {
 	if r == nil {
 		return nil
 	}
 	return &Commit{r.Commit, r.Phase, r.Since, r.Message, r.Warnings, r.ApprovedBy, r.Retry}
 }
 
-func diffOf(s *agentstate.State) *Diff {
+// diffOf returns the next commit's diff if it has one, and otherwise the current commit's.
+func diffOf(s *state.State) *Diff {
 	for _, r := range slices.Backward(releases(s)) {
-		c, deployed := r.Diff, !r.Drift.Time.IsZero() && r.Phase != agentstate.Deploying && r.Phase != agentstate.Failed
-		if deployed {
+		c := r.Diff
+		isDrift := !r.Drift.Time.IsZero() && r.FullyDeployed()
+		if isDrift {
 			c = r.Drift
 		}
 		if !c.Time.IsZero() {
-			return &Diff{r.Commit, deployed, c.Time, append(whatif.Diff{}, c.Resources...), c.Errors}
+			return &Diff{r.Commit, isDrift, c.Time, append(whatif.Diff{}, c.Resources...), c.Errors}
 		}
 	}
 	return nil

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,175 +9,133 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentsecret"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
 	"github.com/fluxfleet/fluxfleet/internal/agent/armtemplate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/secrettrace"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 )
 
-var (
-	errLeased    = errors.New("another replica holds the lease")
-	errLeaseLost = errors.New("the lease ran out, so another replica may have taken over; see that the state can be reached")
-	errPaused    = errors.New("paused")
-)
+var errPaused = errors.New("paused")
 
-// pass is one sync.
-type pass struct {
+// syncPass holds the data of one sync.
+type syncPass struct {
 	*Agent
-	// State is as this pass last wrote it. Others may have paused or approved since, so what depends on
-	// that is decided inside write.
-	*agentstate.State
-	// forced says that someone asked for this sync, which therefore does not wait for any back-off.
-	forced bool
+	// State is the state as this sync last wrote it. A user may have paused or approved since then, so any
+	// decision that depends on a pause or an approval is made inside write.
+	*state.State
+	// requested is true if a user asked for this sync. Such a sync ignores the retry delay and the drift interval.
+	requested bool
 
 	remote gitsource.Remote
-	// refs is nil until they have been listed.
-	refs  *gitsource.Refs
-	given map[string]armtemplate.Given
-	// seen are the secrets that a message could repeat.
-	seen []string
-	// currentPlaces are where the current commit's secrets go, once hasReadCurrent is set. Each write
-	// adds them to the state, so they are stored before a deployment is sent.
-	currentPlaces  agentsecret.Places
-	hasReadCurrent bool
+	// refs is nil until listRefs has succeeded.
+	refs      *gitsource.Refs
+	overrides map[string]armtemplate.Override
+	// secretValues are the secrets that this sync has read, and that must be masked in its messages.
+	secretValues []string
+	// currentPlaces are the properties that the current commit writes secrets to, once hasLoadedCurrent is set.
+	// Every write adds them to the state, so they are stored before a deployment is sent.
+	currentPlaces    secrettrace.Places
+	hasLoadedCurrent bool
 }
 
-func (a *Agent) sync(ctx context.Context) (*agentstate.State, error) {
-	p := &pass{Agent: a}
+// sync runs one sync under the lease, and returns the state that it left.
+func (a *Agent) sync(ctx context.Context) (*state.State, error) {
+	p := &syncPass{Agent: a}
 	began := time.Now()
-	if err := p.acquire(ctx); err != nil {
+	if err := p.acquireLease(ctx); err != nil {
 		return nil, err
 	}
-	asked := p.Asked
-	held, release := p.hold(ctx, began)
-	err := p.work(held)
+	requests := p.SyncsRequested
+	leased, stopRenewing := p.keepLease(ctx, began)
+	err := p.runSteps(leased)
 	if err != nil {
-		err = errors.New(p.mask(cmp.Or(context.Cause(held), err).Error()))
+		if cause := context.Cause(leased); cause != nil {
+			err = cause
+		}
+		err = errors.New(p.mask(err.Error()))
 	}
-	release()
+	stopRenewing()
 
-	// Also when the agent is stopping, so that the next need not wait for the lease to run out.
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
-	state, releaseErr := a.update(last, func(s *agentstate.State) error {
-		if s.Lease.Holder != a.holder {
-			return nil
-		}
-		if s.Lease = (agentstate.Lease{}); ctx.Err() == nil {
-			s.Synced, s.Answered, s.Error = time.Now().UTC(), asked, ""
-			if err != nil {
-				s.Error = err.Error()
-			}
-		}
-		return nil
-	})
+	stored, releaseErr := a.releaseLease(ctx, requests, err)
 	maps.DeleteFunc(a.checkouts, func(commit string, _ *checkout) bool {
-		return !slices.ContainsFunc(releases(p.State), func(r *agentstate.Release) bool { return r.Commit == commit })
+		return !slices.ContainsFunc(releases(p.State), func(r *state.Release) bool { return r.Commit == commit })
 	})
-	return state, cmp.Or(err, releaseErr)
+	if err != nil {
+		return stored, err
+	}
+	return stored, releaseErr
 }
 
-// work goes on with the current commit even if the next cannot be found or read.
-func (p *pass) work(ctx context.Context) error {
-	if err := p.settle(ctx); err != nil {
+// runSteps reconciles the current commit even if the next one cannot be found or loaded.
+func (p *syncPass) runSteps(ctx context.Context) error {
+	if err := p.awaitPendingDeployments(ctx); err != nil {
 		return err
 	}
-	considering := p.consider(ctx)
-	tending := p.tend(ctx)
-	if errors.Is(tending, errPaused) || considering != nil && tending != nil && considering.Error() == tending.Error() {
-		tending = nil
+	selectErr := p.selectCommit(ctx)
+	reconcileErr := p.reconcile(ctx)
+	// Both steps read from Git and from the vault, so one outage can fail both. Show its message once.
+	isRepeat := selectErr != nil && reconcileErr != nil && selectErr.Error() == reconcileErr.Error()
+	if isRepeat || errors.Is(reconcileErr, errPaused) {
+		reconcileErr = nil
 	}
-	p.report(ctx)
-	return errors.Join(considering, tending, p.publish(ctx))
+	p.reportCommitStatuses(ctx)
+	publishErr := p.publishPromotion(ctx)
+	return errors.Join(selectErr, reconcileErr, publishErr)
 }
 
-func (p *pass) acquire(ctx context.Context) (err error) {
-	p.State, err = p.update(ctx, func(s *agentstate.State) error {
-		if s.Lease.Holder != p.holder && time.Now().Before(s.Lease.Until) {
-			return errLeased
-		}
-		s.Lease = agentstate.Lease{Holder: p.holder, Until: time.Now().UTC().Add(p.spec.Lease)}
-		if s.Pause != nil && !s.Paused() {
-			s.Pause = nil
-			s.Asked++
-			s.Record("", "the pause has expired")
-		}
-		return nil
-	})
-	p.forced = err == nil && p.Asked > p.Answered
-	return err
-}
-
-// hold renews the lease until it is released. The context ends before the lease does.
-func (p *pass) hold(ctx context.Context, acquired time.Time) (held context.Context, release func()) {
-	held, cancel := context.WithCancelCause(ctx)
-	safe := p.spec.Lease * 9 / 10
-	expiry := time.AfterFunc(time.Until(acquired.Add(safe)), func() { cancel(errLeaseLost) })
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for sleep(held, p.spec.Lease/4, nil) {
-			began := time.Now()
-			if _, err := p.update(held, p.renew); err == nil {
-				expiry.Reset(time.Until(began.Add(safe)))
-			}
-		}
-	}()
-	return held, func() {
-		cancel(nil)
-		<-done
-		expiry.Stop()
-	}
-}
-
-func (a *Agent) renew(s *agentstate.State) error {
-	if s.Lease.Holder != a.holder {
-		return errLeaseLost
-	}
-	s.Lease.Until = time.Now().UTC().Add(a.spec.Lease)
-	return nil
-}
-
-// write changes the state, if the lease is still ours.
-func (p *pass) write(ctx context.Context, change func(*agentstate.State)) error {
-	return p.writeIf(ctx, false, change)
-}
-
-// announce is write before a change in Azure. During a pause it fails with errPaused.
-func (p *pass) announce(ctx context.Context, change func(*agentstate.State)) error {
-	return p.writeIf(ctx, true, change)
-}
-
-func (p *pass) writeIf(ctx context.Context, unpaused bool, change func(*agentstate.State)) error {
-	state, err := p.update(ctx, func(s *agentstate.State) error {
-		if err := p.renew(s); err != nil {
-			return err
-		}
-		if unpaused && s.Paused() {
-			return errPaused
-		}
-		s.SecretPlaces = s.SecretPlaces.With(p.currentPlaces)
+// write changes the state if this replica still holds the lease.
+func (p *syncPass) write(ctx context.Context, change func(*state.State)) error {
+	return p.tryWrite(ctx, func(s *state.State) error {
 		change(s)
 		return nil
 	})
-	if err == nil {
-		p.State = state
-	}
-	return err
 }
 
-// update is the way of every change to the state. It logs what the change adds to the history.
-func (a *Agent) update(ctx context.Context, change func(*agentstate.State) error) (*agentstate.State, error) {
-	var events []agentstate.Event
-	state, err := a.state.Update(ctx, func(s *agentstate.State) error {
-		if err := a.owns(s); err != nil {
+// writeUnlessPaused is the write that precedes every change in Azure. During a pause it returns errPaused.
+func (p *syncPass) writeUnlessPaused(ctx context.Context, change func(*state.State)) error {
+	return p.tryWrite(ctx, func(s *state.State) error {
+		if s.Paused() {
+			return errPaused
+		}
+		change(s)
+		return nil
+	})
+}
+
+// tryWrite is write for a change that can fail, in which case nothing is written.
+func (p *syncPass) tryWrite(ctx context.Context, change func(*state.State) error) error {
+	stored, err := p.update(ctx, func(s *state.State) error {
+		if err := p.renewLease(s); err != nil {
 			return err
 		}
-		s.Target, s.Key = a.spec.Group(), cmp.Or(s.Key, rand.Text())
-		before := slices.Clone(s.History)
-		err := change(s)
-		events = slices.DeleteFunc(slices.Clone(s.History), func(e agentstate.Event) bool { return slices.Contains(before, e) })
+		s.SecretPlaces = s.SecretPlaces.With(p.currentPlaces)
+		return change(s)
+	})
+	if err != nil {
 		return err
+	}
+	p.State = stored
+	return nil
+}
+
+// update applies a change to the stored state, and logs the events that the change adds to the history.
+// Every change to the state goes through it.
+func (a *Agent) update(ctx context.Context, change func(*state.State) error) (*state.State, error) {
+	var events []state.Event
+	stored, err := a.store.Update(ctx, func(s *state.State) error {
+		if err := a.checkTarget(s); err != nil {
+			return err
+		}
+		s.Target = a.spec.ID()
+		if s.Key == "" {
+			s.Key = rand.Text()
+		}
+		before := slices.Clone(s.History)
+		if err := change(s); err != nil {
+			return err
+		}
+		events = slices.DeleteFunc(slices.Clone(s.History), func(e state.Event) bool { return slices.Contains(before, e) })
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -186,18 +143,18 @@ func (a *Agent) update(ctx context.Context, change func(*agentstate.State) error
 	for _, event := range events {
 		a.log.Info(event.Message, "commit", event.Commit)
 	}
-	return state, nil
+	return stored, nil
 }
 
-// owns keeps an agent from pruning what another deployed.
-func (a *Agent) owns(s *agentstate.State) error {
-	if s.Target != "" && s.Target != a.spec.Group() {
-		return fmt.Errorf("the state in %s is that of %s; give each environment its own --state", a.spec.State, s.Target)
+// checkTarget rejects the state of another environment, so that an agent cannot prune what another one deployed.
+func (a *Agent) checkTarget(s *state.State) error {
+	if s.Target != "" && s.Target != a.spec.ID() {
+		return fmt.Errorf("the state in %s belongs to %s; give each environment its own --state", a.spec.State, s.Target)
 	}
 	return nil
 }
 
-// releases returns the current and the next, as far as there are any.
-func releases(s *agentstate.State) []*agentstate.Release {
-	return slices.DeleteFunc([]*agentstate.Release{s.Current, s.Next}, func(r *agentstate.Release) bool { return r == nil })
+// releases returns the current release and the next one, leaving out any that does not exist.
+func releases(s *state.State) []*state.Release {
+	return slices.DeleteFunc([]*state.Release{s.Current, s.Next}, func(r *state.Release) bool { return r == nil })
 }

@@ -7,33 +7,36 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/internal/webhook"
+	"github.com/fluxfleet/fluxfleet/internal/agent/webhook"
 )
 
-// secretLife keeps strangers' requests from each costing a read of the vault.
-const secretLife = 30 * time.Second
+// webhookSecretTTL is how long the secret is cached, so that unauthenticated requests cannot each cause a read
+// from the vault.
+const webhookSecretTTL = 30 * time.Second
 
-// Webhook wakes the agent for a Git host that knows the secret. It believes nothing in the body: the sync
-// asks the repository itself.
+// Webhook returns a handler that starts a sync when a request proves knowledge of the webhook secret. It does not
+// use the payload: the sync reads the repository itself.
 func (a *Agent) Webhook() http.Handler {
 	var mu sync.Mutex
-	var read time.Time
+	var readAt time.Time
 	var secret string
-	current := func(ctx context.Context) string {
+	cachedSecret := func(ctx context.Context) string {
 		mu.Lock()
 		defer mu.Unlock()
-		if time.Since(read) > secretLife {
+		if time.Since(readAt) > webhookSecretTTL {
 			var err error
-			if secret, err = a.secrets.read(context.WithoutCancel(ctx), a.spec.WebhookSecret); err != nil {
-				a.log.Error("webhooks are refused", "error", err.Error())
+			secret, err = a.secrets.read(context.WithoutCancel(ctx), a.spec.WebhookSecret)
+			if err != nil {
+				a.log.Error("rejecting webhooks, because their secret cannot be read", "error", err.Error())
 			}
-			read = time.Now()
+			readAt = time.Now()
 		}
 		return secret
 	}
 	return http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		result := "refused"
-		switch err := webhook.Verify(r, current(r.Context())); {
+		err := webhook.Verify(r, cachedSecret(r.Context()))
+		switch {
 		case err == nil:
 			result = "accepted"
 			a.Wake()
@@ -41,8 +44,8 @@ func (a *Agent) Webhook() http.Handler {
 		case errors.Is(err, webhook.ErrUnsigned):
 			http.Error(w, err.Error(), http.StatusUnauthorized)
 		default:
-			http.Error(w, "the body is larger than 25 MiB, or was cut short", http.StatusRequestEntityTooLarge)
+			http.Error(w, "the request body is larger than 25 MiB, or is incomplete", http.StatusRequestEntityTooLarge)
 		}
 		a.metrics.webhooks.WithLabelValues(result).Inc()
-	}), webhook.LargestBody)
+	}), webhook.MaxBodySize)
 }

@@ -1,4 +1,4 @@
-// Package azure knows Azure's resource IDs, host names and rules. It talks to nothing.
+// Package azure has Azure's resource IDs, host names and validation rules. It makes no network requests.
 package azure
 
 import (
@@ -8,14 +8,14 @@ import (
 	"strings"
 )
 
-// ID is a resource's ID, or that of something in it. Azure ignores letter case, so names are kept
-// in lower case: an ID that is typed another way must not look like another resource.
+// ID is the ID of a resource or of one of its child resources. Azure ignores letter case, so names are stored
+// in lower case: two spellings of one ID must not look like different resources.
 type ID struct {
 	Subscription, Group string
 	// Type is spelt as Azure does, such as Microsoft.ContainerService/managedClusters.
 	Type string
 	Name string
-	// Below is the rest, such as /keys/sops, or nothing.
+	// Below is the path of the child resource, such as /keys/sops. It is empty for the resource itself.
 	Below string
 }
 
@@ -32,7 +32,7 @@ const (
 var resourceID = regexp.MustCompile(
 	`^/?subscriptions/([\w-]+)/resourcegroups/([-\pL\d_.()]+)/providers/([\w.]+/\w+)/(\w[\w.-]*)((?:/\w[\w.-]*)*)/?$`)
 
-// Parse reads the ID of a resource of one of some types, in any letter case.
+// Parse reads a resource ID in any letter case. The resource must be of one of the given types.
 func Parse(text string, types ...string) (ID, error) {
 	if parts := resourceID.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); parts != nil {
 		for _, t := range types {
@@ -48,21 +48,22 @@ func Parse(text string, types ...string) (ID, error) {
 func ParseCluster(text string) (ID, error) {
 	id, err := Parse(text, AKS, Arc)
 	if id.Below != "" {
-		return ID{}, errors.New("this is the ID of something in a cluster; end it after the cluster's name")
+		return ID{}, errors.New("this is the ID of a resource inside a cluster; end it after the cluster's name")
 	}
 	return id, err
 }
 
+// String returns the ID in Azure's format.
 func (id ID) String() string {
 	return "/subscriptions/" + id.Subscription + "/resourceGroups/" + id.Group + "/providers/" + id.Type + "/" + id.Name + id.Below
 }
 
-// Extensions returns the path under which a cluster's extensions are.
+// Extensions returns the path of a cluster's collection of extensions.
 func (id ID) Extensions() string {
 	return id.String() + "/providers/Microsoft.KubernetesConfiguration/extensions"
 }
 
-// Configurations returns the path under which a cluster's Flux configurations are.
+// Configurations returns the path of a cluster's collection of Flux configurations.
 func (id ID) Configurations() string {
 	return id.String() + "/providers/Microsoft.KubernetesConfiguration/fluxConfigurations"
 }

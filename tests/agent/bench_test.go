@@ -8,7 +8,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 )
 
 // BenchmarkIdle watches an agent that has deployed ten apps, and polls each second. An operation is a poll.
@@ -22,7 +22,7 @@ func BenchmarkIdle(b *testing.B) {
 	s.GitHosts.SetToken("the-token")
 	s.Vault.Set("git", "the-token")
 	r := s.start("--repository", "https://github.com/acme/"+s.name, "--git-password", vault+"git", "--interval", "1s")
-	r.reaches(commit, agentstate.Healthy)
+	r.reaches(commit, state.Healthy)
 	r.polls(1)
 	running, err := process.NewProcess(int32(r.cmd.Process.Pid))
 	require.NoError(b, err)

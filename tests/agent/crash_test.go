@@ -12,14 +12,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 )
 
-// steps is more than the writes in the sync of an approved commit. Between two writes nothing outside the
-// process changes, so a kill after each of them is a kill at any point.
+// steps exceeds the number of writes in the sync of an approved commit. Nothing outside the process changes
+// between two writes, so killing the agent after each write covers a kill at any point.
 const steps = 28
 
-func TestKilledAtAnyStepItConverges(t *testing.T) {
+func TestTheAgentConvergesAfterAKillAtAnyStep(t *testing.T) {
 	t.Parallel()
 	for step := int64(1); step <= steps; step++ {
 		t.Run(fmt.Sprint(step), func(t *testing.T) {
@@ -27,7 +27,7 @@ func TestKilledAtAnyStepItConverges(t *testing.T) {
 			flags := []string{"--approval", "--prune", "--promote-to", s.place("dev"), "--lease", "2s"}
 			first := s.push("web.json", app("web", "web:1"), "old.json", app("old", "old:1"))
 			r := s.start(flags...)
-			r.reaches(first, agentstate.Waiting)
+			r.reaches(first, state.Waiting)
 			r.ask(0, "approve", first)
 			second := s.push("web.json", app("web", "web:2"), "old.json", "", "new.json", app("new", "new:1"))
 			r.ask(3, "sync")
@@ -49,7 +49,7 @@ func TestKilledAtAnyStepItConverges(t *testing.T) {
 			r.kill()
 
 			r = s.start(flags...)
-			assert.Equal(t, "admin", r.reaches(second, agentstate.Healthy).ApprovedBy)
+			assert.Equal(t, "admin", r.reaches(second, state.Healthy).ApprovedBy)
 			s.until("the old app is pruned", func() bool { return s.ARM.Image(appID("dev", "old")) == "" })
 			assert.Equal(t, []string{"web:2", "new:1"}, []string{s.web(), s.ARM.Image(appID("dev", "new"))})
 			assert.Len(t, s.deployments(), 4, "two templates of each commit")
@@ -57,7 +57,7 @@ func TestKilledAtAnyStepItConverges(t *testing.T) {
 	}
 }
 
-func TestAPauseOutlivesAKillInTheMiddleOfADeployment(t *testing.T) {
+func TestAPauseSurvivesAKillInTheMiddleOfADeployment(t *testing.T) {
 	s := newScene(t)
 	release := s.ARM.Hold()
 	s.push("a.json", app("a", "a:1"), "web.json", app("web", "web:1"))
@@ -89,10 +89,10 @@ func TestOverlappingReplicasNeverBothDeploy(t *testing.T) {
 			})
 			assert.Equal(t, 1, strings.Count(replicas[0].log()+replicas[1].log()+replicas[2].log(), `"msg":"deploying`))
 			release()
-			replicas[0].reaches(commit, agentstate.Healthy)
+			replicas[0].reaches(commit, state.Healthy)
 
 			for i, r := range replicas {
-				r.reaches(s.release(fmt.Sprint("web:", i+2)), agentstate.Healthy)
+				r.reaches(s.release(fmt.Sprint("web:", i+2)), state.Healthy)
 				r.stop()
 			}
 			assert.Len(t, s.ARM.Requests("/deployments/"), len(s.ARM.Requests("/whatif"))+4, "no PUT was even refused")
@@ -100,11 +100,11 @@ func TestOverlappingReplicasNeverBothDeploy(t *testing.T) {
 	}
 }
 
-func TestAStateThatIsNotItsOwnIsLeftAlone(t *testing.T) {
+func TestAForeignOrUnreadableStateIsLeftUnchanged(t *testing.T) {
 	for want, content := range map[string]string{
 		"written by a newer agent":                  `{"format": 2, "current": 7}`,
 		"cannot be read":                            `{"format": 1, "curr`,
-		"is that of /subscriptions/lab/resourceGro": `{"format": 1, "target": "` + group("prod") + `"}`,
+		"belongs to /subscriptions/lab/resourceGro": `{"format": 1, "target": "` + group("prod") + `"}`,
 	} {
 		t.Run(want, func(t *testing.T) {
 			s := newScene(t)

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 	"github.com/fluxfleet/fluxfleet/tests/lab/azure"
 )
 
@@ -65,7 +65,7 @@ module shop '../shared/shop.bicep' = {
 	assert.NotContains(t, r.log()+s.stored(), "hush-")
 }
 
-func TestABadCommitDeploysNothing(t *testing.T) {
+func TestAnInvalidCommitDeploysNothing(t *testing.T) {
 	s := newScene(t)
 	outside := s.write("outside.json", app("outside", "outside:1"))
 	s.push("web.json", app("web", "web:1"), "z.json", app("z", "z:1"))
@@ -89,7 +89,7 @@ func TestABadCommitDeploysNothing(t *testing.T) {
 	s.push("web.json", "", "link.json", "", "README.md", "Nothing is left")
 	assert.Contains(t, r.ask(1, "sync"), "there is no ARM template")
 
-	assert.Equal(t, agentstate.Healthy, r.status().Current.State)
+	assert.Equal(t, state.Healthy, r.status().Current.State)
 	assert.Equal(t, []string{"web:1", "z:1"}, []string{s.web(), s.ARM.Image(appID("dev", "z"))})
 	assert.Len(t, s.deployments(), 2)
 }
@@ -111,7 +111,7 @@ func TestPruning(t *testing.T) {
 			assert.Equal(t, "web:1", s.web())
 			assert.Len(t, s.ARM.IDs("foreign"), 1)
 			assert.Len(t, s.ARM.IDs("storageAccounts/data"), 1)
-			assert.Contains(t, r.log(), "storageAccounts/data has left the repository, and stays in Azure")
+			assert.Contains(t, r.log(), "storageAccounts/data was removed from the repository, and is left in Azure")
 		})
 	}
 }
@@ -131,7 +131,7 @@ func TestACommitThatDeploysNoResourcePrunesNothing(t *testing.T) {
 }
 
 // See pulumi/pulumi-azure-native#2779.
-func TestARevisionThatNeverStartsIsNeitherPromotedNorPrunedAfter(t *testing.T) {
+func TestARevisionThatNeverStartsBlocksPromotionAndPruning(t *testing.T) {
 	s := newScene(t)
 	s.push("web.json", app("web", "web:1"), "old.json", app("old", "old:1"))
 	r := s.start("--prune", "--health-timeout", "2s", "--promote-to", "published")
@@ -154,19 +154,21 @@ func TestARevisionThatNeverStartsIsNeitherPromotedNorPrunedAfter(t *testing.T) {
 
 // See Azure/azure-rest-api-specs#29102.
 func TestRunningStatesThatTheSpecificationLacks(t *testing.T) {
-	for state, want := range map[string]struct {
+	for runningState, want := range map[string]struct {
 		code   int
 		waited bool
 	}{"ActivationFailed": {1, false}, "RunningAtMaxScale": {0, false}, "ScaledToZero": {0, false}, "Hibernating": {1, true}} {
-		t.Run(state, func(t *testing.T) {
+		t.Run(runningState, func(t *testing.T) {
 			s := newScene(t)
-			s.ARM.SetRevision("web:1", azure.Revision{RunningState: state, Ready: true})
+			s.ARM.SetRevision("web:1", azure.Revision{RunningState: runningState, Ready: true})
 			s.release("web:1")
 			r := s.start("--health-timeout", map[bool]string{true: "2s", false: "1h"}[want.waited])
-			if printed := r.ask(want.code, "sync"); want.code != 0 {
-				assert.Contains(t, printed, "has the running state "+state)
+			printed := r.ask(want.code, "sync")
+			if want.code != 0 {
+				assert.Contains(t, printed, "has the running state "+runningState)
 			}
-			if history := r.status().History; want.waited {
+			if want.waited {
+				history := r.status().History
 				assert.GreaterOrEqual(t, history[0].Time.Sub(history[1].Time), 2*time.Second)
 			}
 		})
@@ -193,12 +195,12 @@ func TestALostResponseCausesNoSecondDeployment(t *testing.T) {
 			}
 			commit := s.release("web:1")
 			r := s.start()
-			s.until("the retry has met the first", func() bool {
+			s.until("the retry has conflicted with the first request", func() bool {
 				requests := s.ARM.Requests("/deployments/")
 				return !lagging || len(requests) > 0 && requests[len(requests)-1].Status == http.StatusConflict
 			})
 			release()
-			r.reaches(commit, agentstate.Healthy)
+			r.reaches(commit, state.Healthy)
 			assert.Len(t, s.deployments(), 1)
 			assert.NotContains(t, r.log(), "failed")
 		})
@@ -213,13 +215,13 @@ func TestAReusedRevisionSuffixShowsTheCauseAndBacksOff(t *testing.T) {
 	}
 	first := release("foo")
 	r := s.start("--interval", "1s")
-	assert.Contains(t, r.reaches(first, agentstate.Healthy).Warnings[0], "web.json:9: a revisionSuffix can be used only once")
-	r.reaches(release("bar"), agentstate.Healthy)
+	assert.Contains(t, r.reaches(first, state.Healthy).Warnings[0], "web.json:9: a revisionSuffix can be used only once")
+	r.reaches(release("bar"), state.Healthy)
 	revert := release("foo")
 
 	var waits []time.Duration
 	s.until("it has failed three times", func() bool {
-		failed := r.reaches(revert, agentstate.Failed)
+		failed := r.reaches(revert, state.Failed)
 		assert.Equal(t, "web.json: ContainerAppOperationError: field 'template.revisionsuffix' is invalid: revision with suffix foo already exists", failed.Message)
 		if wait := failed.Retry.Sub(failed.Since).Round(time.Second); len(waits) == 0 || wait != waits[len(waits)-1] {
 			waits = append(waits, wait)
@@ -231,7 +233,7 @@ func TestAReusedRevisionSuffixShowsTheCauseAndBacksOff(t *testing.T) {
 		assert.Regexp(t, `^"revisionSuffix":"(foo|bar)"$`, regexp.MustCompile(`"revisionSuffix":"\w*"`).FindString(sent.Body))
 	}
 
-	r.reaches(s.release("web:foo"), agentstate.Healthy)
+	r.reaches(s.release("web:foo"), state.Healthy)
 }
 
 func TestThrottlingAndExpiredTokensAreSurvived(t *testing.T) {
@@ -244,7 +246,7 @@ func TestThrottlingAndExpiredTokensAreSurvived(t *testing.T) {
 	s.ARM.Fail(azure.Fault{Method: http.MethodPut, IDPart: "/deployments/", Times: 1, Status: 503, Code: "ServiceUnavailable"})
 	commit := s.release("web:1")
 	r := s.start()
-	r.reaches(commit, agentstate.Healthy) // which has outlasted the first token
+	r.reaches(commit, state.Healthy) // which has outlasted the first token
 	assert.Len(t, s.deployments(), 1)
 	assert.NotContains(t, r.log(), "failed")
 }
@@ -254,7 +256,7 @@ func TestADeploymentThatHangsIsCancelled(t *testing.T) {
 	release := s.ARM.Hold()
 	commit := s.release("web:1")
 	r := s.start("--deploy-timeout", "2s")
-	assert.Contains(t, r.reaches(commit, agentstate.Failed).Message, "cancelled")
+	assert.Contains(t, r.reaches(commit, state.Failed).Message, "cancelled")
 	release()
 	r.ask(0, "sync") // which does not wait for the back-off
 }

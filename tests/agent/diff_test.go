@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 	"github.com/fluxfleet/fluxfleet/tests/lab/browser"
 )
 
@@ -32,7 +32,7 @@ func TestTheDiffOnTheCommandLine(t *testing.T) {
 	printed := r.ask(3, "diff")
 	assert.Contains(t, printed, "+ Microsoft.App/containerApps/web\n")
 	r.ask(0, "approve", first)
-	assert.Contains(t, r.ask(0, "diff"), "No changes.\nNoise was set apart")
+	assert.Contains(t, r.ask(0, "diff"), "No changes.\nWhat-if noise is hidden")
 
 	s.push("web.json", withSecrets("web:2"), "web.parameters.json", secretFile("hush-another"), "old.json", "")
 	r.ask(3, "sync")
@@ -53,7 +53,7 @@ func TestTheDiffOnTheCommandLine(t *testing.T) {
 
 	s.write("repo/web.json", app("web", "[uniqueString('x')]"))
 	s.write("repo/web.parameters.json", "{}")
-	assert.Contains(t, s.run(1, "diff", "repo", "--resource-group", group("dev")), "ARM could not judge web.json: InvalidTemplate", "although it answered 200")
+	assert.Contains(t, s.run(1, "diff", "repo", "--resource-group", group("dev")), "what-if failed for web.json: InvalidTemplate", "although it answered 200")
 }
 
 func TestASecretThatACommitReplacesWithPlainTextStaysMasked(t *testing.T) {
@@ -72,7 +72,7 @@ func TestASecretThatACommitReplacesWithPlainTextStaysMasked(t *testing.T) {
 // See Azure/arm-template-whatif#331.
 func TestNoiseCausesNoDeploymentAndNoApproval(t *testing.T) {
 	s := newScene(t)
-	// Nobody has listed this default, so the agent must learn that it is noise.
+	// This default is not on the built-in list, so the agent must learn that it is noise.
 	s.ARM.AddDefault("terminationGracePeriodSeconds", 30)
 	first := s.release("web:1")
 	r := s.start("--approval")
@@ -93,21 +93,21 @@ func TestDriftIsCorrectedOrReported(t *testing.T) {
 			s := newScene(t)
 			commit := s.push("web.json", app("web", "web:1"), "other.json", app("other", "other:1"))
 			r := s.start("--drift", choice, "--interval", "1s")
-			r.reaches(commit, agentstate.Healthy)
+			r.reaches(commit, state.Healthy)
 			require.NoError(t, s.ARM.SetImage(appID("dev", "web"), "web:by-hand"))
 			if choice == "report" {
-				assert.Contains(t, r.reaches(commit, agentstate.Drifted).Message, "differs from the commit in web")
+				assert.Contains(t, r.reaches(commit, state.Drifted).Message, "differs from the commit in web")
 				r.ask(3, "sync")
 				assert.Equal(t, "web:by-hand", s.web())
 				require.NoError(t, s.ARM.SetImage(appID("dev", "web"), "web:1"))
-				r.reaches(commit, agentstate.Healthy)
+				r.reaches(commit, state.Healthy)
 				return
 			}
 			s.until("the change is undone", func() bool { return s.web() == "web:1" })
-			r.reaches(commit, agentstate.Healthy)
+			r.reaches(commit, state.Healthy)
 			s.ARM.Add(appID("dev", "web"), nil)
 			s.until("the app is made again", func() bool { return s.web() == "web:1" })
-			r.reaches(commit, agentstate.Healthy)
+			r.reaches(commit, state.Healthy)
 			assert.Len(t, s.deployments(), 4, "the other template is sent once")
 		})
 	}
@@ -133,17 +133,17 @@ func TestThePageInChromium(t *testing.T) {
 	tab.Click("//summary[.='Approve…']")
 	tab.Screenshot("agent-waiting")
 
-	// What the approver sees is what they approve, and that has been overtaken.
+	// The approval is for the commit on the page, which a newer commit has superseded.
 	third := s.push("web.json", withSecrets("web:3"))
 	r.ask(3, "sync")
-	assert.Contains(t, tab.Text(), "This holds for "+second[:12])
+	assert.Contains(t, tab.Text(), "This approval applies only to "+second[:12])
 	tab.Click("//button[.='Approve and deploy']")
-	tab.WaitFor("the commit that waits is " + third[:12])
+	tab.WaitFor("the commit waiting for approval is " + third[:12])
 	tab.Click("//summary[.='Approve…']")
 	tab.Click("//button[.='Approve and deploy']")
-	r.reaches(third, agentstate.Healthy)
+	r.reaches(third, state.Healthy)
 	assert.Equal(t, "web:3", s.web())
-	tab.WaitFor("Nothing that what-if can see")
+	tab.WaitFor("What-if found no changes")
 
 	tab.Click("//summary[.='Pause…']")
 	tab.Type("input[name=reason]", "<b>an outage</b>")
@@ -160,5 +160,5 @@ func TestThePageInChromium(t *testing.T) {
 	tab.WaitFor("resumed by admin")
 
 	r.stop()
-	tab.WaitFor("The agent does not answer")
+	tab.WaitFor("The agent is not responding")
 }

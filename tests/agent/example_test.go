@@ -12,13 +12,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 )
 
 const example = "../../examples/containerapps"
 
-func TestTheAgentHoldsNoPulumiAndNoOtherCloud(t *testing.T) {
+func TestTheAgentLinksNoPulumiAndNoOtherCloud(t *testing.T) {
 	info, err := buildinfo.ReadFile(program)
 	require.NoError(t, err)
 	assert.Contains(t, info.String(), "azure-sdk-for-go")
@@ -32,7 +32,8 @@ func TestTheDemo(t *testing.T) {
 	assert.Regexp(t, `(?s)prod: soaking.*dev: unhealthy.*shop:1\.1"\n.*prod: healthy`, string(printed))
 }
 
-// The real engine runs the example's program, and the agents are then started as their apps say.
+// The real Pulumi engine runs the example's program. The agents are then started with the arguments, variables
+// and secrets of the apps that it created.
 func TestTheComponentsAgentsRun(t *testing.T) {
 	s := newScene(t)
 	tools, err := lab.InstallTools(t.Context())
@@ -61,16 +62,16 @@ func TestTheComponentsAgentsRun(t *testing.T) {
 	printed := pulumi(project, "up", "--yes", "--stack", "lab", "--config-file", filepath.Join(copied, "Pulumi.lab.yaml"))
 	assert.Contains(t, printed, "https://prod-agent.internal.prod.example.com")
 	assert.Len(t, s.ARM.IDs("/roleAssignments/"), 9)
-	state, err := os.ReadFile(filepath.Join(s.dir, ".pulumi/stacks/containerapps/lab.json"))
+	checkpoint, err := os.ReadFile(filepath.Join(s.dir, ".pulumi/stacks/containerapps/lab.json"))
 	require.NoError(t, err)
-	assert.NotRegexp(t, "hush-|"+token, printed+string(state))
+	assert.NotRegexp(t, "hush-|"+token, printed+string(checkpoint))
 
 	require.NoError(t, os.CopyFS(filepath.Join(s.repo.Dir, "apps"), os.DirFS(example+"/apps")))
 	commit := s.push()
 	dev, prod := s.launchApp("dev"), s.launchApp("prod", "--soak", "0s")
 	dev.ask(0, "sync")
 	prod.ask(3, "sync")
-	prod.reaches(commit, agentstate.Waiting)
+	prod.reaches(commit, state.Waiting)
 	prod.ask(0, "approve", commit)
 	sent := s.deployments()[1].Body
 	assert.Contains(t, sent, `"apiKey":{"value":"hush-from-the-stack"},"environmentId":{"value":"`+group("platform"))
@@ -79,7 +80,7 @@ func TestTheComponentsAgentsRun(t *testing.T) {
 	assert.Equal(t, 200, code)
 }
 
-// launchApp does for an agent's app what Container Apps would.
+// launchApp is a stand-in for Container Apps: it starts an agent as its app describes.
 func (s *scene) launchApp(name string, flags ...string) *replica {
 	type pair struct{ Name, Value string }
 	var app struct {

@@ -21,7 +21,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "6") // they mostly wait
+	_ = flag.Set("test.parallel", "6") // the tests spend most of their time waiting
 	flag.Parse()
 	if testing.Short() {
 		log.Print("skipped: these tests start servers")
@@ -43,18 +43,22 @@ func withLab(run func() int) (int, error) {
 		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	// As the image recipe builds it.
+	// The agent is linked as the Dockerfile links it. It is built without -trimpath, which would compile the
+	// standard library and every dependency a second time.
 	program = filepath.Join(dir, "fluxfleet-agent")
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", program, "../../cmd/fluxfleet-agent")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, "../../cmd/fluxfleet-agent")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build.Stderr = os.Stderr
 	if err := build.Run(); err != nil {
 		return 0, err
 	}
-	if theLab, err = lab.StartLight(context.Background(), dir); err != nil {
+	theLab, err = lab.StartLight(context.Background(), dir)
+	if err != nil {
 		return 0, err
 	}
 	defer theLab.Close()
-	if azurite, err = theLab.StartAzurite(context.Background()); err != nil {
+	azurite, err = theLab.StartAzurite(context.Background())
+	if err != nil {
 		return 0, err
 	}
 	return run(), nil

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 )
 
 var saveState = flag.String("save-state", "", "a new folder under testdata/released for the agent's files in today's format")
@@ -21,7 +21,8 @@ var savedRunning, savedApproved = strings.Repeat("a", 40), strings.Repeat("b", 4
 
 var keptInAFolder = []string{"--state", "kept", "--promote-to", "kept", "--approval", "--prune"}
 
-// leavePaused leaves three apps that run, and an approved commit that changes one and removes one.
+// leavePaused leaves a paused environment with three running apps, and an approved commit that changes one app and
+// removes another.
 func leavePaused(s *scene) (running, approved string) {
 	running = s.push("api.json", app("api", "api:1"), "old.json", app("old", "old:1"), "web.json", app("web", "web:1"))
 	r := s.start(keptInAFolder...)
@@ -51,7 +52,7 @@ func TestSaveState(t *testing.T) {
 	}
 }
 
-func TestAReleasedStateOpensWholeAndNothingIsDeployedAgain(t *testing.T) {
+func TestAReleasedStateOpensUnchangedAndNothingIsDeployedAgain(t *testing.T) {
 	releases, err := filepath.Glob("testdata/released/*")
 	require.NoError(t, err)
 	require.NotEmpty(t, releases)
@@ -59,7 +60,7 @@ func TestAReleasedStateOpensWholeAndNothingIsDeployedAgain(t *testing.T) {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
 			s := newScene(t)
 			running, approved := leavePaused(s)
-			for name, document := range map[string]any{"state.json": new(agentstate.State), "promotion.json": new(agentstate.Promotion)} {
+			for name, document := range map[string]any{"state.json": new(state.State), "promotion.json": new(state.Promotion)} {
 				saved, err := os.ReadFile(filepath.Join(dir, name))
 				require.NoError(t, err)
 				require.NoError(t, json.Unmarshal(saved, document))
@@ -69,7 +70,7 @@ func TestAReleasedStateOpensWholeAndNothingIsDeployedAgain(t *testing.T) {
 				s.write("kept/"+name, strings.NewReplacer(savedRunning, running, savedApproved, approved).Replace(string(saved)))
 			}
 
-			s.start("--resource-group", group("prod"), "--state", s.place("prod"), "--promote-from", "kept", "--soak", "1ms").reaches(running, agentstate.Healthy)
+			s.start("--resource-group", group("prod"), "--state", s.place("prod"), "--promote-from", "kept", "--soak", "1ms").reaches(running, state.Healthy)
 			assert.Equal(t, "web:1", s.ARM.Image(appID("prod", "web")))
 
 			before := len(s.deployments())
@@ -77,7 +78,7 @@ func TestAReleasedStateOpensWholeAndNothingIsDeployedAgain(t *testing.T) {
 			assert.Contains(t, r.ask(3, "sync"), "an upgrade")
 			r.ask(0, "resume")
 			r.ask(0, "sync")
-			assert.Equal(t, "admin", r.reaches(approved, agentstate.Healthy).ApprovedBy)
+			assert.Equal(t, "admin", r.reaches(approved, state.Healthy).ApprovedBy)
 			assert.Equal(t, "web:2", s.web())
 			assert.Len(t, s.deployments(), before+1, "only the template that changed")
 			assert.Empty(t, s.ARM.Image(appID("dev", "old")), "it still knows what it deployed")

@@ -21,16 +21,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentweb"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
+	"github.com/fluxfleet/fluxfleet/internal/agent/web"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 	"github.com/fluxfleet/fluxfleet/tests/lab/azure"
 )
 
 const (
-	patience = 90 * time.Second
-	clientID = "22222222-2222-2222-2222-222222222222"
-	vault    = "https://acme.vault.azure.net/secrets/"
+	waitTimeout = 90 * time.Second
+	clientID    = "22222222-2222-2222-2222-222222222222"
+	vault       = "https://acme.vault.azure.net/secrets/"
 
 	token = "token-with-every-role"
 	users = "admin operator,approver " + token + `
@@ -40,9 +40,12 @@ approver approver token-of-the-approver
 `
 )
 
-var scenes atomic.Int64
+var (
+	scenes    atomic.Int64
+	loggedURL = regexp.MustCompile(`"url":"([^"]+)"`)
+)
 
-// scene is a cloud, a repository and a container of a test's own.
+// scene is one test's own stand-in cloud, Git repository and blob container.
 type scene struct {
 	*lab.Cloud
 	t         testing.TB
@@ -69,8 +72,8 @@ func newScene(t testing.TB) *scene {
 	}
 	t.Cleanup(func() {
 		if s.ARM.Specification != nil {
-			_, breaches := s.ARM.Specification.Findings()
-			assert.NoError(t, breaches, "ARM's specification")
+			_, violations := s.ARM.Specification.Findings()
+			assert.NoError(t, violations, "ARM's specification")
 		}
 	})
 	return s
@@ -83,11 +86,12 @@ func (s *scene) write(name, text string) (path string) {
 	return path
 }
 
-// push takes names and contents in turn. An empty content removes the file.
+// push commits and pushes alternating file names and contents. An empty content removes the file.
 func (s *scene) push(files ...string) (commit string) {
 	s.t.Helper()
 	for file := range slices.Chunk(files, 2) {
-		if path := s.write("repo/"+file[0], file[1]); file[1] == "" {
+		path := s.write("repo/"+file[0], file[1])
+		if file[1] == "" {
 			require.NoError(s.t, os.Remove(path))
 		}
 	}
@@ -133,7 +137,7 @@ func appID(groupName, name string) string {
 // web returns the image of the app web in the group dev.
 func (s *scene) web() string { return s.ARM.Image(appID("dev", "web")) }
 
-// deployments returns the PUTs that ARM took.
+// deployments returns the PUTs that ARM accepted.
 func (s *scene) deployments() []azure.Request {
 	return slices.DeleteFunc(s.ARM.Requests("/deployments/"), func(r azure.Request) bool { return r.Status != http.StatusCreated })
 }
@@ -142,7 +146,7 @@ func (s *scene) place(folder string) string {
 	return "https://acme.blob.core.windows.net/" + s.name + "/" + folder
 }
 
-// stored returns the state of the group dev, as it lies in Azurite.
+// stored returns the state of the group dev, as it is stored in Azurite.
 func (s *scene) stored() string {
 	client, err := blob.NewClientFromConnectionString(azurite.ConnectionString, s.name, "dev/state.json", nil)
 	require.NoError(s.t, err)
@@ -162,7 +166,7 @@ type replica struct {
 	exited       chan struct{}
 }
 
-// start runs an agent for the group dev, which syncs only when asked. Later flags win.
+// start runs an agent for the group dev, which syncs only when asked. The given flags override the defaults.
 func (s *scene) start(flags ...string) *replica {
 	s.t.Helper()
 	return s.launch(append([]string{
@@ -176,19 +180,22 @@ func (s *scene) launch(args []string) *replica {
 	require.NoError(s.t, err)
 	defer logs.Close()
 	r := &replica{scene: s, logFile: logs.Name(), cmd: exec.Command(program, append(args, "--listen", "127.0.0.1:0")...), exited: make(chan struct{})}
-	r.cmd.Dir, r.cmd.Env, r.cmd.Stderr = s.dir, s.env, logs
+	r.cmd.Dir = s.dir
+	r.cmd.Env = s.env
+	r.cmd.Stderr = logs
 	require.NoError(s.t, r.cmd.Start())
 	go func() {
 		_ = r.cmd.Wait()
 		close(r.exited)
 	}()
 	s.t.Cleanup(func() {
-		if r.kill(); s.t.Failed() {
+		r.kill()
+		if s.t.Failed() {
 			s.t.Log(r.log())
 		}
 	})
 	s.until("the agent listens", func() bool {
-		found := regexp.MustCompile(`"url":"([^"]+)"`).FindStringSubmatch(r.log())
+		found := loggedURL.FindStringSubmatch(r.log())
 		if found != nil {
 			r.url = found[1]
 		}
@@ -199,7 +206,7 @@ func (s *scene) launch(args []string) *replica {
 
 func (s *scene) until(what string, holds func() bool) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(100 * time.Millisecond) {
 		require.True(s.t, time.Now().Before(deadline), "waiting until %s", what)
 	}
 }
@@ -222,7 +229,8 @@ func (r *replica) stop() {
 
 func (s *scene) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.t.Context(), program, args...)
-	cmd.Dir, cmd.Env = s.dir, s.env
+	cmd.Dir = s.dir
+	cmd.Env = s.env
 	return cmd
 }
 
@@ -233,13 +241,13 @@ func (s *scene) run(code int, args ...string) string {
 	var printed bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &printed, &printed
 	require.NoError(s.t, cmd.Start())
-	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(waitTimeout, func() { _ = cmd.Process.Kill() }).Stop()
 	_ = cmd.Wait()
 	require.Equal(s.t, code, cmd.ProcessState.ExitCode(), "%v printed:\n%s", args, &printed)
 	return printed.String()
 }
 
-// ask is run, against this agent.
+// ask runs a command against this agent, as run does.
 func (r *replica) ask(code int, args ...string) string {
 	r.t.Helper()
 	return r.run(code, append(args, "--url", r.url)...)
@@ -247,7 +255,7 @@ func (r *replica) ask(code int, args ...string) string {
 
 func (r *replica) status() *agent.Status {
 	r.t.Helper()
-	client, err := agentweb.NewClient(r.url, token)
+	client, err := web.NewClient(r.url, token)
 	require.NoError(r.t, err)
 	status, err := client.Status(r.t.Context())
 	require.NoError(r.t, err)
@@ -255,7 +263,7 @@ func (r *replica) status() *agent.Status {
 }
 
 // reaches waits until a commit, current or next, is in a phase.
-func (r *replica) reaches(commit string, phase agentstate.Phase) (found *agent.Commit) {
+func (r *replica) reaches(commit string, phase state.Phase) (found *agent.Commit) {
 	r.t.Helper()
 	r.until(fmt.Sprintf("%.12s is %s", commit, phase), func() bool {
 		status := r.status()
@@ -278,7 +286,7 @@ func (r *replica) polls(count int) {
 	}
 }
 
-// request returns the status code and the body. Headers are names and values in turn.
+// request returns the status code and the body. Headers are alternating names and values.
 func (r *replica) request(method, path, body string, headers ...string) (int, string) {
 	r.t.Helper()
 	request, err := http.NewRequest(method, r.url+path, strings.NewReader(body))
@@ -298,12 +306,14 @@ func (r *replica) request(method, path, body string, headers ...string) (int, st
 // count counts, from now on, the requests whose method, host and path match a pattern.
 func (s *scene) count(patterns ...string) []*atomic.Int64 {
 	counts := make([]*atomic.Int64, len(patterns))
-	for i := range counts {
+	compiled := make([]*regexp.Regexp, len(patterns))
+	for i, pattern := range patterns {
+		compiled[i] = regexp.MustCompile(pattern)
 		counts[i] = new(atomic.Int64)
 	}
 	s.Observe(func(r *http.Request) {
-		for i, pattern := range patterns {
-			if regexp.MustCompile(pattern).MatchString(r.Method + " " + r.Host + r.URL.Path) {
+		for i, pattern := range compiled {
+			if pattern.MatchString(r.Method + " " + r.Host + r.URL.Path) {
 				counts[i].Add(1)
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 )
 
 var withAuth = []string{"--approval", "--secret-parameter", "auth=file:auth"}
@@ -77,7 +77,7 @@ func TestASecretStaysMaskedAfterAFailedDeploymentThatDroppedIt(t *testing.T) {
 	broken := s.release("")
 	r.ask(3, "sync")
 	r.ask(1, "approve", broken)
-	r.reaches(broken, agentstate.Failed)
+	r.reaches(broken, state.Failed)
 
 	s.release("web:3")
 	r.ask(3, "sync")
@@ -98,17 +98,17 @@ func TestAStateWithoutPlacesLearnsThemFromTheCurrentCommit(t *testing.T) {
 	s.deployAuth("hush-the-first", usingAuth("web:1", inArgumentsAndAProbe), "--state", "kept").stop()
 	data, err := os.ReadFile(filepath.Join(s.dir, "kept", "state.json"))
 	require.NoError(t, err)
-	var state map[string]any
-	require.NoError(t, json.Unmarshal(data, &state))
-	delete(state, "secretPlaces")
-	data, err = json.Marshal(state)
+	var stored map[string]any
+	require.NoError(t, json.Unmarshal(data, &stored))
+	delete(stored, "secretPlaces")
+	data, err = json.Marshal(stored)
 	require.NoError(t, err)
 	s.write("kept/state.json", string(data))
 
 	s.write("auth", "another-altogether")
 	second := s.release("web:2")
 	r := s.start("--state", "kept", "--secret-parameter", "auth=file:auth")
-	r.reaches(second, agentstate.Healthy)
+	r.reaches(second, state.Healthy)
 	data, err = os.ReadFile(filepath.Join(s.dir, "kept", "state.json"))
 	require.NoError(t, err)
 	assert.Contains(t, string(data), "probes.*.httpget.path")
@@ -136,12 +136,12 @@ func TestAFailureFromBeforeARotationIsNotQuoted(t *testing.T) {
 	assert.NotContains(t, r.shown()+s.stored(), "hush")
 }
 
-func TestASecretInAResourcesNameIsAMistake(t *testing.T) {
+func TestASecretInAResourcesNameMakesTheCommitInvalid(t *testing.T) {
 	s := newScene(t)
 	s.write("auth", "hush-the-first")
 	s.push("web.json", strings.Replace(usingAuth("web:1", `"args": []`), `"name": "web"`, `"name": "[concat('web-', parameters('auth'))]"`, 1))
 	r := s.start(withAuth...)
-	assert.Contains(t, r.ask(1, "sync"), "web.json: the name [concat('web-', parameters('auth'))] holds a secret")
+	assert.Contains(t, r.ask(1, "sync"), "web.json: the name [concat('web-', parameters('auth'))] contains a secret")
 	assert.NotContains(t, r.shown()+s.stored(), "hush")
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"golang.org/x/crypto/ssh/knownhosts"
 
-	"github.com/fluxfleet/fluxfleet/internal/agent/agentstate"
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 )
 
@@ -23,10 +23,10 @@ func TestItPollsAtItsInterval(t *testing.T) {
 	first := s.release("web:1")
 	often := s.start("--interval", "1s")
 	seldom := s.start("--interval", "1h", "--resource-group", group("prod"), "--state", "a-local-folder")
-	often.reaches(first, agentstate.Healthy)
-	seldom.reaches(first, agentstate.Healthy)
+	often.reaches(first, state.Healthy)
+	seldom.reaches(first, state.Healthy)
 
-	often.reaches(s.release("web:2"), agentstate.Healthy)
+	often.reaches(s.release("web:2"), state.Healthy)
 	often.polls(2)
 	assert.Equal(t, "web:2", s.web())
 	assert.Equal(t, "web:1", s.ARM.Image(appID("prod", "web")))
@@ -40,9 +40,9 @@ func TestAnUnchangedPollCostsOneListing(t *testing.T) {
 	s := newScene(t)
 	commit := s.release("web:1")
 	r := s.start("--repository", "https://github.com/acme/"+s.name, "--interval", "1s")
-	r.reaches(commit, agentstate.Healthy)
+	r.reaches(commit, state.Healthy)
 	broken := s.push("web.json", "{")
-	r.reaches(broken, agentstate.Invalid) // which is not cloned again either
+	r.reaches(broken, state.Invalid) // which is not cloned again either
 	r.polls(1)
 
 	counts := s.count(`GET github.*/info/refs`, `GET management.*/containerApps/web$`, `POST github`, `^(PUT|POST|PATCH|DELETE) management`)
@@ -66,7 +66,7 @@ func TestWebhooksAndTheCommandStartASync(t *testing.T) {
 	s.Vault.Set("webhook", secret)
 	first := s.release("web:1")
 	r := s.start("--webhook-secret", vault+"webhook")
-	r.reaches(first, agentstate.Healthy)
+	r.reaches(first, state.Healthy)
 
 	for sender, headers := range map[string][]string{
 		"github":       {"X-Hub-Signature-256", fmt.Sprintf("sha256=%x", sign([]byte(secret), body))},
@@ -77,13 +77,13 @@ func TestWebhooksAndTheCommandStartASync(t *testing.T) {
 		commit := s.release("web:" + sender)
 		code, _ := r.request(http.MethodPost, "/webhook", body, headers...)
 		assert.Equal(t, http.StatusAccepted, code, sender)
-		r.reaches(commit, agentstate.Healthy)
+		r.reaches(commit, state.Healthy)
 	}
 
 	s.release("web:last")
 	code, _ := r.request(http.MethodPost, "/webhook", body, "X-Gitlab-Token", "a guess")
 	assert.Equal(t, http.StatusUnauthorized, code)
-	time.Sleep(time.Second)
+	time.Sleep(time.Second) // long enough for a sync to start, had the request been accepted
 	assert.NotEqual(t, "web:last", s.web())
 	assert.Contains(t, r.ask(0, "sync"), "dev: healthy")
 	assert.Equal(t, "web:last", s.web())
@@ -115,13 +115,13 @@ func TestItSignsInToARMAndAzureDevOpsAsItself(t *testing.T) {
 
 func TestPublicAndPrivateRepositories(t *testing.T) {
 	git := theLab.Git
-	stranger, _, err := lab.NewSSHKey()
+	otherHost, _, err := lab.NewSSHKey()
 	assert.NoError(t, err)
 	overHTTPS := []string{"--repository", git.HTTPS + "/NAME.git", "--git-ca", "file:ca.pem", "--git-username", git.Username}
 	overSSH := []string{"--repository", git.SSH + "/NAME.git", "--git-ssh-key", vault + "key"}
 	for name, c := range map[string]struct {
 		flags   []string
-		refusal string
+		wantErr string
 	}{
 		"public":           {[]string{"--repository", "https://GitHub.com/acme/NAME.git/"}, ""},
 		"HTTPS":            {append(overHTTPS[:6:6], "--git-password", "env:PASSWORD"), ""},
@@ -135,11 +135,11 @@ func TestPublicAndPrivateRepositories(t *testing.T) {
 			s.Vault.Set("key", strings.ReplaceAll(git.Key, "\n", "\r\n"))
 			s.write("ca.pem", git.CA)
 			s.write("known", git.KnownHosts)
-			s.write("other", knownhosts.Line([]string{strings.TrimPrefix(git.SSH, "ssh://git@")}, stranger.PublicKey()))
+			s.write("other", knownhosts.Line([]string{strings.TrimPrefix(git.SSH, "ssh://git@")}, otherHost.PublicKey()))
 			s.release("web:1")
 			r := s.start(strings.Split(strings.ReplaceAll(strings.Join(c.flags, "\n"), "NAME", s.name), "\n")...)
-			if c.refusal != "" {
-				assert.Contains(t, r.ask(1, "sync"), c.refusal)
+			if c.wantErr != "" {
+				assert.Contains(t, r.ask(1, "sync"), c.wantErr)
 				assert.Empty(t, s.deployments())
 				return
 			}
@@ -216,7 +216,7 @@ func TestCommitStatuses(t *testing.T) {
 				assert.Equal(t, map[bool]string{false: good, true: bad}[strings.HasPrefix(status.State, "fail")], status.Commit)
 			}
 			assert.Equal(t, want, states)
-			assert.NotContains(t, r.log(), "commit status was not set")
+			assert.NotContains(t, r.log(), "setting the commit status failed")
 		})
 	}
 }

@@ -1,6 +1,6 @@
 param image string
 
-// The agent gives these three, which differ between environments.
+// The agent supplies these three parameters, which differ between environments.
 param environmentId string
 param replicas int = 1
 @secure()

@@ -20,6 +20,17 @@ import (
 
 const compileTimeout = 5 * time.Minute
 
+// ErrModuleDownload is matched, in addition to problem.ErrInvalid, when Bicep could not download a module from a
+// registry. Loading the same files again may succeed.
+var ErrModuleDownload = errors.New("a Bicep module could not be downloaded")
+
+// moduleDownloadError is a list of problems that also matches ErrModuleDownload.
+type moduleDownloadError struct{ problems problem.List }
+
+func (e moduleDownloadError) Error() string { return e.problems.Error() }
+
+func (e moduleDownloadError) Unwrap() []error { return []error{e.problems, ErrModuleDownload} }
+
 func (l *loader) compile(ctx context.Context, file string) (document, error) {
 	printed, err := l.runBicep(ctx, "build", file)
 	return document{file, string(printed), true}, err
@@ -32,15 +43,15 @@ func (l *loader) compileParameters(ctx context.Context, file string) (*Template,
 	}
 	var built struct{ ParametersJSON, TemplateJSON string }
 	if err := json.Unmarshal(printed, &built); err != nil {
-		return nil, fmt.Errorf("%s: what Bicep printed cannot be read: %w", file, err)
+		return nil, fmt.Errorf("%s: parsing Bicep's output: %w", file, err)
 	}
 	if built.TemplateJSON == "" {
-		return nil, problem.List{{File: file, Message: "it is not for a template in the repository; let `using` name one, or leave the file out with --exclude"}}
+		return nil, problem.List{{File: file, Message: "the file does not refer to a template in the repository; name one in its `using` statement, or skip the file with --exclude"}}
 	}
 	return newTemplate(file, document{file, standardise(built.TemplateJSON), true}, &document{file, built.ParametersJSON, true})
 }
 
-// runBicep gives the compiler none of our environment, which a source could read.
+// runBicep runs the compiler without the agent's environment variables, which a Bicep file could otherwise read.
 func (l *loader) runBicep(ctx context.Context, command, file string) ([]byte, error) {
 	home, err := scratch.Dir("bicep")
 	if err != nil {
@@ -53,30 +64,52 @@ func (l *loader) runBicep(ctx context.Context, command, file string) ([]byte, er
 	if !l.Restore {
 		bicep.Args = append(bicep.Args, "--no-restore")
 	}
-	// Without the last, .NET wants ICU, which small images lack.
-	bicep.Env, bicep.WaitDelay = []string{"HOME=" + home, "TMPDIR=" + home, "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1"}, time.Second
+	// Without the last variable, .NET requires the ICU library, which small images lack.
+	bicep.Env = []string{"HOME=" + home, "TMPDIR=" + home, "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1"}
+	bicep.WaitDelay = time.Second
 	printed, err := bicep.Output()
-	if failure, ran := errors.AsType[*exec.ExitError](err); ran {
-		complaint := strings.ReplaceAll(string(failure.Stderr), l.root+string(filepath.Separator), "")
-		if problems := diagnostics(complaint); len(problems) > 0 {
-			return nil, problems
-		}
-		return nil, fmt.Errorf("%s: Bicep failed (%w): %.500s", file, cmp.Or(ctx.Err(), err), strings.TrimSpace(complaint))
-	} else if err != nil {
-		return nil, fmt.Errorf("%s needs the Bicep CLI (%w); install it, or name it with --bicep", file, err)
+	if err == nil {
+		return printed, nil
 	}
-	return printed, nil
+	failure, ran := errors.AsType[*exec.ExitError](err)
+	if !ran {
+		return nil, fmt.Errorf("%s needs the Bicep CLI (%w); install it, or give its path with --bicep", file, err)
+	}
+	stderr := strings.ReplaceAll(string(failure.Stderr), l.root+string(filepath.Separator), "")
+	if diagnosed := parseDiagnostics(stderr); diagnosed != nil {
+		return nil, diagnosed
+	}
+	if ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	return nil, fmt.Errorf("%s: Bicep failed (%w): %.500s", file, err, strings.TrimSpace(stderr))
 }
 
 var diagnostic = regexp.MustCompile(`(?m)^(.+?)\((\d+),\d+\) : Error (.+?)\r?$`)
 
-func diagnostics(complaint string) (problems problem.List) {
-	for _, match := range diagnostic.FindAllStringSubmatch(complaint, -1) {
+// Bicep's diagnostic codes.
+const (
+	moduleNotRestored   = "BCP190"
+	moduleRestoreFailed = "BCP192"
+)
+
+// parseDiagnostics returns the errors in Bicep's output as problems, or nil if there are none.
+func parseDiagnostics(stderr string) error {
+	var problems problem.List
+	downloadFailed := false
+	for _, match := range diagnostic.FindAllStringSubmatch(stderr, -1) {
 		line, _ := strconv.Atoi(match[2])
-		if strings.HasPrefix(match[3], "BCP190") {
-			match[3] += " Let Bicep download it with --bicep-restore."
+		message := match[3]
+		switch {
+		case strings.HasPrefix(message, moduleNotRestored):
+			message += " Let Bicep download it with --bicep-restore."
+		case strings.HasPrefix(message, moduleRestoreFailed):
+			downloadFailed = true
 		}
-		problems = append(problems, problem.Problem{File: match[1], Line: line, Message: match[3]})
+		problems = append(problems, problem.Problem{File: match[1], Line: line, Message: message})
 	}
-	return problems
+	if downloadFailed {
+		return moduleDownloadError{problems}
+	}
+	return problems.Err()
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-// Bicep reads whatever a source names, and cannot be told to stay in a folder. So each source is checked
-// before Bicep runs. The check does not parse, since a parser that differs from Bicep's in one corner
-// could be led past a read. It looks at every place that could be one, and wants a plain path there.
+// Bicep reads any file that a source names, and has no option to stay inside a folder, so each source is checked
+// before Bicep runs. The check does not parse the source, because any difference from Bicep's own parser could be
+// used to hide a read. Instead it finds every piece of text that could be a read, and requires a literal path there.
 
 const (
 	gap = `(?:\s|//[^\n]*\n|/\*(?:[^*]|\*+[^*/])*\*+/)*`
@@ -23,25 +23,31 @@ var (
 	fileFunction = regexp.MustCompile(`(?i)\bload(?:(?:Text|Json|Yaml)Content|FileAsBase64|DirectoryFileInfo)\b`)
 	fileArgument = regexp.MustCompile(`^` + gap + `\(` + gap + `'([^'\n]*)'` + gap + `[,)]`)
 
-	// Each keyword is found first and its path apart, so that a false find in a comment hides no true one.
+	// The keyword and its path are matched separately, so that a false match in a comment cannot hide a real one.
 	keyword    = regexp.MustCompile(statementStart + `(module|test|using|extends|extension|provider|import)\b|(?:\}|(?:\bas|\*/|(?m:^))\s*\w*)\s*\b(from)\b`)
 	namedPath  = regexp.MustCompile(`^` + gap + `\w+` + gap + `('.+)`)
 	directPath = regexp.MustCompile(`^` + gap + `('.+)`)
 
-	// Bicep takes a path for a URL, in which spaces at the ends vanish and %2e is a dot.
+	// Bicep treats a path as a URL: it trims spaces at the ends, and decodes %2e as a dot.
 	plainPath    = regexp.MustCompile(`^[\pL\pN_.@+()-]([\pL\pN\pM _.@+(),=~&/-]*[\pL\pN\pM_.@+()/-])?$`)
 	fromRegistry = regexp.MustCompile(`^(br|ts)[:/][^:]*:`)
 )
 
-// scan checks what a Bicep file reads, and all that it includes, and notes those files as used.
+// maxScanProblems limits the problems that are reported for one file.
+const maxScanProblems = 20
+
+// scan checks the files that a Bicep file reads or includes, recursively, and marks them as used.
 func (l *loader) scan(file string) error {
-	if finished, begun := l.scanned[file]; finished {
+	finished, begun := l.scanned[file]
+	if finished {
 		return nil
-	} else if begun { // each file in the loop would pass for a module, and none be compiled
-		return problem.List{{File: file, Message: "it includes itself, perhaps through other files; break the loop"}}
 	}
+	if begun { // every file in the cycle would count as a module, so none would be compiled
+		return problem.List{{File: file, Message: "the file includes itself, directly or through other files; break the cycle"}}
+	}
+	l.scanned[file] = false
 	defer func() { l.scanned[file] = true }()
-	if l.scanned[file] = false; len(l.scanned) > mostFiles {
+	if len(l.scanned) > maxFiles {
 		return problem.List{{File: file, Message: "more than 1,000 Bicep files are included; split the folder"}}
 	}
 	if !plainPath.MatchString(file) {
@@ -62,28 +68,33 @@ func (l *loader) scan(file string) error {
 	}
 	for _, r := range references(text) {
 		target := path.Join(path.Dir(file), r.path)
-		mistake := l.refuse(r.path, target)
-		if mistake != "" {
-			problems = append(problems, problem.Problem{File: file, Line: 1 + strings.Count(text[:r.offset], "\n"), Message: mistake})
-		} else if l.used[target] = l.used[target] || target != file; r.source && path.Ext(target) != ".json" && l.exists(target) {
-			problems.Include(nil, l.scan(target))
+		if message := l.checkReference(r.path, target); message != "" {
+			line := 1 + strings.Count(text[:r.offset], "\n")
+			problems = append(problems, problem.Problem{File: file, Line: line, Message: message})
+		} else {
+			if target != file {
+				l.used[target] = true
+			}
+			if r.source && path.Ext(target) != ".json" && l.exists(target) {
+				problems.Include(nil, l.scan(target))
+			}
 		}
-		if len(problems) >= 20 {
+		if len(problems) >= maxScanProblems {
 			break
 		}
 	}
 	return problems.Err()
 }
 
-// refuse leaves a file that is merely missing to Bicep.
-func (l *loader) refuse(written, target string) (mistake string) {
+// checkReference returns why a path is not allowed, or "" if it is. A missing file is left for Bicep to report.
+func (l *loader) checkReference(written, target string) (message string) {
 	if !plainPath.MatchString(written) {
-		return "there is no telling which file this reads; write the path in place, as plain text such as 'config/app.json'"
+		return "the file that this reads cannot be determined; write its path as a plain string literal, such as 'config/app.json'"
 	}
 	for ; target != "."; target = path.Dir(target) {
 		if strings.HasPrefix(target+"/", "../") || l.exists(target) {
 			if _, err := l.locate(target); err != nil {
-				return fmt.Sprintf("%q leads out of the repository; keep all that a deployment reads inside it", written)
+				return fmt.Sprintf("%q leads out of the repository; keep every file that a deployment reads inside it", written)
 			}
 			break
 		}
@@ -95,37 +106,41 @@ type reference struct {
 	offset int
 	// path is empty where it is not a literal.
 	path string
-	// source says that Bicep compiles the file, and so reads what that names.
+	// source is true if Bicep compiles the file, and so also reads the files that it names.
 	source bool
 }
 
 func references(text string) (all []reference) {
 	for _, at := range fileFunction.FindAllStringIndex(text, -1) {
-		if r := (reference{offset: at[0]}); !inComment(text, at[0]) {
-			if argument := fileArgument.FindStringSubmatch(text[at[1]:]); argument != nil {
-				r.path = argument[1]
-			}
-			all = append(all, r)
+		if inComment(text, at[0]) {
+			continue
 		}
+		r := reference{offset: at[0]}
+		if argument := fileArgument.FindStringSubmatch(text[at[1]:]); argument != nil {
+			r.path = argument[1]
+		}
+		all = append(all, r)
 	}
 	for _, at := range keyword.FindAllStringSubmatchIndex(text, -1) {
-		start, rest := max(at[2], at[4]), directPath
+		start := max(at[2], at[4])
+		pathPattern := directPath
 		if word := text[start:at[1]]; word == "module" || word == "test" {
-			rest = namedPath
+			pathPattern = namedPath
 		}
-		found := rest.FindStringSubmatch(text[at[1]:])
+		found := pathPattern.FindStringSubmatch(text[at[1]:])
 		if found == nil || inComment(text, start) {
 			continue
 		}
-		if written, _, closed := strings.Cut(found[1][1:], "'"); closed && !fromRegistry.MatchString(written) {
+		written, _, closed := strings.Cut(found[1][1:], "'")
+		if closed && !fromRegistry.MatchString(written) {
 			all = append(all, reference{start, written, true})
 		}
 	}
 	return all
 }
 
-// inComment is true only where it is certain: in a line that begins with //, and that ends no longer
-// comment or string.
+// inComment returns true only when it is certain: the line begins with //, and nothing before the offset could
+// end a block comment or a multi-line string, or begin an interpolation.
 func inComment(text string, offset int) bool {
 	before := text[strings.LastIndexByte(text[:offset], '\n')+1 : offset]
 	return strings.HasPrefix(strings.TrimSpace(before), "//") &&

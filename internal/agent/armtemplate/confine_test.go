@@ -14,11 +14,11 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-// Bicep is not there, so a source that passes the check fails in another way.
+// Bicep is not installed for these tests, so a source that passes the check fails with this message.
 const passed = "needs the Bicep CLI"
 
 func TestBicepReadsStayInTheRepository(t *testing.T) {
-	const outside, unclear = "leads out of the repository", "there is no telling which file"
+	const outside, unclear = "leads out of the repository", "cannot be determined"
 	for source, want := range map[string]string{
 		"var a = loadTextContent('../in.txt')":                          passed,
 		"var a = sys.loadJsonContent(\n  'not there.json', '$.a')":      passed,

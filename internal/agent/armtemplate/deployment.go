@@ -3,6 +3,7 @@ package armtemplate
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -14,16 +15,16 @@ import (
 
 // Deployment is what is sent to ARM. It marshals with its secrets masked.
 type Deployment struct {
-	// Name follows from the file's name and the masked content.
+	// Name is derived from the file's name and a hash of the masked content.
 	Name string
-	// Source is the template's.
+	// Source is the template's path.
 	Source string
-	// Subscription says that the scope is the subscription, and not the resource group.
+	// Subscription is true if the scope is the subscription, and false if it is the resource group.
 	Subscription bool
 	Properties   Properties
-	// Missing are the parameters that ARM would want a value for.
+	// Missing has a problem for each required parameter that has no value.
 	Missing problem.List
-	// Warnings are what may go wrong later.
+	// Warnings are problems that do not block this deployment, but may make a later one fail.
 	Warnings problem.List
 
 	masked  Properties
@@ -37,20 +38,20 @@ type Properties struct {
 	Parameters map[string]Parameter `json:"parameters"`
 }
 
-// Given is a value from outside the repository, as text. Unless the parameter is a string, that is JSON.
-type Given struct {
+// Override is a parameter's value from outside the repository. Its text is JSON, unless the parameter is a string.
+type Override struct {
 	Text string
-	// Secret restricts it to secure parameters: ARM shows any other in its history.
+	// Secret restricts the value to secure parameters, because ARM shows any other in its deployment history.
 	Secret bool
 }
 
-// Bind makes the deployments. A given value goes to each template that declares its name, in place of
-// the parameter file's.
-func Bind(templates []*Template, given map[string]Given) ([]*Deployment, error) {
+// Bind returns a deployment for each template. An override applies to each template that declares a parameter of
+// its name, and replaces the value in the parameter file.
+func Bind(templates []*Template, overrides map[string]Override) ([]*Deployment, error) {
 	var deployments []*Deployment
 	var problems problem.List
 	for _, t := range templates {
-		d, err := t.bind(given)
+		d, err := t.bind(overrides)
 		problems.Include(nil, err)
 		deployments = append(deployments, d)
 	}
@@ -60,24 +61,30 @@ func Bind(templates []*Template, given map[string]Given) ([]*Deployment, error) 
 	return deployments, nil
 }
 
-func (t *Template) bind(given map[string]Given) (*Deployment, error) {
+func (t *Template) bind(overrides map[string]Override) (*Deployment, error) {
 	d := &Deployment{Source: t.Source, Subscription: t.subscription, Properties: Properties{"Incremental", t.body, maps.Clone(t.values)}}
 	var problems problem.List
-	for _, name := range sorted(given) {
-		if spelling, declared := t.declared(name); declared {
-			value, mistake := given[name].as(t.declarations.resolve(t.declarations.Parameters[spelling]).Type)
-			if d.Properties.Parameters[spelling] = (Parameter{Value: value}); mistake != "" {
-				problems = append(problems, t.document.about([]string{"parameters", spelling}, "the agent's value for %s %s", spelling, mistake))
-			}
+	for _, name := range sorted(overrides) {
+		spelling, declared := t.declared(name)
+		if !declared {
+			continue
 		}
+		kind := t.declarations.resolve(t.declarations.Parameters[spelling]).Type
+		value, err := overrides[name].convertTo(kind)
+		if err != nil {
+			problems = append(problems, t.document.problemAt([]string{"parameters", spelling}, "the agent's value for %s %v", spelling, err))
+			continue
+		}
+		d.Properties.Parameters[spelling] = Parameter{Value: value}
 	}
 	if len(problems) > 0 {
 		return nil, problems
 	}
-	if len(encode(d.Properties)) > largestRequest {
-		return nil, problem.List{t.document.about(nil, "with its parameters, the template is larger than ARM's limit of 4 MB; split it")}
+	if len(encode(d.Properties)) > maxRequestSize {
+		return nil, problem.List{t.document.problemAt(nil, "with its parameters, the template is larger than ARM's limit of 4 MB; split it")}
 	}
-	d.Missing, d.Warnings = t.missing(d.Properties.Parameters), t.fixedSuffixes(d.Properties.Parameters)
+	d.Missing = t.missing(d.Properties.Parameters)
+	d.Warnings = t.fixedSuffixes(d.Properties.Parameters)
 	d.masked, d.secrets = t.declarations.mask(d.Properties)
 	canonical := encode(tree(encode(d.masked)))
 	d.Name = fmt.Sprintf("%.50s-%.6x", notInName.ReplaceAllString(stem(path.Base(t.Source)), "-"), sha256.Sum256(canonical))
@@ -86,21 +93,22 @@ func (t *Template) bind(given map[string]Given) (*Deployment, error) {
 
 var notInName = regexp.MustCompile(`[^\w.()-]+`)
 
-func (g Given) as(kind string) (value json.RawMessage, mistake string) {
-	text := strings.TrimSpace(g.Text)
+// convertTo returns the value as JSON of a parameter's type. Its error continues a sentence about the value.
+func (o Override) convertTo(kind string) (json.RawMessage, error) {
+	text := strings.TrimSpace(o.Text)
 	if kind == "bool" {
 		text = strings.ToLower(text)
 	}
 	shape, known := shapes[kind]
 	switch {
-	case g.Secret && !isSecure(kind):
-		return nil, "is a secret, which ARM would show in its history; make the parameter a securestring or a secureObject"
+	case o.Secret && !isSecure(kind):
+		return nil, errors.New("is a secret, which ARM would show in its deployment history; make the parameter a securestring or a secureObject")
 	case !known:
-		return encode(g.Text), ""
+		return encode(o.Text), nil
 	case !json.Valid([]byte(text)) || !shape.MatchString(text):
-		return nil, fmt.Sprintf("is not of the type %s; give it as JSON", kind)
+		return nil, fmt.Errorf("is not of the type %s; give it as JSON", kind)
 	}
-	return compact([]byte(text)), ""
+	return compact([]byte(text)), nil
 }
 
 var shapes = map[string]*regexp.Regexp{
@@ -112,10 +120,12 @@ func (t *Template) missing(values map[string]Parameter) (problems problem.List) 
 	for _, name := range sorted(t.declarations.Parameters) {
 		declared := t.declarations.Parameters[name]
 		value, given := values[name]
-		optional := t.declarations.resolve(declared).Nullable || declared != nil && declared.DefaultValue != nil
+		hasDefault := declared != nil && declared.DefaultValue != nil
+		optional := hasDefault || t.declarations.resolve(declared).Nullable
+		unset := !given || string(value.Value) == "null"
 		blank := given && len(value.Value)+len(value.Reference) == 0 // perhaps a misspelt key, which a default would hide
-		if blank || !optional && (!given || string(value.Value) == "null") {
-			problems = append(problems, t.document.about([]string{"parameters", name},
+		if blank || (unset && !optional) {
+			problems = append(problems, t.document.problemAt([]string{"parameters", name},
 				"the parameter %s has no value; give it in a parameter file, or with --parameter", name))
 		}
 	}
@@ -124,17 +134,20 @@ func (t *Template) missing(values map[string]Parameter) (problems problem.List) 
 
 var revisionSuffix = regexp.MustCompile(`"revisionSuffix":"(?:[^"\[]|\[parameters\('(\w+)'\)\]")`)
 
+// fixedSuffixes warns about a revisionSuffix that is a literal, or a parameter that has a value.
 func (t *Template) fixedSuffixes(values map[string]Parameter) problem.List {
 	for _, match := range revisionSuffix.FindAllSubmatch(t.body, -1) {
-		if value, _ := tree(values[string(match[1])].Value).(string); match[1] == nil || value != "" {
-			return problem.List{t.document.about([]string{"revisionSuffix"},
+		isLiteral := match[1] == nil
+		value, _ := tree(values[string(match[1])].Value).(string)
+		if isLiteral || value != "" {
+			return problem.List{t.document.problemAt([]string{"revisionSuffix"},
 				"a revisionSuffix can be used only once, so a revert or the correction of drift will fail; leave it out")}
 		}
 	}
 	return nil
 }
 
-// MarshalJSON gives the name and the properties, with secure parameters masked.
+// MarshalJSON returns the name and the properties, with secure parameters masked.
 func (d *Deployment) MarshalJSON() ([]byte, error) {
 	return encode(struct {
 		Name       string     `json:"name"`

@@ -11,59 +11,65 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-// document is a JSON file, or what Bicep made of a file.
+// document is a JSON file, or the JSON that Bicep compiled from a file.
 type document struct {
-	// name is the file's, as errors show it.
+	// name is the file's path, as errors show it.
 	name string
-	// text is strict JSON. If it is the file's own, its lines are still the file's.
+	// text is strict JSON. Unless it was compiled, its line numbers are those of the file.
 	text     string
 	compiled bool
 }
 
-// parse takes the JSON that ARM's tools do: with comments, trailing commas, and line breaks in strings.
+// parse accepts the JSON dialect of ARM's tools, which allows comments, trailing commas and line breaks in strings.
 func parse(name, text string) (document, error) {
 	d := document{name: name, text: standardise(text)}
 	return d, d.decode(new(json.RawMessage))
 }
 
+// standardise converts that dialect to strict JSON, and keeps the line numbers.
 func standardise(text string) string {
 	out := make([]byte, 0, len(text))
-	comma := -1 // where the last one is, while only space has followed it
+	comma := -1 // the offset of the last comma in out, while only white space has followed it
 	for i := 0; i < len(text); i++ {
-		switch c, rest := text[i], text[i:]; {
+		c, rest := text[i], text[i:]
+		switch {
 		case strings.HasPrefix(rest, "//"):
 			line, _, _ := strings.Cut(rest, "\n")
 			i += len(line) - 1
 		case strings.HasPrefix(rest, "/*"):
 			comment, _, closed := strings.Cut(rest[2:], "*/")
 			if !closed {
-				return string(out) + "/" // which the parser will stumble on
+				return string(out) + "/" // makes the JSON parser report an error at this line
 			}
 			out = append(out, " "+strings.Repeat("\n", strings.Count(comment, "\n"))...)
 			i += len(comment) + 3
 		case c == '"':
 			literal := rest[:stringLength(rest)]
-			// The breaks are made up for after the string, so that later lines keep their numbers.
+			// Add the escaped line breaks back after the string, so that later lines keep their numbers.
 			out = append(out, rawBreaks.Replace(literal)+strings.Repeat("\n", strings.Count(literal, "\n"))...)
-			i, comma = i+len(literal)-1, -1
+			i += len(literal) - 1
+			comma = -1
 		case c == ',':
-			out, comma = append(out, c), len(out)
+			comma = len(out)
+			out = append(out, c)
 		case c == ' ' || c == '\t' || c == '\n' || c == '\r':
 			out = append(out, c)
 		default:
 			if comma >= 0 && (c == '}' || c == ']') {
 				out[comma] = ' '
 			}
-			out, comma = append(out, c), -1
+			out = append(out, c)
+			comma = -1
 		}
 	}
 	return string(out)
 }
 
-// rawBreaks leaves a break after a backslash for the parser to refuse: escaped, it would turn into a letter.
+// rawBreaks escapes line breaks and tabs. One that follows a backslash is left for the parser to reject, because
+// escaping it would turn it into the letter n or t.
 var rawBreaks = strings.NewReplacer(`\\`, `\\`, "\\\n", "\\\n", "\\\t", "\\\t", "\n", `\n`, "\t", `\t`)
 
-// stringLength counts to the end of the string with which a text begins.
+// stringLength returns the length of the string literal at the start of a text, including its quotes.
 func stringLength(text string) int {
 	for i := 1; i < len(text); i++ {
 		switch text[i] {
@@ -80,14 +86,14 @@ func (d document) decode(into any) error {
 	err := json.Unmarshal([]byte(d.text), into)
 	if syntax, is := errors.AsType[*json.SyntaxError](err); is {
 		advice := "correct it, or leave the file out with --exclude"
-		if isParameterFile(d.name) { // which its template reads all the same
+		if isParameterFile(d.name) { // --exclude does not stop its template from reading it
 			advice = "correct it"
 		}
 		return problem.List{d.at(int(syntax.Offset)-1, fmt.Sprintf("not valid JSON: %v; %s", syntax, advice))}
 	}
 	if mismatch, is := errors.AsType[*json.UnmarshalTypeError](err); is {
 		kind, _, _ := strings.Cut(mismatch.Value, " ")
-		return problem.List{d.at(int(mismatch.Offset)-1, fmt.Sprintf("ARM takes no %s here; correct it", kind))}
+		return problem.List{d.at(int(mismatch.Offset)-1, fmt.Sprintf("ARM does not accept a JSON %s here; correct it", kind))}
 	}
 	return err
 }
@@ -100,11 +106,11 @@ func (d document) at(offset int, message string) problem.Problem {
 	return p
 }
 
-// about places a problem at the last of a chain of keys, or as far as that is found.
-func (d document) about(keys []string, format string, args ...any) problem.Problem {
+// problemAt returns a problem at the line of the last key in a chain of keys, or of the last one that is found.
+func (d document) problemAt(keys []string, format string, args ...any) problem.Problem {
 	offset := 0
 	for _, key := range keys {
-		if len(key) > longestName {
+		if len(key) > maxNameLength {
 			break
 		}
 		if found := regexp.MustCompile(`(?i)"` + regexp.QuoteMeta(key) + `"\s*:`).FindStringIndex(d.text[offset:]); found != nil {
@@ -121,7 +127,7 @@ func compact(valid []byte) json.RawMessage {
 	return out.Bytes()
 }
 
-// encode leaves <, > and & as they are. It is given only what came from JSON.
+// encode marshals without escaping <, > and &. It cannot fail, because its values were decoded from JSON.
 func encode(value any) json.RawMessage {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)

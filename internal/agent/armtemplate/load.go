@@ -1,7 +1,6 @@
 package armtemplate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -17,8 +16,8 @@ import (
 
 // Options say how files are found and compiled.
 type Options struct {
-	// Exclude are patterns of files and folders to leave out. Each is tried on the name, and on the path
-	// below the folder.
+	// Exclude are patterns of files and folders to skip. Each is matched against the name, and against the path
+	// relative to the folder that is loaded.
 	Exclude []string
 	// Bicep is the compiler. The default is bicep on PATH.
 	Bicep string
@@ -26,19 +25,21 @@ type Options struct {
 	Restore bool
 }
 
-// loader reads below one root. Its paths are from there, with slashes.
+// loader reads files under one root. Its paths are relative to the root, and use forward slashes.
 type loader struct {
 	Options
 	root string
-	// used holds the files that others refer to, and scanned the Bicep files whose check has begun or, if
-	// true, finished.
-	used, scanned map[string]bool
+	// used holds the files that other files refer to.
+	used map[string]bool
+	// scanned holds the Bicep files whose check has begun. The value is true once the check has finished.
+	scanned map[string]bool
 }
 
 // Load reads the templates in a file or folder below root, in the order of their paths. Nothing outside
 // root is read. It is an error if there are none.
 func Load(ctx context.Context, root, target string, options Options) (templates []*Template, warnings problem.List, err error) {
-	if root, err = filepath.Abs(root); err == nil {
+	root, err = filepath.Abs(root)
+	if err == nil {
 		root, err = filepath.EvalSymlinks(root)
 	}
 	if err != nil {
@@ -62,24 +63,31 @@ func Load(ctx context.Context, root, target string, options Options) (templates 
 	if len(problems) > 0 {
 		return nil, nil, problems
 	}
+	downloadFailed := false
 	for _, file := range files {
 		t, err := l.load(ctx, file, file == target)
 		if err != nil && !errors.Is(err, problem.ErrInvalid) {
 			return nil, nil, err
 		}
-		if problems.Include(nil, err); t != nil {
+		downloadFailed = downloadFailed || errors.Is(err, ErrModuleDownload)
+		problems.Include(nil, err)
+		if t != nil {
 			templates = append(templates, t)
 		}
 	}
+	problems = slices.CompactFunc(problems, func(a, b problem.Problem) bool { return a.String() == b.String() })
+	if downloadFailed {
+		return nil, nil, moduleDownloadError{problems}
+	}
 	if len(problems) > 0 {
-		return nil, nil, slices.CompactFunc(problems, func(a, b problem.Problem) bool { return a.String() == b.String() })
+		return nil, nil, problems
 	}
 	if len(templates) == 0 {
 		return nil, nil, problem.List{{File: target, Message: "there is no ARM template or Bicep file to deploy here; correct the path"}}
 	}
 	for _, file := range files {
 		if isParameterFile(file) && !l.used[file] {
-			warnings = append(warnings, problem.Problem{File: file, Message: "no template takes this parameter file; name it x.parameters.json, beside x.json"})
+			warnings = append(warnings, problem.Problem{File: file, Message: "no template uses this parameter file; name it x.parameters.json, beside x.json"})
 		}
 	}
 	return templates, warnings, nil
@@ -99,9 +107,9 @@ func isParameterFile(file string) bool {
 	return isJSON(file) && strings.Contains(strings.ToLower(path.Base(file)), "parameters.")
 }
 
-// locate returns where a path leads, if that is below the root.
+// locate resolves a path's symbolic links, and fails if the result is outside the root.
 func (l *loader) locate(file string) (string, error) {
-	outside := problem.List{{File: file, Message: "this leads out of the repository; keep all that a deployment reads inside it"}}
+	outside := problem.List{{File: file, Message: "this leads out of the repository; keep every file that a deployment reads inside it"}}
 	if !filepath.IsLocal(file) {
 		return "", outside
 	}
@@ -125,7 +133,7 @@ func (l *loader) read(file string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, err := textfile.Read(real, largestFile)
+	text, err := textfile.Read(real, maxFileSize)
 	if err != nil {
 		return "", problem.List{{File: file, Message: strings.ReplaceAll(err.Error(), real, "it")}}
 	}
@@ -141,35 +149,46 @@ func (l *loader) list(target string) (files []string, err error) {
 		if err != nil {
 			return err
 		}
-		if info, err := os.Stat(real); err != nil {
+		info, err := os.Stat(real)
+		if err != nil {
 			return err
-		} else if !info.IsDir() {
+		}
+		if !info.IsDir() {
 			if isJSON(file) || isBicep(file) {
 				files = append(files, file)
 			}
-			if len(files) > mostFiles {
-				return problem.List{{File: target, Message: "it holds more than 1,000 JSON and Bicep files; name a smaller folder, or use --exclude"}}
+			if len(files) > maxFiles {
+				return problem.List{{File: target, Message: "the folder has more than 1,000 JSON and Bicep files; name a smaller folder, or use --exclude"}}
 			}
 			return nil
 		}
-		if seen[real] { // a link has led here again
+		if seen[real] { // reached again through a symbolic link
 			return nil
 		}
 		seen[real] = true
 		children, err := os.ReadDir(real)
+		if err != nil {
+			return err
+		}
 		for _, child := range children {
-			if inner := path.Join(file, child.Name()); !l.leavesOut(target, inner, child) {
-				err = cmp.Or(err, visit(inner))
+			inner := path.Join(file, child.Name())
+			if l.skips(target, inner, child) {
+				continue
+			}
+			if err := visit(inner); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	}
-	return files, visit(target)
+	err = visit(target)
+	return files, err
 }
 
-func (l *loader) leavesOut(target, file string, entry fs.DirEntry) bool {
+func (l *loader) skips(target, file string, entry fs.DirEntry) bool {
 	name := entry.Name()
-	if strings.HasPrefix(name, ".") || !entry.Type().IsRegular() && (strings.EqualFold(name, "modules") || name == "node_modules") {
+	isModuleFolder := !entry.Type().IsRegular() && (strings.EqualFold(name, "modules") || name == "node_modules")
+	if strings.HasPrefix(name, ".") || isModuleFolder {
 		return true
 	}
 	return slices.ContainsFunc(l.Exclude, func(pattern string) bool {
@@ -179,12 +198,14 @@ func (l *loader) leavesOut(target, file string, entry fs.DirEntry) bool {
 	})
 }
 
-// load returns nothing for a file that is not deployed on its own.
+// load returns a nil template for a file that is not deployed on its own. A file that the user has named is loaded
+// even if it is a module or Bicep's build output.
 func (l *loader) load(ctx context.Context, file string, named bool) (*Template, error) {
 	var template document
 	var err error
+	isBuildOutput := isJSON(file) && l.exists(stem(file)+".bicep")
 	switch {
-	case !named && (l.used[file] || isJSON(file) && l.exists(stem(file)+".bicep")): // the second is what Bicep once built
+	case !named && (l.used[file] || isBuildOutput):
 		return nil, nil
 	case extension(file) == ".bicepparam":
 		return l.compileParameters(ctx, file)
@@ -193,8 +214,11 @@ func (l *loader) load(ctx context.Context, file string, named bool) (*Template, 
 	default:
 		template, err = l.readJSON(file)
 	}
-	if _, isTemplate := schemaOf(template); err != nil || !isTemplate {
+	if err != nil {
 		return nil, err
+	}
+	if _, isTemplate := schemaOf(template); !isTemplate {
+		return nil, nil
 	}
 	parameters, err := l.parametersOf(file)
 	if err != nil {
@@ -224,12 +248,14 @@ func (l *loader) parametersOf(file string) (*document, error) {
 			continue
 		}
 		if found != nil {
-			return nil, problem.List{{File: other, Message: found.name + " is there too; keep one"}}
+			return nil, problem.List{{File: other, Message: found.name + " is for the same template; keep one"}}
 		}
+		l.used[other] = true
 		d, err := l.readJSON(other)
-		if l.used[other], found = true, &d; err != nil {
+		if err != nil {
 			return nil, err
 		}
+		found = &d
 	}
 	return found, nil
 }

@@ -15,7 +15,8 @@ func (all declarations) mask(p Properties) (masked Properties, secrets []string)
 	masked = Properties{p.Mode, p.Template, map[string]Parameter{}}
 	hide := func(d *declaration, raw json.RawMessage) (json.RawMessage, bool) {
 		m := masker{declarations: all}
-		if value := m.walk(d, tree(raw), 0); m.changed {
+		value := m.walk(d, tree(raw), 0)
+		if m.changed {
 			secrets = append(secrets, m.secrets...)
 			return encode(value), true
 		}
@@ -61,14 +62,18 @@ type masker struct {
 	secrets []string
 }
 
-// unions counts those passed on the way to this value. Only a type that holds itself has more than a few.
+// walk returns the value with its secure parts masked. unions counts the discriminated unions that were followed
+// for this value. Only a recursive type has more than a few, and its value is masked whole.
 func (m *masker) walk(declared *declaration, value any, unions int) any {
 	d := m.resolve(declared)
-	if object, isObject := value.(map[string]any); value == nil || value == "" || isObject && len(object) == 0 {
+	object, isObject := value.(map[string]any)
+	isEmpty := value == nil || value == "" || (isObject && len(object) == 0)
+	if isEmpty {
 		return value
 	}
 	if isSecure(d.Type) || unions > 2 {
-		m.changed, m.secrets = true, append(m.secrets, texts(value)...)
+		m.changed = true
+		m.secrets = append(m.secrets, texts(value)...)
 		return redact.Masked
 	}
 	switch inner := value.(type) {
@@ -99,15 +104,15 @@ func (m *masker) walk(declared *declaration, value any, unions int) any {
 	return value
 }
 
-// Secrets returns the texts in the deployment's secure parameters.
+// Secrets returns the strings in the deployment's secure parameters.
 func (d *Deployment) Secrets() []string { return d.secrets }
 
-// MayHide reports whether a text that came back from ARM could hold a secret that ARM itself read from
-// Key Vault. One that stands in the files cannot.
-func (d *Deployment) MayHide(text string) bool {
-	refers := bytes.Contains(d.masked.Template, []byte(`"reference":{"keyVault"`)) // in a module's parameters
+// MayContainVaultSecret reports whether a string from ARM could contain a secret that ARM itself read from Key
+// Vault. A string that appears in the files cannot.
+func (d *Deployment) MayContainVaultSecret(text string) bool {
+	refersToVault := bytes.Contains(d.masked.Template, []byte(`"reference":{"keyVault"`)) // in a module's parameters
 	for _, parameter := range d.masked.Parameters {
-		refers = refers || len(parameter.Reference) > 0
+		refersToVault = refersToVault || len(parameter.Reference) > 0
 	}
-	return refers && !bytes.Contains(encode(d.masked), encode(text))
+	return refersToVault && !bytes.Contains(encode(d.masked), encode(text))
 }

@@ -1,5 +1,5 @@
-// Package armtemplate turns a folder of ARM templates and Bicep files into ARM deployments. It talks to
-// nothing. Every mistake in the files matches problem.ErrInvalid.
+// Package armtemplate turns a folder of ARM templates and Bicep files into ARM deployments. It sends nothing to
+// ARM. Every error in the files matches problem.ErrInvalid.
 package armtemplate
 
 import (
@@ -53,7 +53,7 @@ type declaration struct {
 	}
 }
 
-// schemaOf returns the file name in $schema, in lower case. Any valid JSON may be asked.
+// schemaOf returns the file name in $schema, in lower case. It accepts any valid JSON.
 func schemaOf(d document) (schema string, looksLikeTemplate bool) {
 	var top struct {
 		Schema                    string `json:"$schema"`
@@ -61,32 +61,34 @@ func schemaOf(d document) (schema string, looksLikeTemplate bool) {
 	}
 	_ = json.Unmarshal([]byte(d.text), &top) // other JSON may have any shape
 	address, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(top.Schema)), "#")
-	// One with a slip in $schema must not pass for other JSON, or its apps would be pruned.
-	marked := top.ContentVersion != nil || strings.Contains(address, "schema.management.azure.com")
-	return path.Base(address), strings.HasSuffix(address, "deploymenttemplate.json") || marked && top.Resources != nil
+	// A template with a typo in $schema must not be skipped as unrelated JSON, or its apps would be pruned.
+	hasARMMarker := top.ContentVersion != nil || strings.Contains(address, "schema.management.azure.com")
+	hasTemplateSchema := strings.HasSuffix(address, "deploymenttemplate.json")
+	return path.Base(address), hasTemplateSchema || (hasARMMarker && top.Resources != nil)
 }
 
 var linksByPath = regexp.MustCompile(`"templateLink":\{[^{}]*"relativePath":`)
 
 func newTemplate(source string, d document, parameters *document) (*Template, error) {
 	t := &Template{Source: source, document: d, body: compact([]byte(d.text)), values: map[string]Parameter{}}
-	switch schema, _ := schemaOf(d); schema {
+	schema, _ := schemaOf(d)
+	switch schema {
 	case "deploymenttemplate.json":
 	case "subscriptiondeploymenttemplate.json":
 		t.subscription = true
 	default:
-		return nil, problem.List{d.about([]string{"$schema"},
-			"only a resource group or a subscription can be the scope; let $schema end in deploymentTemplate.json or subscriptionDeploymentTemplate.json")}
+		return nil, problem.List{d.problemAt([]string{"$schema"},
+			"only a resource group or a subscription can be the scope; $schema must end in deploymentTemplate.json or subscriptionDeploymentTemplate.json")}
 	}
 	if err := d.decode(&t.declarations); err != nil {
 		return nil, err
 	}
 	problems := checkLimits(d, t.body)
 	if linksByPath.Match(t.body) {
-		problems = append(problems, d.about([]string{"relativePath"}, "ARM cannot fetch a linked template from Git; nest it, or make it a Bicep module"))
+		problems = append(problems, d.problemAt([]string{"relativePath"}, "ARM cannot fetch a linked template from Git; nest it, or make it a Bicep module"))
 	}
 	if parameters != nil && len(problems) == 0 {
-		problems.Include(nil, t.takeValues(*parameters))
+		problems.Include(nil, t.readParameterFile(*parameters))
 	}
 	return t, problems.Err()
 }
@@ -103,41 +105,47 @@ func (t *Template) declared(name string) (spelling string, found bool) {
 
 func readValues(d document) (map[string]Parameter, error) {
 	var file struct{ Parameters map[string]Parameter }
-	if err := d.decode(&file); err != nil || file.Parameters != nil {
+	if err := d.decode(&file); err != nil {
 		return file.Parameters, err
 	}
+	if file.Parameters != nil {
+		return file.Parameters, nil
+	}
 	if schema, _ := schemaOf(d); schema != "deploymentparameters.json" {
-		err := d.decode(&file.Parameters) // the Azure CLI takes the inner object alone too
+		err := d.decode(&file.Parameters) // the Azure CLI also accepts the inner object on its own
 		return file.Parameters, err
 	}
 	top, _ := tree([]byte(d.text)).(map[string]any)
 	for _, key := range sorted(top) {
 		if !slices.Contains([]string{"$schema", "contentversion", "metadata", "parameters"}, strings.ToLower(key)) {
-			return nil, problem.List{d.about([]string{key}, `there is no "parameters", so %.80q would be ignored; put the values under "parameters"`, key)}
+			return nil, problem.List{d.problemAt([]string{key}, `there is no "parameters", so %.80q would be ignored; put the values under "parameters"`, key)}
 		}
 	}
 	return nil, nil
 }
 
-func (t *Template) takeValues(d document) error {
+func (t *Template) readParameterFile(d document) error {
 	values, err := readValues(d)
-	if most := mostEntries["parameters"]; len(values) > most {
-		return problem.List{d.about([]string{"parameters"}, "%d parameters are past ARM's limit of %d; split the template", len(values), most)}
-	} else if err != nil {
+	if limit := maxEntries["parameters"]; len(values) > limit {
+		return problem.List{d.problemAt([]string{"parameters"}, "%d parameters exceed ARM's limit of %d; split the template", len(values), limit)}
+	}
+	if err != nil {
 		return err
 	}
 	var problems problem.List
 	for _, name := range sorted(values) {
-		value, place := values[name], []string{"parameters", name}
+		value := values[name]
+		place := []string{"parameters", name}
 		spelling, declared := t.declared(name)
-		switch _, twice := t.values[spelling]; {
+		_, twice := t.values[spelling]
+		switch {
 		case !declared:
-			name = fmt.Sprintf("%.*s", longestName, name)
-			problems = append(problems, d.about(place, "%s has no parameter %q; %s", t.document.name, name, problem.Suggest(name, sorted(t.declarations.Parameters))))
+			name = fmt.Sprintf("%.*s", maxNameLength, name)
+			problems = append(problems, d.problemAt(place, "%s has no parameter %q; %s", t.document.name, name, problem.Suggest(name, sorted(t.declarations.Parameters))))
 		case twice:
-			problems = append(problems, d.about(place, "the parameter %s is given twice, since ARM ignores letter case; keep one", name))
+			problems = append(problems, d.problemAt(place, "the parameter %s is given twice, since ARM ignores letter case; keep one", name))
 		case value.Value != nil && value.Reference != nil:
-			problems = append(problems, d.about(place, `the parameter %s has both "value" and "reference"; keep one`, name))
+			problems = append(problems, d.problemAt(place, `the parameter %s has both "value" and "reference"; keep one`, name))
 		default:
 			t.values[spelling] = Parameter{compact(value.Value), compact(value.Reference)}
 		}
@@ -148,10 +156,11 @@ func (t *Template) takeValues(d document) error {
 // resolve follows references to user-defined types.
 func (all declarations) resolve(d *declaration) declaration {
 	var resolved declaration
-	for hops := 0; d != nil && hops <= len(all.Definitions); hops++ { // a loop of references ends too
+	for hops := 0; d != nil && hops <= len(all.Definitions); hops++ { // the bound ends a cycle of references
 		nullable := resolved.Nullable
 		resolved = *d
-		resolved.Type, resolved.Nullable = strings.ToLower(d.Type), nullable || d.Nullable
+		resolved.Type = strings.ToLower(d.Type)
+		resolved.Nullable = nullable || d.Nullable
 		name, below, _ := strings.Cut(strings.TrimPrefix(d.Ref, "#/definitions/"), "/")
 		d = all.Definitions[name].below(below)
 	}

@@ -1,4 +1,4 @@
-// Package commitstatus puts a mark beside a commit on GitHub, GitLab or Azure DevOps.
+// Package commitstatus posts commit statuses to GitHub, GitLab or Azure DevOps.
 package commitstatus
 
 import (
@@ -21,7 +21,7 @@ const (
 	AzureDevOps = "azure-devops"
 )
 
-// State is what the mark says.
+// State is the result that a status reports.
 type State int
 
 // The states.
@@ -35,13 +35,13 @@ var stateNames = map[string][3]string{
 	GitHub: {"pending", "success", "failure"}, GitLab: {"pending", "success", "failed"}, AzureDevOps: {"pending", "succeeded", "failed"},
 }
 
-// Status is a mark. A later one replaces an earlier one of the same name.
+// Status is a commit status. It replaces any earlier status of the same name on that commit.
 type Status struct {
 	Commit, Name, Description string
 	State                     State
 }
 
-// Repository is where marks go.
+// Repository is a repository's API for commit statuses.
 type Repository struct {
 	kind string
 	// before and after surround the commit in the API's URL.
@@ -56,11 +56,13 @@ func New(kind, cloneURL string) (*Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	host, project := u.Host, strings.TrimSuffix(u.EscapedPath(), ".git")
+	host := u.Host
+	project := strings.TrimSuffix(u.EscapedPath(), ".git")
 	if u.Scheme == "ssh" {
 		host = strings.TrimPrefix(u.Hostname(), "ssh.")
 	}
-	switch parts := devOpsPath.FindStringSubmatch(u.EscapedPath()); {
+	parts := devOpsPath.FindStringSubmatch(u.EscapedPath())
+	switch {
 	case kind == GitHub && (host == "github.com" || strings.HasSuffix(host, ".ghe.com")):
 		return &Repository{kind, "https://api." + host + "/repos" + project + "/statuses/", ""}, nil
 	case kind == GitHub:
@@ -73,12 +75,12 @@ func New(kind, cloneURL string) (*Repository, error) {
 		}
 		return &Repository{kind, "https://" + host + parts[1] + parts[3] + "/_apis/git/repositories/" + parts[2] + parts[4] + "/commits/", "/statuses?api-version=7.1"}, nil
 	case kind == AzureDevOps:
-		return nil, errors.New("the repository's URL is not one of Azure DevOps; name the right kind of host")
+		return nil, errors.New("the repository's URL is not an Azure DevOps URL; name the right kind of host")
 	}
 	return nil, fmt.Errorf("unknown kind of host %q; use github, gitlab or azure-devops", kind)
 }
 
-// Login is a personal or project token, or a token of Entra ID for Azure DevOps.
+// Login is a personal or project access token or, if Entra is set, an Entra ID token for Azure DevOps.
 type Login struct {
 	Token string
 	Entra bool
@@ -106,18 +108,18 @@ func (r *Repository) Post(ctx context.Context, client *http.Client, login Login,
 		return err
 	}
 	defer response.Body.Close()
-	// Azure DevOps answers a stranger with 203 and its sign-in page.
+	// Other 2xx codes are failures: Azure DevOps answers an unauthenticated request with 203 and its sign-in page.
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated {
-		return fmt.Errorf("%s answered %s; see that the token may write commit statuses", request.Host, response.Status)
+		return fmt.Errorf("%s answered %s; check that the token has permission to write commit statuses", request.Host, response.Status)
 	}
 	return nil
 }
 
 func (r *Repository) body(s Status) map[string]any {
-	const longest = 140 // GitHub's limit
+	const maxLength = 140 // GitHub's limit
 	description, _, _ := strings.Cut(s.Description, "\n")
-	if len(description) > longest {
-		description = strings.ToValidUTF8(description[:longest-3], "") + "..."
+	if len(description) > maxLength {
+		description = strings.ToValidUTF8(description[:maxLength-3], "") + "..."
 	}
 	body := map[string]any{"state": stateNames[r.kind][s.State], "description": description, "context": "fluxfleet/" + s.Name}
 	if r.kind == AzureDevOps {

@@ -22,5 +22,5 @@ func TestTheAPIOfEachCloneURL(t *testing.T) {
 		assert.Equal(t, c[2], r.before+"C"+r.after)
 	}
 	_, err := New(AzureDevOps, "https://github.com/acme/apps")
-	assert.ErrorContains(t, err, "not one of Azure DevOps")
+	assert.ErrorContains(t, err, "not an Azure DevOps URL")
 }

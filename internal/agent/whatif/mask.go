@@ -8,37 +8,37 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armops"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
-const longestValue = 1000
+const maxValueLength = 1000
 
 var (
 	secretName = regexp.MustCompile(`(?i)(password|passwd|pwd|pass|secret|token|key|credentials?|connection_?strings?(__\w+)?|dsn|sas)$|password|secret_`)
 	// secretText matches a credential in a connection string or a URL, and a private key.
 	secretText = regexp.MustCompile(`(?i)(password|pwd|key|secret|token|\bsig)=|://[^/@\s]*:[^/@\s]+@|PRIVATE KEY-----`)
-	// namedValue is where a name beside the value says what it is, as in env and secrets.
+	// namedValue matches the value of a name/value pair in a list, as in env and secrets.
 	namedValue = regexp.MustCompile(`(?i)^(.*\.\d+)\.value$`)
 	inSecrets  = regexp.MustCompile(`(?i)(\bsecrets\.\d+|^properties)\.value$`)
 )
 
-// masker hides the secrets in one change. What-if has been seen to give them in the clear.
+// masker hides the secrets in one change, because what-if has been seen to return them in plain text.
 type masker struct {
 	source Source
-	change arm.Change
+	change armops.Change
 }
 
-// line masks a delta by what its values look like, and by where secrets went.
-func (m masker) line(d arm.Delta) Line {
+// line masks a delta's values if they look like secrets, or if they are in a property that secrets are written to.
+func (m masker) line(d armops.Delta) Line {
 	before, after := m.maskByText(d)
 	before = m.maskByPlace(m.change.Before, d.Path, before, func(p Property, _ any) bool { return m.source.MayHoldSecret(p) })
 	after = m.maskByPlace(m.change.After, d.Path, after, m.source.GetsSecret)
 	return m.format(d.Path, before, after)
 }
 
-// lineByText masks less than line, and is never shown.
-func (m masker) lineByText(d arm.Delta) Line {
+// lineByText masks less than line does. It is used only to look up learnt noise, and is never shown.
+func (m masker) lineByText(d armops.Delta) Line {
 	before, after := m.maskByText(d)
 	return m.format(d.Path, before, after)
 }
@@ -47,7 +47,7 @@ func (m masker) format(path string, before, after any) Line {
 	return Line{redact.Mask(path, m.source.Secrets()), shorten(encode(before)), shorten(encode(after))}
 }
 
-// maskByPlace masks each single value in a part of a resource for which isSecret holds.
+// maskByPlace masks each scalar in a part of a resource for which isSecret returns true.
 func (m masker) maskByPlace(resource any, path string, value any, isSecret func(Property, any) bool) any {
 	switch value.(type) {
 	case nil:
@@ -66,18 +66,20 @@ func (m masker) maskByPlace(resource any, path string, value any, isSecret func(
 	return value
 }
 
-// maskByText hides both values if either is a secret: the old value of a secure parameter is one that nobody
-// can name any more.
-func (m masker) maskByText(d arm.Delta) (before, after any) {
+// maskByText masks the values that look like secrets. If the new value is one, it also masks the old value,
+// because the agent no longer knows a secure parameter's previous value and could not recognise it.
+func (m masker) maskByText(d armops.Delta) (before, after any) {
 	before, after = m.mask(d.Path, d.Before), m.mask(d.Path, d.After)
 	if after == redact.Masked && before != nil {
 		before = redact.Masked
 	}
-	// Nor can anyone say where the value came from, of a variable that is removed, becomes a reference, or
-	// leaves its place in the list to another.
-	item := strings.TrimSuffix(d.Path, ".value")
-	replaced := textAt(m.change.Before, item+".name") != "" && textAt(m.change.Before, item+".name") != textAt(m.change.After, item+".name")
-	if (d.After == nil || replaced && before != nil) && strings.Contains(d.Path+".", ".env.") {
+	// The origin of an environment variable's old value is also unknown if the variable is removed, becomes a
+	// reference, or is replaced by another variable at its index.
+	namePath := strings.TrimSuffix(d.Path, ".value") + ".name"
+	oldName := textAt(m.change.Before, namePath)
+	replaced := before != nil && oldName != "" && oldName != textAt(m.change.After, namePath)
+	inEnv := strings.Contains(d.Path+".", ".env.")
+	if inEnv && (d.After == nil || replaced) {
 		before = hideValues(d.Path, before)
 	}
 	return before, after
@@ -99,7 +101,7 @@ func (m masker) created() (lines []Line) {
 			return rebuild(path, value, list)
 		}
 		if value != nil && !slices.Contains([]string{"id", "name", "type", "apiVersion"}, path) {
-			lines = append(lines, m.line(arm.Delta{Path: path, After: value}))
+			lines = append(lines, m.line(armops.Delta{Path: path, After: value}))
 		}
 		return value
 	}
@@ -118,12 +120,15 @@ func (m masker) mask(path string, value any) any {
 	names := []string{path[strings.LastIndex(path, ".")+1:]}
 	if item := namedValue.FindStringSubmatch(path); item != nil {
 		names = append(names, textAt(m.change.Before, item[1]+".name"), textAt(m.change.After, item[1]+".name"))
-		if m.source.MayHide(text) {
+		if m.source.MayContainVaultSecret(text) {
 			return redact.Masked
 		}
 	}
-	if inSecrets.MatchString(path) || secretText.MatchString(text) || slices.ContainsFunc(names, secretName.MatchString) ||
-		redact.Mask(text, m.source.Secrets()) != text || text != "" && slices.Contains(m.source.Secrets(), text) {
+	looksSecret := inSecrets.MatchString(path) || secretText.MatchString(text) || slices.ContainsFunc(names, secretName.MatchString)
+	secrets := m.source.Secrets()
+	containsSecret := redact.Mask(text, secrets) != text
+	equalsSecret := text != "" && slices.Contains(secrets, text)
+	if looksSecret || containsSecret || equalsSecret {
 		return redact.Masked
 	}
 	return text
@@ -169,13 +174,13 @@ func encode(value any) string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // it came from JSON
+	_ = encoder.Encode(value) // cannot fail: the value was decoded from JSON
 	return strings.TrimSpace(text.String())
 }
 
 func shorten(text string) string {
-	if len(text) > longestValue {
-		return strings.ToValidUTF8(text[:longestValue], "") + "…"
+	if len(text) > maxValueLength {
+		return strings.ToValidUTF8(text[:maxValueLength], "") + "…"
 	}
 	return text
 }

@@ -4,12 +4,13 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armops"
 )
 
-// added matches what Container Apps adds to an app by itself, as PATH=VALUE. What-if says that a deployment
-// would remove it. A default counts only with its default value: any other was set by someone.
-var added = regexp.MustCompile(`(?i)^properties\.(` + strings.Join([]string{
+// serviceDefaults matches, as PATH=VALUE, the properties that Container Apps adds to an app by itself. What-if
+// reports that a deployment would remove them. A setting matches only with its default value, because any other
+// value was set by a user.
+var serviceDefaults = regexp.MustCompile(`(?i)^properties\.(` + strings.Join([]string{
 	`(runningStatus|provisioningState|latest\w+|outboundIpAddresses|customDomainVerificationId|eventStreamEndpoint)=.*`,
 	`(managedEnvironmentId|environmentId)=.*`,
 	`workloadProfileName="Consumption"`,
@@ -26,11 +27,11 @@ var (
 	unresolved = regexp.MustCompile(`^\[.*\b(reference|references|list\w*)\(.*\]$`)
 	// writeOnly cannot be read back, so it always looks new.
 	writeOnly = regexp.MustCompile(`(?i)^properties\.(configuration\.)?secrets\.\d+\.value$`)
-	// caseless are values that the service gives back in its own letter case.
+	// caseless matches properties whose values the service returns in its own letter case.
 	caseless = regexp.MustCompile(`(?i)(^location|\.transport|\.activeRevisionsMode|environmentId|\.identity)$`)
 )
 
-func isNoise(id string, d arm.Delta) bool {
+func isNoise(id string, d armops.Delta) bool {
 	before, _ := d.Before.(string)
 	after, _ := d.After.(string)
 	switch {
@@ -39,7 +40,7 @@ func isNoise(id string, d arm.Delta) bool {
 	case !strings.Contains(strings.ToLower(id), "/providers/microsoft.app/"):
 		return false
 	case d.PropertyChangeType == "Delete":
-		return added.MatchString(d.Path + "=" + encode(d.Before))
+		return serviceDefaults.MatchString(d.Path + "=" + encode(d.Before))
 	case d.PropertyChangeType == "Create":
 		return writeOnly.MatchString(d.Path)
 	default:

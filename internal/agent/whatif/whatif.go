@@ -1,4 +1,5 @@
-// Package whatif makes ARM's what-if fit to show and to act on: noise is set apart, and secrets are masked.
+// Package whatif turns the result of ARM's what-if into a diff that is safe to show and to act on. It masks secrets,
+// and separates real changes from noise: differences that what-if reports although nothing would change.
 package whatif
 
 import (
@@ -8,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
+	"github.com/fluxfleet/fluxfleet/internal/agent/armops"
 )
 
 // Action is what happens to a resource.
@@ -42,12 +43,12 @@ type Line struct {
 // Diff is the prediction for some templates.
 type Diff []Resource
 
-// Source knows a deployment's secrets.
+// Source describes a deployment's secrets.
 type Source interface {
-	// Secrets returns their texts.
+	// Secrets returns their values.
 	Secrets() []string
-	// MayHide reports whether a text could hold a secret that ARM read from Key Vault.
-	MayHide(text string) bool
+	// MayContainVaultSecret reports whether a string could contain a secret that ARM read from Key Vault.
+	MayContainVaultSecret(text string) bool
 	// MayHoldSecret reports whether a property may hold a secret in Azure now, whatever its text.
 	MayHoldSecret(p Property) bool
 	// GetsSecret reports whether the value that the deployment would give a property may hold a secret.
@@ -57,12 +58,13 @@ type Source interface {
 // Property is one value of a resource.
 type Property struct {
 	ResourceID, Path string
-	// Item is the name beside it, if it is the value in a list of names and values.
+	// Item is the entry's name, if the property is the value in a list of name/value pairs.
 	Item string
 }
 
-// Read leaves out the resources that are not the template's. Learnt are marks of more noise.
-func Read(changes []arm.Change, source Source, learnt []string) (diff Diff) {
+// Read builds a diff from ARM's changes, without the resources that the template does not manage. learnt holds
+// the result of an earlier NoiseKeys, and identifies more noise.
+func Read(changes []armops.Change, source Source, learnt []string) (diff Diff) {
 	for _, change := range changes {
 		r := Resource{ID: change.ResourceID, Action: Keep}
 		m := masker{source, change}
@@ -74,30 +76,33 @@ func Read(changes []arm.Change, source Source, learnt []string) (diff Diff) {
 		case "Modify":
 			for _, d := range leaves("", change.Delta) {
 				line := m.line(d)
-				// A mark may have been learnt before the property was known to hold a secret.
-				isLearnt := slices.Contains(learnt, mark(r.ID, line)) || slices.Contains(learnt, mark(r.ID, m.lineByText(d)))
+				// The key may have been learnt before the property was known to hold a secret.
+				isLearnt := slices.Contains(learnt, noiseKey(r.ID, line)) || slices.Contains(learnt, noiseKey(r.ID, m.lineByText(d)))
 				if isNoise(change.ResourceID, d) || isLearnt {
 					r.Noise = append(r.Noise, line)
 				} else {
-					r.Action, r.Changes = Modify, append(r.Changes, line)
+					r.Action = Modify
+					r.Changes = append(r.Changes, line)
 				}
 			}
 		case "NoChange":
 		default:
 			r.Action = Unknown
 		}
-		if r.Action == Create && slices.Contains(learnt, mark(r.ID, Line{})) {
-			r.Action, r.Changes = Unknown, nil
+		if r.Action == Create && slices.Contains(learnt, noiseKey(r.ID, Line{})) {
+			r.Action = Unknown
+			r.Changes = nil
 		}
 		diff = append(diff, r)
 	}
 	return diff
 }
 
-// leaves returns the innermost deltas, with whole paths.
-func leaves(parent string, deltas []arm.Delta) (all []arm.Delta) {
+// leaves returns the innermost deltas, each with its full path.
+func leaves(parent string, deltas []armops.Delta) (all []armops.Delta) {
 	for _, d := range deltas {
-		if d.Path = strings.TrimPrefix(parent+"."+d.Path, "."); len(d.Children) > 0 {
+		d.Path = strings.TrimPrefix(parent+"."+d.Path, ".")
+		if len(d.Children) > 0 {
 			all = append(all, leaves(d.Path, d.Children)...)
 		} else {
 			all = append(all, d)
@@ -106,25 +111,25 @@ func leaves(parent string, deltas []arm.Delta) (all []arm.Delta) {
 	return all
 }
 
-// Marks returns what Read needs to take these changes for noise in future. Whatever what-if reports right
-// after a deployment is noise, since deploying does not make it go away.
-func (diff Diff) Marks() (marks []string) {
+// NoiseKeys returns keys that make Read treat these changes as noise in future. Call it on the diff from right
+// after a deployment: whatever what-if reports then is noise, because deploying does not remove it.
+func (diff Diff) NoiseKeys() (keys []string) {
 	for _, r := range diff {
-		if r.Action == Create { // under a name that differs each time, or that ARM cannot read
-			marks = append(marks, mark(r.ID, Line{}))
+		if r.Action == Create { // the resource's name differs each time, or ARM cannot read the resource
+			keys = append(keys, noiseKey(r.ID, Line{}))
 			continue
 		}
 		for _, line := range r.Changes {
-			if !strings.HasSuffix(line.Path, ".image") { // someone was quick to change it
-				marks = append(marks, mark(r.ID, line))
+			if !strings.HasSuffix(line.Path, ".image") { // a different image is never noise: someone has just changed it
+				keys = append(keys, noiseKey(r.ID, line))
 			}
 		}
 	}
-	return marks
+	return keys
 }
 
-// mark leaves out the value to come, which the template decides, and which may differ at each try.
-func mark(id string, line Line) string {
+// noiseKey ignores the new value, which the template decides and which may differ on each run.
+func noiseKey(id string, line Line) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.ToLower(id)+"\n"+line.Path+"\n"+line.Before)))
 }
 
@@ -133,9 +138,9 @@ func (diff Diff) Changed() bool {
 	return slices.ContainsFunc(diff, func(r Resource) bool { return r.Action != Keep && r.Action != Unknown })
 }
 
-// Text returns the changes, a line each.
+// Text returns the changes, one per line.
 func (diff Diff) Text() string {
-	heads := map[Action]string{Create: "+ %s\n", Modify: "~ %s\n", Delete: "- %s\n", Unknown: "? %s (ARM cannot tell)\n"}
+	heads := map[Action]string{Create: "+ %s\n", Modify: "~ %s\n", Delete: "- %s\n", Unknown: "? %s (ARM cannot predict the change)\n"}
 	var text strings.Builder
 	for _, r := range diff {
 		if r.Action != Keep {
@@ -146,7 +151,7 @@ func (diff Diff) Text() string {
 	return text.String()
 }
 
-// NoiseText returns what was set apart.
+// NoiseText returns the noise, in the same form as Text.
 func (diff Diff) NoiseText() string {
 	var text strings.Builder
 	for _, r := range diff {

@@ -10,16 +10,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fluxfleet/fluxfleet/internal/agent/armops"
 	"github.com/fluxfleet/fluxfleet/internal/agent/whatif"
-	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
 const app = "/subscriptions/0/resourceGroups/g/providers/Microsoft.App/containerApps/web"
 
 type source struct{}
 
-func (source) Secrets() []string        { return []string{"hush-of-a-parameter"} }
-func (source) MayHide(text string) bool { return text == "hush-of-the-vault" }
+func (source) Secrets() []string                      { return []string{"hush-of-a-parameter"} }
+func (source) MayContainVaultSecret(text string) bool { return text == "hush-of-the-vault" }
 
 func (source) MayHoldSecret(p whatif.Property) bool {
 	return strings.HasPrefix(p.Path, "args.") || p.Item == "ROTATED"
@@ -28,10 +28,10 @@ func (source) MayHoldSecret(p whatif.Property) bool {
 func (source) GetsSecret(p whatif.Property, _ any) bool { return p.Path == "derived" }
 
 func modify(t *testing.T, deltas string, learnt ...string) whatif.Diff {
-	change := arm.Change{ResourceID: app, ChangeType: "Modify"}
+	change := armops.Change{ResourceID: app, ChangeType: "Modify"}
 	require.NoError(t, json.Unmarshal([]byte("["+deltas+"]"), &change.Delta))
 	require.NoError(t, json.Unmarshal([]byte(`{"env": [{"name": "MODE"}, {"name": "DB_PASSWORD"}]}`), &change.After))
-	return whatif.Read([]arm.Change{change, {ResourceID: app + "2", ChangeType: "Ignore"}}, source{}, learnt)
+	return whatif.Read([]armops.Change{change, {ResourceID: app + "2", ChangeType: "Ignore"}}, source{}, learnt)
 }
 
 const (
@@ -40,7 +40,7 @@ const (
 		"children": [{"path": "image", "propertyChangeType": "Modify", "before": "web:1", "after": "web:2"}]}]}`
 )
 
-func TestNoiseIsSetApart(t *testing.T) {
+func TestNoiseIsSeparatedFromChanges(t *testing.T) {
 	for delta, noise := range map[string]bool{
 		runningStatus: true,
 		`{"path": "properties.configuration.maxInactiveRevisions", "propertyChangeType": "Delete", "before": 100}`:             true,
@@ -63,10 +63,10 @@ func TestNoiseIsSetApart(t *testing.T) {
 
 func TestLearntNoiseHidesNoOtherChange(t *testing.T) {
 	const unlisted = `{"path": "properties.novelty", "propertyChangeType": "Delete", "before": 30}`
-	marks := modify(t, unlisted+","+newImage).Marks()
-	assert.False(t, modify(t, unlisted, marks...).Changed())
-	assert.True(t, modify(t, strings.Replace(unlisted, "30", "31", 1), marks...).Changed())
-	assert.True(t, modify(t, newImage, marks...).Changed())
+	keys := modify(t, unlisted+","+newImage).NoiseKeys()
+	assert.False(t, modify(t, unlisted, keys...).Changed())
+	assert.True(t, modify(t, strings.Replace(unlisted, "30", "31", 1), keys...).Changed())
+	assert.True(t, modify(t, newImage, keys...).Changed())
 }
 
 func TestSecretsAreMasked(t *testing.T) {
@@ -92,33 +92,33 @@ func TestSecretsAreMasked(t *testing.T) {
 }
 
 func TestAVariableIsKnownByItsNameBeforeTheChange(t *testing.T) {
-	var change arm.Change
+	var change armops.Change
 	require.NoError(t, json.Unmarshal([]byte(`{"changeType": "Modify",
 		"before": {"vars": [{"name": "MODE", "value": "info"}, {"name": "ROTATED", "value": "hush-rotated"}]},
 		"delta": [{"path": "vars", "before": [{"name": "MODE", "value": "info"}, {"name": "ROTATED", "value": "hush-rotated"}]}]}`), &change))
-	assert.Contains(t, whatif.Read([]arm.Change{change}, source{}, nil).Text(), `[{"name":"MODE","value":"info"},{"name":"ROTATED","value":"[secret]"}]`)
+	assert.Contains(t, whatif.Read([]armops.Change{change}, source{}, nil).Text(), `[{"name":"MODE","value":"info"},{"name":"ROTATED","value":"[secret]"}]`)
 }
 
-// withoutPlaces knows of no place that a secret went to.
+// withoutPlaces is a source that knows of no property that holds a secret.
 type withoutPlaces struct{ source }
 
 func (withoutPlaces) MayHoldSecret(whatif.Property) bool { return false }
 
 func TestNoiseStaysNoiseWhenItsPropertyIsMaskedLater(t *testing.T) {
-	changes := []arm.Change{{ResourceID: app, ChangeType: "Modify", Delta: []arm.Delta{{Path: "args.0", Before: "A", After: "a"}}}}
-	marks := whatif.Read(changes, withoutPlaces{}, nil).Marks()
-	diff := whatif.Read(changes, source{}, marks)
+	changes := []armops.Change{{ResourceID: app, ChangeType: "Modify", Delta: []armops.Delta{{Path: "args.0", Before: "A", After: "a"}}}}
+	keys := whatif.Read(changes, withoutPlaces{}, nil).NoiseKeys()
+	diff := whatif.Read(changes, source{}, keys)
 	assert.False(t, diff.Changed())
 	assert.Contains(t, diff.NoiseText(), `args.0: "[secret]"`)
 }
 
 func TestAVariableThatAnotherReplacesKeepsItsSecret(t *testing.T) {
-	var change arm.Change
+	var change armops.Change
 	require.NoError(t, json.Unmarshal([]byte(`{"changeType": "Modify",
 		"before": {"template": {"env": [{"name": "DATABASE", "value": "hush-earlier"}, {"name": "MODE", "value": "debug"}]}},
 		"after": {"template": {"env": [{"name": "MODE", "value": "debug"}]}},
 		"delta": [{"path": "template.env.0.value", "propertyChangeType": "Modify", "before": "hush-earlier", "after": "debug"}]}`), &change))
-	text := whatif.Read([]arm.Change{change}, source{}, nil).Text()
+	text := whatif.Read([]armops.Change{change}, source{}, nil).Text()
 	assert.NotContains(t, text, "hush")
 	assert.Contains(t, text, `"debug"`)
 }
@@ -134,7 +134,7 @@ func TestMicrosoftsOwnExample(t *testing.T) {
 	var example struct {
 		Responses map[string]struct {
 			Body struct {
-				Properties struct{ Changes []arm.Change }
+				Properties struct{ Changes []armops.Change }
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-// Package arm makes plain requests to Azure Resource Manager, with the caller's own identity.
+// Package arm sends REST requests to Azure Resource Manager (ARM), with the caller's own identity.
 package arm
 
 import (
@@ -21,58 +21,71 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/environ"
 )
 
-// EndpointVariable names another address for ARM, such as a sovereign cloud's or the lab's.
+// EndpointVariable is the environment variable that overrides ARM's address, for a sovereign cloud or the lab.
 const EndpointVariable = "FLUXFLEET_ARM_ENDPOINT"
 
 const (
-	readTimeout  = 20 * time.Second
-	writeTimeout = 30 * time.Minute
+	readTimeout = 20 * time.Second
+	// WriteTimeout limits a write, including the wait for the operation that it starts.
+	WriteTimeout = 30 * time.Minute
 )
 
-// Client talks to ARM. It is safe for concurrent use.
+// Client sends requests to ARM. It is safe for concurrent use.
 type Client struct {
 	credential azcore.TokenCredential
 	inner      *azarm.Client
 	audience   string
 }
 
-// NewClient signs in as Pulumi's Azure provider would with a client secret in ARM_* variables, and
-// otherwise as Azure's own tools do. It uses no network yet.
+// NewClient returns a client that signs in with the client secret in the ARM_* variables, as Pulumi's Azure
+// provider does, or otherwise with Azure's default credential chain. It makes no network request.
 func NewClient() (*Client, error) { return NewClientIn(nil) }
 
-// NewClientIn is NewClient with more ARM_* variables. Among them ARM_OIDC_TOKEN_FILE_PATH gives one of a
-// process's clients an identity of its own without a secret.
+// NewClientIn is NewClient with variables that override the process's environment. ARM_OIDC_TOKEN_FILE_PATH
+// among them gives the client an identity of its own without a secret.
 func NewClientIn(env environ.Vars) (*Client, error) {
 	options, err := clientOptions(env)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{audience: options.Cloud.Services[cloud.ResourceManager].Audience}
-	if secret := env.Get("ARM_CLIENT_SECRET"); secret != "" {
-		c.credential, err = azidentity.NewClientSecretCredential(env.Get("ARM_TENANT_ID"), env.Get("ARM_CLIENT_ID"), secret,
-			&azidentity.ClientSecretCredentialOptions{ClientOptions: options})
-	} else if file := env.Get("ARM_OIDC_TOKEN_FILE_PATH"); file != "" {
-		c.credential, err = azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{
-			ClientOptions: options, TenantID: env.Get("ARM_TENANT_ID"), ClientID: env.Get("ARM_CLIENT_ID"), TokenFilePath: file,
-		})
-	} else {
-		c.credential, err = azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: options})
-	}
+	credential, err := newCredential(env, options)
 	if err != nil {
 		return nil, err
 	}
-	// A write may find another under way on the same cluster.
+	return newClient(credential, options)
+}
+
+func newClient(credential azcore.TokenCredential, options policy.ClientOptions) (*Client, error) {
+	credential = signInErrorCredential{credential}
+	// 409 is retried too, because a write can conflict with another operation on the same cluster.
 	options.Retry.StatusCodes = []int{408, 409, 429, 500, 502, 503, 504}
-	c.inner, err = azarm.NewClient("fluxfleet", "v0.0.0", c.credential, &azarm.ClientOptions{ClientOptions: options, DisableRPRegistration: true})
-	return c, err
+	inner, err := azarm.NewClient("fluxfleet", "v0.0.0", credential, &azarm.ClientOptions{ClientOptions: options, DisableRPRegistration: true})
+	if err != nil {
+		return nil, err
+	}
+	return &Client{credential: credential, inner: inner, audience: options.Cloud.Services[cloud.ResourceManager].Audience}, nil
+}
+
+func newCredential(env environ.Vars, options policy.ClientOptions) (azcore.TokenCredential, error) {
+	tenantID, clientID := env.Get("ARM_TENANT_ID"), env.Get("ARM_CLIENT_ID")
+	if secret := env.Get("ARM_CLIENT_SECRET"); secret != "" {
+		return azidentity.NewClientSecretCredential(tenantID, clientID, secret, &azidentity.ClientSecretCredentialOptions{ClientOptions: options})
+	}
+	if file := env.Get("ARM_OIDC_TOKEN_FILE_PATH"); file != "" {
+		return azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{
+			ClientOptions: options, TenantID: tenantID, ClientID: clientID, TokenFilePath: file,
+		})
+	}
+	return azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: options})
 }
 
 func clientOptions(env environ.Vars) (options policy.ClientOptions, err error) {
 	clouds := map[string]cloud.Configuration{"": cloud.AzurePublic, "public": cloud.AzurePublic, "usgovernment": cloud.AzureGovernment, "china": cloud.AzureChina}
-	var known bool
-	if options.Cloud, known = clouds[strings.ToLower(env.Get("ARM_ENVIRONMENT"))]; !known {
-		return options, errors.New("ARM_ENVIRONMENT names no cloud; use public, usgovernment or china")
+	selected, known := clouds[strings.ToLower(env.Get("ARM_ENVIRONMENT"))]
+	if !known {
+		return options, errors.New("ARM_ENVIRONMENT is not a known cloud; use public, usgovernment or china")
 	}
+	options.Cloud = selected
 	if endpoint := env.Get(EndpointVariable); endpoint != "" {
 		u, err := url.Parse(endpoint)
 		if err != nil {
@@ -86,13 +99,16 @@ func clientOptions(env environ.Vars) (options policy.ClientOptions, err error) {
 	return options, nil
 }
 
-// Token returns the caller's token for a scope, or for ARM itself if that is empty.
+// Credential returns the caller's identity, for use with Azure's other services.
+func (c *Client) Credential() azcore.TokenCredential { return c.credential }
+
+// Token returns the caller's access token for a scope, or for ARM itself if the scope is empty.
 func (c *Client) Token(ctx context.Context, scope string) (string, error) {
 	if scope == "" {
 		scope = c.audience + "/.default"
 	}
 	token, err := c.credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{scope}})
-	return token.Token, explain(err)
+	return token.Token, Explain(err)
 }
 
 // Get reads a resource.
@@ -112,7 +128,8 @@ func List[T any](ctx context.Context, c *Client, path, version string) ([]T, err
 		if err != nil {
 			return nil, err
 		}
-		all, next = append(all, p.Value...), p.NextLink
+		all = append(all, p.Value...)
+		next = p.NextLink
 	}
 	return all, nil
 }
@@ -121,27 +138,40 @@ func get[T any](ctx context.Context, c *Client, address string) (result T, err e
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	response, err := c.send(ctx, http.MethodGet, address, nil)
-	if err == nil {
-		defer response.Body.Close()
-		err = runtime.UnmarshalAsJSON(response, &result)
+	if err != nil {
+		return result, Explain(err)
 	}
-	return result, explain(err)
+	defer response.Body.Close()
+	err = runtime.UnmarshalAsJSON(response, &result)
+	return result, Explain(err)
 }
 
 // Write sends a PUT, PATCH or DELETE, and waits for the operation that it starts.
 func (c *Client) Write(ctx context.Context, method, id, version string, body any) error {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, WriteTimeout)
 	defer cancel()
-	response, err := c.send(ctx, method, c.address(id, version), body)
+	_, err := SendAndWait[struct{}](ctx, c, method, id, version, body)
+	return Explain(err)
+}
+
+// SendAndWait is Send followed by a wait for the operation that the request starts. It returns that operation's result.
+func SendAndWait[T any](ctx context.Context, c *Client, method, id, version string, body any) (result T, err error) {
+	response, err := c.Send(ctx, method, id, version, body)
 	if err != nil {
-		return explain(err)
+		return result, err
 	}
 	defer response.Body.Close()
-	poller, err := runtime.NewPoller[struct{}](response, c.inner.Pipeline(), nil)
-	if err == nil {
-		_, err = poller.PollUntilDone(ctx, &runtime.PollUntilDoneOptions{Frequency: 2 * time.Second})
+	poller, err := runtime.NewPoller[T](response, c.inner.Pipeline(), nil)
+	if err != nil {
+		return result, err
 	}
-	return explain(err)
+	return poller.PollUntilDone(ctx, &runtime.PollUntilDoneOptions{Frequency: 2 * time.Second})
+}
+
+// Send sends one request, for a caller that sets its own timeout and retry policy on the context. A status of 300
+// or above is an error. Errors are the SDK's own: pass them to Explain before showing them.
+func (c *Client) Send(ctx context.Context, method, id, version string, body any) (*http.Response, error) {
+	return c.send(ctx, method, c.address(id, version), body)
 }
 
 func (c *Client) address(path, version string) string {
@@ -150,15 +180,20 @@ func (c *Client) address(path, version string) string {
 
 func (c *Client) send(ctx context.Context, method, address string, body any) (*http.Response, error) {
 	request, err := runtime.NewRequest(ctx, method, address)
-	if err == nil && body != nil {
-		err = runtime.MarshalAsJSON(request, body)
-	}
 	if err != nil {
 		return nil, err
 	}
+	if body != nil {
+		if err := runtime.MarshalAsJSON(request, body); err != nil {
+			return nil, err
+		}
+	}
 	response, err := c.inner.Pipeline().Do(request)
-	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
 		return nil, runtime.NewResponseError(response)
 	}
-	return response, err
+	return response, nil
 }

@@ -9,13 +9,13 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 )
 
-// API versions. The later one for configurations differs only in knowing the provider GitHub.
+// API versions. The configuration's version is later only because it adds the provider GitHub.
 const (
 	ExtensionVersion     = "2024-11-01"
 	ConfigurationVersion = "2025-04-01"
 )
 
-// Cluster reads what matters to Flux about a cluster.
+// Cluster reads the cluster properties that Flux depends on.
 func (c *Client) Cluster(ctx context.Context, id azure.ID) (azure.Cluster, error) {
 	version := map[string]string{azure.AKS: "2024-09-01", azure.Arc: "2024-07-15-preview"}[id.Type]
 	cluster, err := Get[struct{ Properties azure.Cluster }](ctx, c, id.String(), version)
@@ -35,13 +35,17 @@ type ExtensionProperties struct {
 	ConfigurationSettings                                map[string]string
 }
 
-// FluxExtension returns a cluster's Flux extension, under whatever name, or nil.
+// FluxExtension returns a cluster's Flux extension, whatever its name, or nil if there is none.
 func (c *Client) FluxExtension(ctx context.Context, cluster azure.ID) (*Extension, error) {
 	all, err := List[Extension](ctx, c, cluster.Extensions(), ExtensionVersion)
-	if i := slices.IndexFunc(all, func(e Extension) bool { return strings.EqualFold(e.Properties.ExtensionType, "microsoft.flux") }); i >= 0 {
-		return &all[i], nil
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	i := slices.IndexFunc(all, func(e Extension) bool { return strings.EqualFold(e.Properties.ExtensionType, "microsoft.flux") })
+	if i < 0 {
+		return nil, nil
+	}
+	return &all[i], nil
 }
 
 // Configurations returns a cluster's Flux configurations by name.
@@ -64,7 +68,7 @@ type Configuration struct {
 	}
 }
 
-// Spec is what is written to a configuration. ARM never returns its secrets.
+// Spec is the desired state of a configuration. ARM never returns its protected settings.
 type Spec struct {
 	Scope, Namespace, SourceKind string
 	Suspend                      bool
@@ -107,7 +111,7 @@ type Spec struct {
 	}
 }
 
-// Source is what all kinds of source have.
+// Source holds the fields that all kinds of source share.
 type Source struct {
 	URL, LocalAuthRef                       string
 	SyncIntervalInSeconds, TimeoutInSeconds int
@@ -120,7 +124,7 @@ func (s Spec) Source() Source {
 	}[strings.ToLower(s.SourceKind)]
 }
 
-// Kustomization is one of a configuration's.
+// Kustomization is one kustomization of a configuration.
 type Kustomization struct {
 	Path                                                            string
 	DependsOn                                                       []string
@@ -159,7 +163,8 @@ func (c Configuration) ProtectedSecret() string { return c.Name + "-protected-pa
 // HasHiddenCredentials reports whether the source signs in with a protected setting.
 func (c Configuration) HasHiddenCredentials() bool {
 	p := c.Properties
-	return p.GitRepository.HTTPSUser != "" || p.Bucket.AccessKey != "" || p.AzureBlob.ServicePrincipal != nil || p.Source().LocalAuthRef == c.ProtectedSecret()
+	hasLogin := p.GitRepository.HTTPSUser != "" || p.Bucket.AccessKey != "" || p.AzureBlob.ServicePrincipal != nil
+	return hasLogin || p.Source().LocalAuthRef == c.ProtectedSecret()
 }
 
 // HasHiddenValues reports whether a kustomization substitutes protected settings that fluxfleet did

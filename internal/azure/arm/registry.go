@@ -12,7 +12,7 @@ import (
 // DevOpsScope is the scope of a token for Azure DevOps.
 const DevOpsScope = "499b84ac-1321-427f-aa17-267ca6975798/.default"
 
-// RegistryLogin trades the caller's identity for a login to the container registry at a base URL.
+// RegistryLogin exchanges the caller's Azure token for a login to the container registry at a base URL.
 func (c *Client) RegistryLogin(ctx context.Context, registry string) (username, password string, err error) {
 	token, err := c.Token(ctx, "")
 	if err != nil {
