@@ -39,7 +39,7 @@ func (a *app) withDriver(run func(*cobra.Command, *rollout.Driver, []string) err
 			return preferFleetProblems(f, err)
 		}
 		defer release()
-		options.OnEvent = func(e rollout.Event) { a.stderr.Event(a.failures.holdEvent(e)) }
+		options.OnEvent = func(e rollout.Event) { a.failures.showEvent(a.stderr, e) }
 		driver, err := rollout.Open(cmd.Context(), f, options)
 		if err != nil {
 			return preferFleetProblems(f, err)

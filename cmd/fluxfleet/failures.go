@@ -21,29 +21,34 @@ import (
 type failureLog struct {
 	mu sync.Mutex
 	// failures are in the order in which they were reported.
-	failures []clusterFailure
-	printed  map[clusterFailure]bool
+	failures []*heldFailure
 	// waveEvents were printed as they happened. One of them may be the cause of a gate's failure.
 	waveEvents []rollout.Event
 }
 
-type clusterFailure struct{ wave, cluster, cause string }
+type heldFailure struct {
+	wave, cluster, cause string
+	// text is what to print for the cause. It differs if a progress line has already given part of it.
+	text    string
+	printed bool
+}
 
 // seeAbove replaces a cause that has already been printed.
 const seeAbove = "see above"
 
-// holdEvent returns the event to print, which for a failed cluster names only its state.
-func (l *failureLog) holdEvent(e rollout.Event) rollout.Event {
+// showEvent passes an event to the printer, and holds back the cause if a cluster has failed.
+func (l *failureLog) showEvent(printer *progress.Printer, e rollout.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
-	case progress.IsFailure(e.State):
-		l.add(e.Wave, e.Cluster, e.Message)
-		e.Message = string(e.State)
-	case e.Wave != "" && e.Cluster == "":
+	if progress.IsFailure(e.State) {
+		text := printer.Failure(e)
+		l.add(e.Wave, e.Cluster, e.Message, text)
+		return
+	}
+	if e.Wave != "" && e.Cluster == "" {
 		l.waveEvents = append(l.waveEvents, e)
 	}
-	return e
+	printer.Event(e)
 }
 
 // holdStatus returns a copy of a run's status without the messages of its failed clusters.
@@ -53,17 +58,18 @@ func (l *failureLog) holdStatus(status *rollout.Status) *rollout.Status {
 	clusters := slices.Clone(status.Clusters)
 	for i, c := range clusters {
 		if progress.IsFailure(c.State) {
-			l.add(c.Wave, c.Name, c.Message)
+			l.add(c.Wave, c.Name, c.Message, c.Message)
 			clusters[i].Message = ""
 		}
 	}
 	return &rollout.Status{Run: status.Run, Clusters: clusters}
 }
 
-func (l *failureLog) add(wave, cluster, cause string) {
-	failure := clusterFailure{wave, cluster, redact.Printable(cause)}
-	if cause != "" && !slices.Contains(l.failures, failure) {
-		l.failures = append(l.failures, failure)
+func (l *failureLog) add(wave, cluster, cause, text string) {
+	cause = redact.Printable(cause)
+	isHeld := slices.ContainsFunc(l.failures, func(f *heldFailure) bool { return f.cluster == cluster && f.cause == cause })
+	if cause != "" && !isHeld {
+		l.failures = append(l.failures, &heldFailure{wave: wave, cluster: cluster, cause: cause, text: redact.Printable(text)})
 	}
 }
 
@@ -72,22 +78,20 @@ func (l *failureLog) add(wave, cluster, cause string) {
 func (l *failureLog) print(w io.Writer, finalMessage string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.printed == nil {
-		l.printed = map[clusterFailure]bool{}
-	}
 	message := redact.Printable(finalMessage)
 	for _, failure := range l.failures {
 		// An automatic rollback can fail in the same way as its run, so one error may repeat a cause.
 		message = failure.mention().ReplaceAllStringFunc(message, func(line string) string {
-			if l.printed[failure] {
-				return strings.TrimSuffix(line, failure.cause) + seeAbove
+			subject := strings.TrimSuffix(line, failure.cause)
+			if failure.printed {
+				return subject + seeAbove
 			}
-			l.printed[failure] = true
-			return line
+			failure.printed = true
+			return subject + failure.text
 		})
-		if !l.printed[failure] {
-			fmt.Fprintf(w, "cluster %s of wave %s: %s\n", failure.cluster, failure.wave, failure.cause)
-			l.printed[failure] = true
+		if !failure.printed {
+			fmt.Fprintf(w, "cluster %s of wave %s: %s\n", failure.cluster, failure.wave, failure.text)
+			failure.printed = true
 		}
 	}
 	if message == "" {
@@ -101,6 +105,6 @@ func (l *failureLog) print(w io.Writer, finalMessage string) {
 }
 
 // mention matches a line that names the cluster and ends with the cause.
-func (f clusterFailure) mention() *regexp.Regexp {
+func (f *heldFailure) mention() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)^(?:.* )?` + regexp.QuoteMeta(f.cluster) + `[ :].*` + regexp.QuoteMeta(f.cause) + `$`)
 }

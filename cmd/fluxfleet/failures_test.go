@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"io"
 	"strings"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/cmd/fluxfleet/internal/progress"
 )
 
 // Nothing listens on the port in this fleet's kubeconfig.
@@ -65,6 +67,14 @@ func TestFailureLog(t *testing.T) {
 			final:  failed + "cluster a1 of wave a: down\nthe run failed\ncluster a1 of wave a: down",
 			want:   failed + "cluster a1 of wave a: down\nthe run failed\ncluster a1 of wave a: see above\n",
 		},
+		"a cause that a progress line has given is not repeated": {
+			events: []rollout.Event{
+				{Wave: "a", Cluster: "a1", State: rollout.Updating, Message: "web is not ready"},
+				failedEvent("a1", "not healthy after 1m: web is not ready"),
+			},
+			final: failed + "cluster a1 of wave a: not healthy after 1m: web is not ready",
+			want:  failed + "cluster a1 of wave a: not healthy after 1m: see 00:00:00 above\n",
+		},
 		"a gate's failure has been printed as an event": {
 			events: []rollout.Event{{Wave: "a", Message: "wave a: the gate smoke failed"}},
 			final:  failed + "wave a: the gate smoke failed",
@@ -74,7 +84,7 @@ func TestFailureLog(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var log failureLog
 			for _, e := range test.events {
-				log.holdEvent(e)
+				log.showEvent(progress.NewPrinter(io.Discard, nil), e)
 			}
 			var out strings.Builder
 			log.print(&out, test.final)

@@ -51,7 +51,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	printer := progress.NewPrinter(stderr, progress.DetectTerminal(stderr, os.Getenv))
 	a := &app{format: "text", stdin: stdin, stdout: stdout, stderr: printer}
 	stopNotice := context.AfterFunc(ctx, func() {
-		fmt.Fprintln(printer, "stopping once the operations in progress have finished; interrupt again to stop immediately")
+		fmt.Fprintln(printer, "stopping after the operations in progress; interrupt again to stop immediately")
 	})
 	defer stopNotice()
 

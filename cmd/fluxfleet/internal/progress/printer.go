@@ -6,6 +6,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,13 +29,15 @@ type Printer struct {
 	screen screen
 	// board is the state behind the live view. It is nil except during Follow on a terminal.
 	board *board
-	// scrolled holds the messages of updating clusters that were printed above the live view.
+	// steps holds the latest event of each cluster that is updating.
+	steps map[string]rollout.Event
+	// scrolled holds the messages of the steps that were printed above the live view.
 	scrolled map[string]bool
 }
 
 // NewPrinter returns a printer that writes to out. With a nil terminal it prints plain lines only.
 func NewPrinter(out io.Writer, terminal *Terminal) *Printer {
-	return &Printer{screen: screen{out: out, terminal: terminal}, scrolled: map[string]bool{}}
+	return &Printer{screen: screen{out: out, terminal: terminal}, steps: map[string]rollout.Event{}, scrolled: map[string]bool{}}
 }
 
 // Write prints text above the live view. While the text ends in the middle of a line, the view stays hidden.
@@ -55,11 +60,61 @@ func (p *Printer) Prompt(question string) {
 func (p *Printer) Event(e rollout.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if e.State != "" {
+		p.endStep(e.Cluster)
+	}
+	if e.State == rollout.Updating {
+		p.steps[e.Cluster] = e
+	}
 	if p.board != nil {
 		p.board.applyEvent(e)
-		if p.isShownLive(e) {
+		if e.State == rollout.Updating || e.Cluster != "" && e.Message == string(e.State) {
 			return
 		}
+	}
+	p.printLine(e)
+}
+
+// Failure reports that a cluster has failed, and returns the cause for the caller to print later. Only the
+// live view shows the cause meanwhile.
+//
+// A cluster often fails for the reason that it was last seen waiting for. If a line has already given that
+// reason, the returned cause refers to the line instead of repeating it.
+func (p *Printer) Failure(e rollout.Event) (cause string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	cause = e.Message
+	step, hasStep := p.steps[e.Cluster]
+	prefix, repeatsStep := strings.CutSuffix(cause, step.Message)
+	if hasStep && repeatsStep {
+		delete(p.steps, e.Cluster) // so that a terminal does not print it
+		if p.board == nil {
+			cause = prefix + "see " + step.At.Format(time.TimeOnly) + " above"
+		}
+	}
+	p.endStep(e.Cluster)
+	if p.board != nil {
+		p.board.applyEvent(e)
+	} else {
+		e.Message = string(e.State)
+		p.printLine(e)
+	}
+	return cause
+}
+
+// endStep forgets a cluster's latest step. An event does not say whether it is routine progress or a
+// warning, which must outlast the live view. So each distinct message is printed once, as it leaves the view.
+func (p *Printer) endStep(cluster string) {
+	step, hasStep := p.steps[cluster]
+	delete(p.steps, cluster)
+	if hasStep && p.board != nil && !p.scrolled[step.Message] {
+		p.scrolled[step.Message] = true
+		p.printLine(step)
+	}
+}
+
+func (p *Printer) printLine(e rollout.Event) {
+	if p.board != nil {
 		p.screen.endLine()
 	}
 	subject := ""
@@ -68,17 +123,6 @@ func (p *Printer) Event(e rollout.Event) {
 	}
 	line := fmt.Sprintf("%s %s %s%s\n", e.At.Format(time.TimeOnly), Mark(e.State), subject, e.Message)
 	_, _ = p.screen.write([]byte(redact.Printable(line))) // a closed stream must not stop the run
-}
-
-// isShownLive reports whether the live view says all that an event does, so that it needs no line of its own.
-func (p *Printer) isShownLive(e rollout.Event) bool {
-	if e.State != rollout.Updating {
-		return e.Cluster != "" && e.Message == string(e.State)
-	}
-	// An updating cluster's message may be a warning, which must outlast the view.
-	wasScrolled := p.scrolled[e.Message]
-	p.scrolled[e.Message] = true
-	return wasScrolled
 }
 
 // Follow shows the live view until stop is called, which erases it. It does nothing without a terminal.
@@ -102,6 +146,9 @@ func (p *Printer) Follow(ctx context.Context, readStatus func(context.Context) (
 		loops.Wait()
 		p.mu.Lock()
 		defer p.mu.Unlock()
+		for _, cluster := range slices.Sorted(maps.Keys(p.steps)) {
+			p.endStep(cluster)
+		}
 		p.board = nil
 		p.screen.draw(nil)
 		p.screen.endLine()

@@ -70,17 +70,21 @@ func (f *fixture) change(edit func()) {
 	edit()
 }
 
-// report records a cluster's state and sends its event, as a driver does.
-func (f *fixture) report(cluster string, state rollout.ClusterState, message string) {
+// report records a cluster's state and sends its event, as a driver does. It returns a failure's cause.
+func (f *fixture) report(cluster string, state rollout.ClusterState, message string) string {
 	f.change(func() {
 		i := slices.IndexFunc(f.clusters, func(c rollout.ClusterStatus) bool { return c.Name == cluster })
 		f.clusters[i].State = state
 		if IsFailure(state) {
 			f.clusters[i].Message = message
-			message = string(state)
 		}
 	})
-	f.Event(rollout.Event{At: time.Now(), Wave: cluster[:1], Cluster: cluster, State: state, Message: message})
+	e := rollout.Event{At: time.Now(), Wave: cluster[:1], Cluster: cluster, State: state, Message: message}
+	if IsFailure(state) {
+		return f.Failure(e)
+	}
+	f.Event(e)
+	return ""
 }
 
 func (f *fixture) output() string {
@@ -160,6 +164,20 @@ func TestWarningsScrollAboveTheLiveView(t *testing.T) {
 		f.after(time.Second)
 		stop()
 		assert.Equal(t, "… a1: another account must allow the role\n", f.after(0))
+	})
+}
+
+func TestATerminalLeavesTheCauseOfAFailureToTheCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(xterm, 2)
+		stop := f.Follow(t.Context(), f.status)
+		f.report("a1", rollout.Updating, "web is down")
+		f.report("a2", rollout.Updating, "a warning")
+		assert.Contains(t, f.after(1200*time.Millisecond), "web is down")
+		assert.Equal(t, "timed out: web is down", f.report("a1", rollout.Unhealthy, "timed out: web is down"))
+		assert.Equal(t, "db is down", f.report("a2", rollout.Unhealthy, "db is down"))
+		stop()
+		assert.Equal(t, "… a2: a warning\n", f.after(0))
 	})
 }
 
