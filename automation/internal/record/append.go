@@ -11,14 +11,16 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 )
 
-// Append adds the event that decide makes of the latest state, unless that is nil. If another
-// writer comes first, decide is asked again. One call adds at most one event, and returns nil if the
-// store took it, even if the store's reply was lost. Only when the store stays out of reach can an
-// event arrive although Append failed.
+// Append calls decide with the latest state, and appends the event that it returns, if any. If another
+// writer appends first, decide is called again with the newer state.
+//
+// One call adds at most one event. It returns nil if the event was stored, even if the store's reply was
+// lost. An event can have been stored although Append failed only if the store stays unreachable.
 func (r *Record) Append(ctx context.Context, decide func(*rulebook.State) (*rulebook.Event, error)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// Under a lease events come in quick succession, and the periodic check for a gap has to do.
+	// Check for a gap before every write, except while the lease is held. Events then come in quick
+	// succession, and the periodic check has to be enough.
 	if r.state.Lease == nil {
 		r.gapCheckedAt = time.Time{}
 	}
@@ -31,19 +33,19 @@ func (r *Record) Append(ctx context.Context, decide func(*rulebook.State) (*rule
 			return err
 		}
 		err = r.write(ctx, *event)
-		if !errors.Is(err, errTaken) {
+		if !errors.Is(err, errKeyExists) {
 			return err
 		}
 	}
 }
 
-// write stores an event under the next number, or fails with errTaken if another writer has done so.
+// write stores an event under the next number, or fails with errKeyExists if another writer has done so.
 func (r *Record) write(ctx context.Context, event rulebook.Event) error {
-	data, err := json.Marshal(storedEvent{format, rand.Text(), event})
+	data, err := json.Marshal(storedEvent{Format: format, WriteID: rand.Text(), Event: event})
 	if err != nil {
 		return err
 	}
-	rehearsed, err := r.rehearse(data)
+	validated, err := r.validateEvent(data)
 	if err != nil {
 		return fmt.Errorf("the record in %s was not written: the new event %w; see `fluxfleet status`, and run the command again", r.store, err)
 	}
@@ -53,17 +55,17 @@ func (r *Record) write(ctx context.Context, event rulebook.Event) error {
 	if err := r.advance(event); err != nil {
 		return err
 	}
-	r.rehearsal = rehearsed
+	r.scratchState = validated
 	r.snapshotIfDue(ctx, event)
 	return nil
 }
 
-// rehearse applies an encoded event to a copy of the state, and returns that copy. An event cannot be
-// taken back, so one that does not fit would stop every later reader. The copy is reused for the next
-// event, since making one costs as much as the fleet is large.
-func (r *Record) rehearse(data []byte) (*rulebook.State, error) {
-	state := r.rehearsal
-	r.rehearsal = nil
+// validateEvent applies an encoded event to a copy of the state, and returns that copy. A stored event
+// cannot be deleted, so one that is inconsistent with the state would break every later read. The copy is
+// reused for the next event, since the cost of making one grows with the fleet.
+func (r *Record) validateEvent(data []byte) (*rulebook.State, error) {
+	state := r.scratchState
+	r.scratchState = nil
 	if state == nil {
 		encoded, err := json.Marshal(r.state)
 		if err != nil {
@@ -77,5 +79,8 @@ func (r *Record) rehearse(data []byte) (*rulebook.State, error) {
 	if err := json.Unmarshal(data, &stored); err != nil {
 		return nil, err
 	}
-	return state, apply(state, stored.Event)
+	if err := apply(state, stored.Event); err != nil {
+		return nil, err
+	}
+	return state, nil
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 )
 
-// assertRefused holds that reading and writing fail alike, also at the second try, and change nothing.
+// assertRefused checks that reads and writes both fail, also on a second attempt, and change nothing.
 func assertRefused(t *testing.T, b *bucket, r *record.Record, want string) {
 	t.Helper()
 	before := maps.Clone(b.objects)
@@ -57,7 +57,7 @@ func TestAGapIsReportedAndNothingIsWritten(t *testing.T) {
 	}
 }
 
-func TestAProcessThatStaysUpNoticesAGapAndItsRepair(t *testing.T) {
+func TestALongRunningProcessNoticesAGapAndItsRepair(t *testing.T) {
 	b := newBucket()
 	idle, other := record.New(b), record.New(b)
 	require.NoError(t, add(t.Context(), idle, rulebook.Event{Kind: rulebook.Released}))
@@ -114,10 +114,10 @@ func TestReadingDoesNotCostMoreWithAge(t *testing.T) {
 func TestADamagedSnapshotIsRebuilt(t *testing.T) {
 	whole := bucketWith(t, 205)
 	for name, content := range map[string]string{
-		"truncated":       whole.objects[snapshotKey(200)][:30],
-		"empty":           "",
-		"without a state": `{"format": 1, "event": 200}`,
-		"of another time": whole.objects[snapshotKey(100)],
+		"truncated":        whole.objects[snapshotKey(200)][:30],
+		"empty":            "",
+		"without a state":  `{"format": 1, "event": 200}`,
+		"of another event": whole.objects[snapshotKey(100)],
 	} {
 		for _, damaged := range [][]int{{200}, {200, 100}} {
 			t.Run(fmt.Sprint(name, damaged), func(t *testing.T) {
@@ -133,7 +133,7 @@ func TestADamagedSnapshotIsRebuilt(t *testing.T) {
 	}
 }
 
-func TestASnapshotThatTheNextEventDoesNotFitIsRebuilt(t *testing.T) {
+func TestASnapshotThatIsInconsistentWithTheNextEventIsRebuilt(t *testing.T) {
 	b := bucketWith(t, 99)
 	r := record.New(b)
 	require.NoError(t, add(t.Context(), r, rulebook.Event{Kind: rulebook.RunStarted, Run: 1, Plan: &rulebook.Plan{}}))
@@ -142,7 +142,7 @@ func TestASnapshotThatTheNextEventDoesNotFitIsRebuilt(t *testing.T) {
 	assert.True(t, stateOf(t, b).Run.Paused)
 }
 
-func TestEventsThatDoNotFitAreErrors(t *testing.T) {
+func TestInconsistentEventsAreErrors(t *testing.T) {
 	for _, event := range []rulebook.Event{
 		{Kind: rulebook.RunStarted},
 		{Kind: rulebook.WavePassed, Run: 1},
@@ -151,12 +151,12 @@ func TestEventsThatDoNotFitAreErrors(t *testing.T) {
 		t.Run(string(event.Kind), func(t *testing.T) {
 			b := bucketWith(t, 2)
 			r := record.New(b)
-			require.ErrorContains(t, add(t.Context(), r, event), "does not fit")
+			require.ErrorContains(t, add(t.Context(), r, event), "is inconsistent")
 			require.NoError(t, add(t.Context(), r, leasedTo(3)))
 			assert.Len(t, eventsOf(t, b), 3)
 
 			b.objects[eventKey(4)] = fmt.Sprintf(`{"format": 1, "kind": %q, "run": 1, "cluster": "unknown"}`, event.Kind)
-			assertRefused(t, b, r, fmt.Sprintf("%s in s3://state (%s) does not fit", eventKey(4), event.Kind))
+			assertRefused(t, b, r, fmt.Sprintf("%s in s3://state (%s) is inconsistent", eventKey(4), event.Kind))
 		})
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// Descriptions are kept by their hash, so a run stores only those that changed, and the state
-// stays small.
+// storedDescription is a cluster's frozen description. Each is stored under its hash, so a run writes
+// only those that changed, and the state stays small.
 type storedDescription struct {
 	Format  int            `json:"format"`
 	Cluster stacks.Cluster `json:"cluster"`
@@ -27,18 +27,18 @@ func Hash(c stacks.Cluster) (string, error) {
 
 // Keep stores a frozen description under its Hash.
 func (r *Record) Keep(ctx context.Context, hash string, c stacks.Cluster) error {
-	data, err := json.Marshal(storedDescription{format, c})
+	data, err := json.Marshal(storedDescription{Format: format, Cluster: c})
 	if err != nil {
 		return err
 	}
 	err = r.create(ctx, descriptionKey(hash), data)
-	if errors.Is(err, errTaken) { // by the same description in an earlier format
+	if errors.Is(err, errKeyExists) { // the same description is already stored, in an earlier format
 		return nil
 	}
 	return err
 }
 
-// Description returns a description that was kept.
+// Description returns the description that is stored under a hash.
 func (r *Record) Description(ctx context.Context, hash string) (stacks.Cluster, error) {
 	var stored storedDescription
 	err := r.get(ctx, descriptionKey(hash), &stored)

@@ -22,7 +22,7 @@ import (
 
 var errReset = errors.New("connection reset")
 
-// fault stands between a writer and the bucket. It calls write if the request arrives.
+// fault simulates a network failure between a writer and the bucket. It calls write if the request arrives.
 type fault func(ctx context.Context, write func() error) error
 
 var faults = map[string]fault{
@@ -76,7 +76,7 @@ func failingOnce(b *bucket, f fault) link {
 	return link{b, func() fault { return <-pending }, func() time.Duration { return 0 }}
 }
 
-func TestAWriteIsRecordedOnceWhateverBecomesOfItsReply(t *testing.T) {
+func TestAWriteIsRecordedOnceDespiteNetworkFaults(t *testing.T) {
 	for name, f := range faults {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -99,7 +99,7 @@ func TestAWriteIsRecognisedAfterTheCallersDeadline(t *testing.T) {
 	})
 }
 
-func TestAnIdenticalEventOfAnotherWriterIsNotTakenForOurs(t *testing.T) {
+func TestAnIdenticalEventOfAnotherWriterIsNotMistakenForOurOwn(t *testing.T) {
 	b := newBucket()
 	overtaken := failingOnce(b, func(ctx context.Context, _ func() error) error {
 		assert.NoError(t, add(ctx, record.New(b), leasedTo("same")))
@@ -109,7 +109,7 @@ func TestAnIdenticalEventOfAnotherWriterIsNotTakenForOurs(t *testing.T) {
 	assert.Len(t, eventsOf(t, b), 2)
 }
 
-// silent is a store that never answers one kind of request, whatever the context says.
+// silent is a store that never answers one kind of request, even after the context has ended.
 type silent struct {
 	*bucket
 	method string

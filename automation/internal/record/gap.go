@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// gapCheckInterval is how often a process that keeps reading looks for a gap again.
+	// gapCheckInterval is how often a long-running process checks for a gap again.
 	gapCheckInterval = 10 * time.Second
 	// pageSize is how many events share all but the last three digits of their keys. Every kind of
 	// bucket lists that many in one request.
@@ -25,7 +25,7 @@ func (r *Record) checkForGap(ctx context.Context) error {
 		return err
 	}
 	if r.last > 0 && !slices.Contains(numbers, r.last) {
-		return r.gap(r.last, r.last)
+		return r.gapError(r.last, r.last)
 	}
 	highest := slices.Max(append(numbers, r.newestSnapshot))
 	if highest > r.last {
@@ -35,15 +35,15 @@ func (r *Record) checkForGap(ctx context.Context) error {
 		}
 	}
 	if highest > r.last {
-		return r.gap(r.last+1, endOfGap(r.last+1, highest, numbers))
+		return r.gapError(r.last+1, endOfGap(r.last+1, highest, numbers))
 	}
 	r.gapCheckedAt = time.Now()
 	return nil
 }
 
 // numbersFromLast lists the page of events that the last one is on, and the following pages as far as
-// the next snapshot would be. Beyond that, the snapshot itself gives a gap away. So the cost does not
-// grow with the record's age: two requests for a fleet of up to 500 clusters.
+// the next snapshot would be. A gap beyond that is revealed by the snapshot itself. So the cost does not
+// grow with the record's age: it is two requests for a fleet of up to 500 clusters.
 func (r *Record) numbersFromLast(ctx context.Context) ([]int, error) {
 	if r.last == 0 {
 		keys, err := r.list(ctx, "events/", pageSize)
@@ -53,7 +53,7 @@ func (r *Record) numbersFromLast(ctx context.Context) ([]int, error) {
 	reach := r.last + max(pageSize, r.snapshotDistance())
 	for page := r.last / pageSize; page <= reach/pageSize; page++ {
 		prefix := strings.TrimSuffix(eventKey(page*pageSize), "000.json")
-		keys, err := r.list(ctx, prefix, 2*pageSize) // with room for files that are no events
+		keys, err := r.list(ctx, prefix, 2*pageSize) // with room for files that are not events
 		if err != nil {
 			return nil, err
 		}
@@ -62,7 +62,7 @@ func (r *Record) numbersFromLast(ctx context.Context) ([]int, error) {
 	return numbers, nil
 }
 
-// endOfGap returns the last of the missing numbers that begin at first. The present ones are in order.
+// endOfGap returns the last missing number of the gap that begins at first. present must be sorted.
 func endOfGap(first, highest int, present []int) int {
 	for _, number := range present {
 		if number > first {
@@ -72,12 +72,12 @@ func endOfGap(first, highest int, present []int) int {
 	return highest
 }
 
-func (r *Record) gap(first, last int) error {
+func (r *Record) gapError(first, last int) error {
 	missing := eventKey(first) + " is missing"
 	if last > first {
 		missing = fmt.Sprintf("%s to %s are missing", eventKey(first), eventKey(last))
 	}
-	return fmt.Errorf("the record in %s has a gap: %s. Nothing was written; %s", r.store, missing, wayOut)
+	return fmt.Errorf("the record in %s has a gap: %s. Nothing was written; %s", r.store, missing, damageRemedy)
 }
 
 func (r *Record) gapInHistory(number int) error {

@@ -16,7 +16,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 )
 
-// bucket is a store in memory. Like a real bucket it fails once the context has ended.
+// bucket is an in-memory stand-in for a store. Like a real bucket it fails once the context has ended.
 type bucket struct {
 	mu            sync.Mutex
 	objects       map[string]string
@@ -81,7 +81,7 @@ func snapshotKey(number int) string {
 	return fmt.Sprintf("snapshots/%012d.json", 999_999_999_999-number)
 }
 
-// leasedTo returns an event that fits any state, and shows in it.
+// leasedTo returns an event that is valid in any state, and whose effect is visible in the state.
 func leasedTo(holder any) rulebook.Event {
 	return rulebook.Event{Kind: rulebook.Leased, Lease: &rulebook.Lease{Holder: fmt.Sprint(holder)}}
 }
@@ -90,7 +90,8 @@ func add(ctx context.Context, r *record.Record, event rulebook.Event) error {
 	return r.Append(ctx, func(*rulebook.State) (*rulebook.Event, error) { return &event, nil })
 }
 
-// bucketWith returns a record of some events, each leased to its own number, with a snapshot at every hundredth.
+// bucketWith returns a record with a number of Leased events, each with its own number as the holder.
+// Every hundredth event has a snapshot.
 func bucketWith(t *testing.T, events int) *bucket {
 	b := newBucket()
 	r := record.New(b)

@@ -12,24 +12,25 @@ import (
 )
 
 const (
-	// format is the version of everything that is written. A reader takes this one and the earlier
-	// ones, and refuses a higher one.
+	// format is the version of everything that is written. A reader accepts this version and earlier
+	// ones, and rejects a later one.
 	format = 2
 
 	writeAttempts = 3
-	// readBackGrace is how long a write's outcome is still looked up after the caller's context has ended.
+	// readBackGrace is how long the check of whether a write arrived may continue after the caller's
+	// context has ended.
 	readBackGrace = 5 * time.Second
 
-	wayOut = "restore it from a backup or, if there is none, move the record's folder away and start a new record with `fluxfleet rollout --take-over`"
+	damageRemedy = "restore it from a backup or, if there is none, move the record's folder away and start a new record with `fluxfleet rollout --take-over`"
 )
 
 var (
-	errTaken   = errors.New("another writer took the key")
-	errDamaged = errors.New("is damaged")
+	errKeyExists = errors.New("another writer has already created the key")
+	errDamaged   = errors.New("is damaged")
 )
 
-// create writes an object, or fails with errTaken if the key holds other data. After any error from
-// the store it reads the key back, since the store may have taken the write all the same. Sending the
+// create writes an object, or fails with errKeyExists if the key holds other data. After any error from
+// the store it reads the key back, since the store may have accepted the write despite the error. Sending the
 // same data again is safe: whichever attempt arrives first, the key holds it once.
 func (r *Record) create(ctx context.Context, key string, data []byte) error {
 	for attempt := 1; ; attempt++ {
@@ -42,13 +43,14 @@ func (r *Record) create(ctx context.Context, key string, data []byte) error {
 		case readErr == nil && bytes.Equal(stored, data):
 			return nil
 		case readErr == nil:
-			return errTaken
+			return errKeyExists
 		case attempt == writeAttempts || ctx.Err() != nil:
-			return fmt.Errorf("cannot write the record's %s in %s: %w; check access to the backend, then see in `fluxfleet status` whether the write arrived", key, r.store, err)
+			return fmt.Errorf("cannot write the record's %s in %s: %w; check access to the backend, then run `fluxfleet status` to see whether the write succeeded", key, r.store, err)
 		}
 	}
 }
 
+// readBack reads a key after a failed write, even if the caller's context has ended.
 func (r *Record) readBack(ctx context.Context, key string) ([]byte, error) {
 	data, err := r.store.Get(ctx, key)
 	if err == nil || ctx.Err() == nil {
@@ -66,13 +68,14 @@ func (r *Record) get(ctx context.Context, key string, into any) error {
 		return r.unreadable(key, err)
 	}
 	var version struct{ Format int }
-	if json.Unmarshal(data, &version) != nil || version.Format < 1 {
+	err = json.Unmarshal(data, &version)
+	if err != nil || version.Format < 1 {
 		return r.damaged(key)
 	}
 	if version.Format > format {
 		return fmt.Errorf("the record's %s in %s was written by a newer fluxfleet; upgrade this one", key, r.store)
 	}
-	if json.Unmarshal(data, into) != nil {
+	if err := json.Unmarshal(data, into); err != nil {
 		return r.damaged(key)
 	}
 	return nil
@@ -91,10 +94,10 @@ func (r *Record) unreadable(key string, cause error) error {
 }
 
 func (r *Record) damaged(key string) error {
-	return fmt.Errorf("the record's %s in %s %w, and was left as it is; %s", key, r.store, errDamaged, wayOut)
+	return fmt.Errorf("the record's %s in %s %w, and was not modified; %s", key, r.store, errDamaged, damageRemedy)
 }
 
-// numbersIn returns the numbers that keys are named by. It skips other files, such as an editor's backup.
+// numbersIn returns the numbers in the keys of events or snapshots. It skips other files, such as an editor's backup.
 func numbersIn(keys []string) []int {
 	var numbers []int
 	for _, key := range keys {
@@ -102,7 +105,7 @@ func numbersIn(keys []string) []int {
 		if name == nil {
 			continue
 		}
-		number, _ := strconv.Atoi(name[1]) // the pattern takes only digits
+		number, _ := strconv.Atoi(name[1]) // the pattern matches only digits
 		numbers = append(numbers, number)
 	}
 	return numbers

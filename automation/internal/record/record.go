@@ -1,6 +1,6 @@
-// Package record keeps a fleet's events in a store. Events are numbered and never change, so
-// creating the next one is also how two writers find out about each other. Snapshots bound the
-// reading.
+// Package record stores a fleet's run record: an append-only log of numbered events. A writer creates
+// the next event only if that number is free, which is how concurrent writers detect each other.
+// Periodic snapshots of the state limit how many events a reader has to replay.
 package record
 
 import (
@@ -17,31 +17,33 @@ import (
 const (
 	// storeTimeout bounds each read, write and listing.
 	storeTimeout = 30 * time.Second
-	// moment is how old the state that Glance shows may be.
-	moment = time.Second / 2
+	// maxCacheAge is how old the state that Glance returns may be.
+	maxCacheAge = time.Second / 2
 )
 
-// Record is one fleet's record. It is safe for concurrent use.
+// Record is one fleet's run record. It is safe for concurrent use.
 type Record struct {
 	store store.Store
 
 	mu     sync.Mutex
 	loaded bool
-	// state is the sum of the events up to the number last.
+	// state is the result of applying the events up to and including number last.
 	state rulebook.State
 	last  int
-	// rehearsal is a copy of state on which an event is tried before it is written, or nil.
-	rehearsal *rulebook.State
+	// scratchState is a copy of state on which an event is validated before it is written, or nil.
+	scratchState *rulebook.State
 	// snapshotAt is the number of the latest usable snapshot, and newestSnapshot that of the latest
 	// one in the store, which is higher if that one is damaged.
 	snapshotAt, newestSnapshot int
-	readAt, gapCheckedAt       time.Time
+	// readAt and gapCheckedAt are when the store was last read, and last checked for a gap, with success.
+	readAt, gapCheckedAt time.Time
 }
 
 // New returns the record in a store. Nothing is read or written yet.
 func New(s store.Store) *Record { return &Record{store: store.WithDeadline(s, storeTimeout)} }
 
-// Read catches up with the store, and calls read with the state, which it must not keep or change.
+// Read loads any new events from the store, and calls read with the state. read must not keep or change
+// the state.
 func (r *Record) Read(ctx context.Context, read func(*rulebook.State)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -52,11 +54,12 @@ func (r *Record) Read(ctx context.Context, read func(*rulebook.State)) error {
 	return nil
 }
 
-// Glance is Read, but content with what was read a moment ago. Any number of pollers then cost as one.
+// Glance is like Read, but uses the cached state if that is at most half a second old. Any number of
+// pollers then cause no more requests to the store than one does.
 func (r *Record) Glance(ctx context.Context, read func(*rulebook.State)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if time.Since(r.readAt) > moment {
+	if time.Since(r.readAt) > maxCacheAge {
 		if err := r.catchUp(ctx); err != nil {
 			return err
 		}
@@ -71,8 +74,8 @@ func (r *Record) Last(ctx context.Context) (number int, err error) {
 	return number, err
 }
 
-// Backwards calls visit with each event below a number, or with all for zero, the latest first, until
-// that returns false.
+// Backwards calls visit with each event whose number is less than before, latest first, until visit
+// returns false. If before is zero, it starts at the latest event.
 func (r *Record) Backwards(ctx context.Context, before int, visit func(int, rulebook.Event) bool) error {
 	last, err := r.Last(ctx)
 	if err != nil {
@@ -84,7 +87,8 @@ func (r *Record) Backwards(ctx context.Context, before int, visit func(int, rule
 	return r.walk(ctx, last, -1, last, visit)
 }
 
-// Forwards calls visit with each event above a number, as far as a glance shows, until that returns false.
+// Forwards calls visit with each event whose number is greater than after, oldest first, until visit
+// returns false. Like Glance, it may miss the events of the last half second.
 func (r *Record) Forwards(ctx context.Context, after int, visit func(int, rulebook.Event) bool) error {
 	var last int
 	if err := r.Glance(ctx, func(*rulebook.State) { last = r.last }); err != nil {
@@ -99,8 +103,11 @@ func (r *Record) walk(ctx context.Context, from, step, last int, visit func(int,
 		if errors.Is(err, fs.ErrNotExist) {
 			return r.gapInHistory(number)
 		}
-		if err != nil || !visit(number, event) {
+		if err != nil {
 			return err
+		}
+		if !visit(number, event) {
+			return nil
 		}
 	}
 	return nil
@@ -127,7 +134,7 @@ func (r *Record) catchUp(ctx context.Context) error {
 	return nil
 }
 
-// replay applies the events after the last one, up to the first number that the store lacks.
+// replay applies the events after the last one, up to the first number that is not in the store.
 func (r *Record) replay(ctx context.Context) error {
 	for {
 		event, err := r.event(ctx, r.last+1)
@@ -137,7 +144,7 @@ func (r *Record) replay(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.rehearsal = nil
+		r.scratchState = nil
 		if err := r.advance(event); err != nil {
 			return err
 		}

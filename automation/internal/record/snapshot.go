@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	lastNumber            = 999_999_999_999
-	leastSnapshotDistance = 100
+	maxEventNumber      = 999_999_999_999
+	minSnapshotDistance = 100
 	// snapshotsTried is how many of the latest snapshots load tries, before it starts from the first event.
 	snapshotsTried = 20
 )
@@ -24,8 +24,10 @@ type snapshot struct {
 	State  *rulebook.State `json:"state"`
 }
 
-// Snapshots count down, so that the first key of a listing is the latest.
-func snapshotKey(number int) string { return fmt.Sprintf("snapshots/%012d.json", lastNumber-number) }
+// snapshotKey numbers snapshots downwards, so that the first key of a listing is the latest.
+func snapshotKey(number int) string {
+	return fmt.Sprintf("snapshots/%012d.json", maxEventNumber-number)
+}
 
 // load builds the state from the latest usable snapshot and the events after it, or from all events.
 func (r *Record) load(ctx context.Context) error {
@@ -33,13 +35,14 @@ func (r *Record) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.newestSnapshot, r.gapCheckedAt = 0, time.Time{}
+	r.newestSnapshot = 0
+	r.gapCheckedAt = time.Time{}
 	for _, countdown := range numbersIn(keys) {
-		number := lastNumber - countdown
+		number := maxEventNumber - countdown
 		r.newestSnapshot = max(r.newestSnapshot, number)
 		err := r.loadSnapshot(ctx, number)
-		// If the fault is an event's, it comes up again on the way from the first event.
-		isUnusable := errors.Is(err, errDamaged) || errors.Is(err, errMisfit) || errors.Is(err, fs.ErrNotExist)
+		// If it is an event that is damaged, the replay from the first event reports it again.
+		isUnusable := errors.Is(err, errDamaged) || errors.Is(err, errInconsistent) || errors.Is(err, fs.ErrNotExist)
 		if !isUnusable {
 			return err
 		}
@@ -56,7 +59,7 @@ func (r *Record) loadSnapshot(ctx context.Context, number int) error {
 	if stored.Event != number || stored.State == nil {
 		return r.damaged(snapshotKey(number))
 	}
-	// A snapshot without its event would hide that the events end too early.
+	// The snapshot's own event must exist, or the snapshot would hide that the latest events were deleted.
 	if _, err := r.event(ctx, number); err != nil {
 		return err
 	}
@@ -65,25 +68,30 @@ func (r *Record) loadSnapshot(ctx context.Context, number int) error {
 }
 
 func (r *Record) startFrom(state rulebook.State, number int) {
-	r.state, r.last, r.snapshotAt = state, number, number
-	r.rehearsal, r.loaded = nil, true
+	r.state = state
+	r.last = number
+	r.snapshotAt = number
+	r.scratchState = nil
+	r.loaded = true
 }
 
-// snapshotDistance is the most events between two snapshots. A snapshot costs as much as the fleet is
-// large, so their distance grows with it.
+// snapshotDistance returns the maximum number of events between two snapshots. A snapshot's size grows
+// with the fleet, so the distance does too.
 func (r *Record) snapshotDistance() int {
-	return max(leastSnapshotDistance, 2*len(r.state.Clusters), 2*r.state.Run.Size())
+	return max(minSnapshotDistance, 2*len(r.state.Clusters), 2*r.state.Run.Size())
 }
 
-// snapshotIfDue also supersedes a damaged snapshot, which cannot be overwritten.
+// snapshotIfDue writes a snapshot when a run ends, after snapshotDistance events, or to supersede a
+// damaged snapshot, which cannot be overwritten.
 func (r *Record) snapshotIfDue(ctx context.Context, latest rulebook.Event) {
-	isDue := latest.Kind == rulebook.RunEnded || r.snapshotAt < r.newestSnapshot || r.last-r.snapshotAt >= r.snapshotDistance()
+	newestIsDamaged := r.snapshotAt < r.newestSnapshot
+	isDue := latest.Kind == rulebook.RunEnded || newestIsDamaged || r.last-r.snapshotAt >= r.snapshotDistance()
 	if !isDue {
 		return
 	}
 	r.snapshotAt = r.last
 	// A missing snapshot only makes the next reader slower.
-	data, err := json.Marshal(snapshot{format, r.last, &r.state})
+	data, err := json.Marshal(snapshot{Format: format, Event: r.last, State: &r.state})
 	if err == nil {
 		_ = r.store.Create(ctx, snapshotKey(r.last), data)
 	}
