@@ -5,100 +5,49 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/environ"
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
-	"github.com/fluxfleet/fluxfleet/internal/ocisource"
 	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
-var errNoAccess = errors.New("this machine has no access to the source")
-
-// IsClusterOnly reports whether a download failed because only the clusters can read the source. That is
-// to be expected where the revision was given by its hash, or the credentials are in the cluster.
-func IsClusterOnly(sync gitops.Sync, revision rulebook.Revision, err error) bool {
-	isExpected := revision.Given
-	if g := sync.Git; g != nil {
-		isExpected = isExpected || revision.Branch+revision.Tag == "" || g.SecretRef != "" && errors.Is(err, gitsource.ErrDenied)
-	} else {
-		isExpected = isExpected || sync.OCI.SecretRef+sync.OCI.ServiceAccountName != "" && errors.Is(err, ocisource.ErrDenied)
-	}
-	return isExpected && HasNoAccess(err)
-}
-
-// HasNoAccess reports whether this machine cannot connect to a source's host, or is not let in.
-func HasNoAccess(err error) bool { return errors.Is(err, errNoAccess) }
-
-// IsMissing reports whether a source answered, and does not have a revision.
-func IsMissing(err error) bool {
-	return errors.Is(err, gitsource.ErrNoCommit) || errors.Is(err, ocisource.ErrNotFound)
-}
-
-// markNoAccess tells a host that cannot be reached from one that answers with a failure.
-func markNoAccess(err error) error {
-	network, isNetwork := errors.AsType[*net.OpError](err)
-	cannotConnect := isNetwork && (network.Op == "dial" || network.Op == "proxyconnect")
-	if cannotConnect || errors.Is(err, gitsource.ErrDenied) || errors.Is(err, ocisource.ErrDenied) {
-		return fmt.Errorf("%w: %w", errNoAccess, err)
-	}
-	return err
-}
-
 // Checkouts downloads each repository once, and keeps revisions in temporary folders until Close.
-// The zero value is ready, and is safe for concurrent use.
+// The zero value is ready for use, and is safe for concurrent use.
 type Checkouts struct {
-	// Env holds the caller's sign-in to the clouds.
+	// Env holds the environment variables with the caller's cloud credentials.
 	Env environ.Vars
 
 	mu       sync.Mutex
-	listings map[string]download[listing]
-	clones   map[string]download[*gitsource.Clone]
-	dirs     map[string]download[string]
-	// ancestry holds the answers of isAncestor, each of which may walk the whole history.
-	ancestry map[string]download[bool]
+	listings cache[string, listing]
+	clones   cache[string, *gitsource.Clone]
+	dirs     cache[string, string]
+	// ancestry holds the results of isAncestor, each of which may walk the whole history.
+	ancestry cache[string, bool]
 }
 
+// listing is a Git repository's branches and tags, and the remote that they were read from.
 type listing struct {
 	remote gitsource.Remote
 	refs   gitsource.Refs
 }
 
-type download[T any] struct {
-	result T
-	err    error
-}
-
-func once[T any](cache *map[string]download[T], key string, get func() (T, error)) (T, error) {
-	d, done := (*cache)[key]
-	if !done {
-		d.result, d.err = get()
-		if *cache == nil {
-			*cache = map[string]download[T]{}
-		}
-		(*cache)[key] = d
-	}
-	return d.result, d.err
-}
-
 func (c *Checkouts) list(ctx context.Context, sync gitops.Sync) (listing, error) {
 	// One cluster may lack the credentials that another has for the same repository.
-	key := fmt.Sprint(text(sync.Git.URL), text(sync.Git.Password)+text(sync.Git.SSHKey) != "", sync.Git.GitHubApp != nil)
-	return once(&c.listings, key, func() (listing, error) {
-		ctx, cancel := context.WithTimeout(ctx, sync.Timeout+10*time.Second)
+	hasCredentials := text(sync.Git.Password) != "" || text(sync.Git.SSHKey) != ""
+	key := fmt.Sprint(text(sync.Git.URL), hasCredentials, sync.Git.GitHubApp != nil)
+	return c.listings.get(key, func() (listing, error) {
+		ctx, cancel := context.WithTimeout(ctx, sync.Timeout+timeoutMargin)
 		defer cancel()
-		remote, err := Remote(ctx, c.Env, *sync.Git)
+		remote, err := gitRemote(ctx, c.Env, *sync.Git)
 		if err != nil {
 			return listing{}, markNoAccess(err)
 		}
 		refs, err := remote.Refs(ctx)
-		if errors.Is(err, context.DeadlineExceeded) { // as behind a firewall that drops packets
+		if errors.Is(err, context.DeadlineExceeded) { // for example, behind a firewall that drops packets
 			return listing{}, fmt.Errorf("%w: %w", errNoAccess, err)
 		}
 		return listing{remote, refs}, markNoAccess(err)
@@ -110,10 +59,11 @@ func (c *Checkouts) clone(ctx context.Context, sync gitops.Sync) (*gitsource.Clo
 	if err != nil {
 		return nil, err
 	}
-	return once(&c.clones, text(sync.Git.URL), func() (*gitsource.Clone, error) {
-		ctx, cancel := context.WithTimeout(ctx, 2*sync.Timeout+10*time.Second)
+	return c.clones.get(text(sync.Git.URL), func() (*gitsource.Clone, error) {
+		ctx, cancel := context.WithTimeout(ctx, 2*sync.Timeout+timeoutMargin)
 		defer cancel()
-		return listed.remote.Clone(ctx, slices.AppendSeq(slices.Collect(maps.Values(listed.refs.Branches)), maps.Values(listed.refs.Tags)))
+		tips := slices.AppendSeq(slices.Collect(maps.Values(listed.refs.Branches)), maps.Values(listed.refs.Tags))
+		return listed.remote.Clone(ctx, tips)
 	})
 }
 
@@ -124,11 +74,12 @@ func (c *Checkouts) Dir(ctx context.Context, sync gitops.Sync, revision string) 
 	var clone *gitsource.Clone
 	if sync.Git != nil {
 		var err error
-		if clone, err = c.clone(ctx, sync); err != nil {
+		clone, err = c.clone(ctx, sync)
+		if err != nil {
 			return "", err
 		}
 	}
-	return once(&c.dirs, Source(sync)+revision, func() (string, error) {
+	return c.dirs.get(Source(sync)+revision, func() (string, error) {
 		dir, err := scratch.Dir("checkout")
 		if err != nil {
 			return "", err
@@ -138,7 +89,7 @@ func (c *Checkouts) Dir(ctx context.Context, sync gitops.Sync, revision string) 
 		}
 		ctx, cancel := context.WithTimeout(ctx, sync.Timeout)
 		defer cancel()
-		repository, err := Repository(ctx, c.Env, *sync.OCI)
+		repository, err := ociRepository(ctx, c.Env, *sync.OCI)
 		if err != nil {
 			return dir, markNoAccess(err)
 		}
@@ -146,14 +97,14 @@ func (c *Checkouts) Dir(ctx context.Context, sync gitops.Sync, revision string) 
 	})
 }
 
-// Close removes all that was downloaded.
+// Close removes everything that was downloaded.
 func (c *Checkouts) Close() {
-	for _, d := range c.clones {
-		if d.result != nil {
-			d.result.Close()
+	for _, clone := range c.clones.results {
+		if clone.value != nil {
+			clone.value.Close()
 		}
 	}
-	for _, d := range c.dirs {
-		_ = os.RemoveAll(d.result)
+	for _, dir := range c.dirs.results {
+		_ = os.RemoveAll(dir.value)
 	}
 }

@@ -13,35 +13,47 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/ocisource"
 )
 
-// A cloud's token goes only to that cloud's own hosts.
-
-func signInToGit(ctx context.Context, env environ.Vars, remote *gitsource.Remote) (err error) {
+// signInToGit adds the caller's cloud credentials to a remote on CodeCommit or Azure DevOps. Any other
+// remote is left alone, so that a cloud's token is sent only to that cloud's own hosts.
+func signInToGit(ctx context.Context, env environ.Vars, remote *gitsource.Remote) error {
 	if _, isCodeCommit := amazon.CodeCommitAt(remote.URL, ""); isCodeCommit {
+		var err error
 		remote.Username, remote.Password, err = amazon.CodeCommitLogin(ctx, env, remote.URL)
-	} else if azure.IsDevOps(remote.URL) {
-		var client *arm.Client
-		if client, err = arm.NewClientIn(env); err == nil {
-			remote.Bearer, err = client.Token(ctx, arm.DevOpsScope)
-		}
+		return signInError(gitsource.ErrDenied, err)
 	}
-	return unsigned(gitsource.ErrDenied, err)
-}
-
-func signInToRegistry(ctx context.Context, env environ.Vars, repository *ocisource.Repository) (err error) {
-	if ecr, isECR := amazon.RepositoryAt(repository.URL); isECR {
-		repository.Username, repository.Password, err = amazon.RegistryLogin(ctx, env, ecr.Region)
-	} else if azure.RegistryOf(repository.URL) != "" {
-		var client *arm.Client
-		if client, err = arm.NewClientIn(env); err == nil {
-			repository.Username, repository.Password, err = client.RegistryLogin(ctx, "https://"+address.Host(repository.URL))
-		}
+	if !azure.IsDevOps(remote.URL) {
+		return nil
 	}
-	return unsigned(ocisource.ErrDenied, err)
-}
-
-func unsigned(denied, err error) error {
+	client, err := arm.NewClientIn(env)
 	if err != nil {
-		return fmt.Errorf("%w to anyone not signed in: %w", denied, err)
+		return signInError(gitsource.ErrDenied, err)
 	}
-	return nil
+	remote.Bearer, err = client.Token(ctx, arm.DevOpsScope)
+	return signInError(gitsource.ErrDenied, err)
+}
+
+// signInToRegistry does the same as signInToGit for a repository in ECR or Azure Container Registry.
+func signInToRegistry(ctx context.Context, env environ.Vars, repository *ocisource.Repository) error {
+	if ecr, isECR := amazon.RepositoryAt(repository.URL); isECR {
+		var err error
+		repository.Username, repository.Password, err = amazon.RegistryLogin(ctx, env, ecr.Region)
+		return signInError(ocisource.ErrDenied, err)
+	}
+	if azure.RegistryOf(repository.URL) == "" {
+		return nil
+	}
+	client, err := arm.NewClientIn(env)
+	if err != nil {
+		return signInError(ocisource.ErrDenied, err)
+	}
+	repository.Username, repository.Password, err = client.RegistryLogin(ctx, "https://"+address.Host(repository.URL))
+	return signInError(ocisource.ErrDenied, err)
+}
+
+// signInError reports a failed sign-in as the source's error for denied access. It returns nil if err is nil.
+func signInError(errDenied, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w to anyone not signed in: %w", errDenied, err)
 }

@@ -17,12 +17,14 @@ import (
 
 var commitHash = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
 
-func (r *Resolver) git(ctx context.Context, g gitops.Git, asked string) (rulebook.Revision, error) {
+func (r *Resolver) resolveGit(ctx context.Context, g gitops.Git, requested string) (rulebook.Revision, error) {
 	switch {
-	case commitHash.MatchString(asked):
-		return rulebook.Revision{Hash: strings.ToLower(asked), Given: true}, nil
-	case asked != "":
-		g.Branch, g.Tag, g.SemVer = asked, asked, ""
+	case commitHash.MatchString(requested):
+		return rulebook.Revision{Hash: strings.ToLower(requested), Given: true}, nil
+	case requested != "": // it may be a branch or a tag
+		g.Branch = requested
+		g.Tag = requested
+		g.SemVer = ""
 	case g.Commit != "":
 		return rulebook.Revision{Hash: strings.ToLower(g.Commit), Branch: g.Branch, Given: true}, nil
 	}
@@ -30,73 +32,105 @@ func (r *Resolver) git(ctx context.Context, g gitops.Git, asked string) (ruleboo
 	if err != nil {
 		return rulebook.Revision{}, err
 	}
-	return r.once(question{url, g.Branch, g.Tag, g.SemVer}, func() (rulebook.Revision, error) {
-		remote, err := Remote(ctx, r.Env, g)
+	return r.revisions.get(reference{url, g.Branch, g.Tag, g.SemVer}, func() (rulebook.Revision, error) {
+		remote, err := gitRemote(ctx, r.Env, g)
 		if err != nil {
 			return rulebook.Revision{}, err
 		}
-		refs, listed := r.refs[url]
-		if !listed {
-			if refs, err = remote.Refs(ctx); err != nil {
-				return rulebook.Revision{}, err
-			}
-			if r.refs == nil {
-				r.refs = map[string]gitsource.Refs{}
-			}
-			r.refs[url] = refs
+		refs, err := r.listRefs(ctx, remote)
+		if err != nil {
+			return rulebook.Revision{}, err
 		}
-		return find(ctx, remote, refs, g)
+		return findCommit(ctx, remote, refs, g)
 	})
 }
 
-func find(ctx context.Context, remote gitsource.Remote, refs gitsource.Refs, g gitops.Git) (revision rulebook.Revision, err error) {
+// listRefs returns a repository's branches and tags. A successful listing is cached.
+func (r *Resolver) listRefs(ctx context.Context, remote gitsource.Remote) (gitsource.Refs, error) {
+	if refs, listed := r.refs[remote.URL]; listed {
+		return refs, nil
+	}
+	refs, err := remote.Refs(ctx)
+	if err != nil {
+		return refs, err
+	}
+	if r.refs == nil {
+		r.refs = map[string]gitsource.Refs{}
+	}
+	r.refs[remote.URL] = refs
+	return refs, nil
+}
+
+// findCommit returns the commit of a source's branch or, if there is no such branch, of its tag or semver range.
+func findCommit(ctx context.Context, remote gitsource.Remote, refs gitsource.Refs, g gitops.Git) (rulebook.Revision, error) {
 	if commit, exists := refs.Branches[g.Branch]; exists {
-		return rulebook.Revision{Hash: commit, Branch: g.Branch, AnyBranch: mayBeDeleted(refs, g.Branch)}, nil
+		return rulebook.Revision{Hash: commit, Branch: g.Branch, AnyBranch: shouldOmitBranch(refs, g.Branch)}, nil
 	}
-	branches, tags := slices.Collect(maps.Keys(refs.Branches)), slices.Collect(maps.Keys(refs.Tags))
 	if g.SemVer != "" {
-		if g.Tag, err = highest(tags, g.SemVer); err != nil {
-			return revision, err
+		tag, err := highestTag(slices.Collect(maps.Keys(refs.Tags)), g.SemVer)
+		if err != nil {
+			return rulebook.Revision{}, err
 		}
+		g.Tag = tag
 	}
-	switch revision.Hash = refs.Tags[g.Tag]; {
-	case revision.Hash != "":
-	case g.Tag == "":
-		return revision, problem.Errorf("the repository has no branch %q; %s", g.Branch, problem.Suggest(g.Branch, branches))
-	case g.Branch == "":
-		return revision, problem.Errorf("the repository has no tag %q; %s", g.Tag, problem.Suggest(g.Tag, tags))
-	default:
-		return revision, problem.Errorf("the repository has no branch or tag %q; name one, or give a commit's full hash", g.Tag)
+	commit := refs.Tags[g.Tag]
+	if commit == "" {
+		return rulebook.Revision{}, missingRefError(refs, g)
 	}
-	// Flux fetches a commit only through a branch.
-	revision.Branch, err = remote.BranchOf(ctx, refs, revision.Hash)
-	if revision.Branch == "" {
+
+	// Flux can fetch a commit only through a branch. If no branch contains it, the pin has to name the tag.
+	branch, err := remote.BranchOf(ctx, refs, commit)
+	revision := rulebook.Revision{Hash: commit, Branch: branch, AnyBranch: shouldOmitBranch(refs, branch)}
+	if branch == "" {
 		revision.Tag = g.Tag
 	}
-	revision.AnyBranch = mayBeDeleted(refs, revision.Branch)
 	return revision, err
 }
 
-// mayBeDeleted reports whether a pin should leave its branch out. Flux then clones every branch to find the
-// commit, which it can do only in a repository that has a default one.
-func mayBeDeleted(refs gitsource.Refs, branch string) bool {
+func missingRefError(refs gitsource.Refs, g gitops.Git) error {
+	switch {
+	case g.Tag == "":
+		branches := slices.Collect(maps.Keys(refs.Branches))
+		return problem.Errorf("the repository has no branch %q; %s", g.Branch, problem.Suggest(g.Branch, branches))
+	case g.Branch == "":
+		tags := slices.Collect(maps.Keys(refs.Tags))
+		return problem.Errorf("the repository has no tag %q; %s", g.Tag, problem.Suggest(g.Tag, tags))
+	default:
+		return problem.Errorf("the repository has no branch or tag %q; name one, or give a commit's full hash", g.Tag)
+	}
+}
+
+// shouldOmitBranch reports whether a pin should leave its branch out, because the branch is not the default
+// one and may be deleted. Flux then clones every branch to find the commit, which works only in a
+// repository that has a default branch.
+func shouldOmitBranch(refs gitsource.Refs, branch string) bool {
 	return branch != "" && refs.Default != "" && branch != refs.Default
 }
 
-// Remote signs in to a repository as its sync does or else, in a cloud, as the caller. The inputs must be literals.
-func Remote(ctx context.Context, env environ.Vars, g gitops.Git) (gitsource.Remote, error) {
+// gitRemote returns a source's repository with the source's own credentials. If it has none and is hosted
+// by a cloud, the caller's cloud credentials are used. The inputs must be literals.
+func gitRemote(ctx context.Context, env environ.Vars, g gitops.Git) (gitsource.Remote, error) {
 	url, err := address.Git(text(g.URL))
+	if err != nil {
+		return gitsource.Remote{}, err
+	}
 	remote := gitsource.Remote{
 		URL: url, Username: text(g.Username), Password: text(g.Password), CA: text(g.CA),
 		SSHKey: text(g.SSHKey), KnownHosts: text(g.KnownHosts),
 	}
-	if app := g.GitHubApp; app != nil && err == nil {
-		err = gitsource.GitHubApp{
-			AppID: text(app.AppID), InstallationID: text(app.InstallationID), PrivateKey: text(app.PrivateKey), BaseURL: text(app.BaseURL),
-		}.SignIn(ctx, &remote)
+	if g.GitHubApp != nil {
+		app := gitsource.GitHubApp{
+			AppID: text(g.GitHubApp.AppID), InstallationID: text(g.GitHubApp.InstallationID),
+			PrivateKey: text(g.GitHubApp.PrivateKey), BaseURL: text(g.GitHubApp.BaseURL),
+		}
+		if err := app.SignIn(ctx, &remote); err != nil {
+			return gitsource.Remote{}, err
+		}
 	}
-	if err == nil && remote.Password == "" {
-		err = signInToGit(ctx, env, &remote)
+	if remote.Password == "" {
+		if err := signInToGit(ctx, env, &remote); err != nil {
+			return gitsource.Remote{}, err
+		}
 	}
-	return remote, err
+	return remote, nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 )
 
-// Contains reports whether the history of a commit of a Git sync holds another commit.
+// Contains reports whether ancestor is in the history of commit, in a Git sync's repository.
 func (c *Checkouts) Contains(ctx context.Context, sync gitops.Sync, commit, ancestor string) (bool, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -25,11 +25,11 @@ func (c *Checkouts) isAncestor(ctx context.Context, sync gitops.Sync, commit, of
 	if err != nil {
 		return false, err
 	}
-	return once(&c.ancestry, Source(sync)+commit+of, func() (bool, error) { return clone.IsAncestor(commit, of) })
+	return c.ancestry.get(Source(sync)+commit+of, func() (bool, error) { return clone.IsAncestor(commit, of) })
 }
 
 // Locate returns a Git sync's revision with a branch or a tag through which Flux can fetch it now. It
-// keeps the revision's own, if that still holds the commit. If none does, the error matches IsMissing.
+// keeps the revision's own, if that still contains the commit. If none does, the error matches IsMissing.
 func (c *Checkouts) Locate(ctx context.Context, sync gitops.Sync, revision rulebook.Revision) (rulebook.Revision, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -41,24 +41,29 @@ func (c *Checkouts) Locate(ctx context.Context, sync gitops.Sync, revision ruleb
 	if revision.Tag != "" && refs.Tags[revision.Tag] == revision.Hash {
 		return revision, nil
 	}
-	for _, branch := range slices.Concat([]string{revision.Branch, refs.Default}, slices.Sorted(maps.Keys(refs.Branches))) {
+	branches := slices.Concat([]string{revision.Branch, refs.Default}, slices.Sorted(maps.Keys(refs.Branches)))
+	for _, branch := range branches {
 		tip, exists := refs.Branches[branch]
 		if !exists {
 			continue
 		}
-		holds, err := c.isAncestor(ctx, sync, revision.Hash, tip)
+		contains, err := c.isAncestor(ctx, sync, revision.Hash, tip)
 		if err != nil {
 			return revision, err
 		}
-		if holds {
-			namedNoBranch := revision.PinnedBranch()+revision.Tag == ""
-			revision.Branch, revision.Tag, revision.AnyBranch = branch, "", namedNoBranch || mayBeDeleted(refs, branch)
+		if contains {
+			pinnedOnlyTheCommit := revision.PinnedBranch() == "" && revision.Tag == ""
+			revision.Branch = branch
+			revision.Tag = ""
+			revision.AnyBranch = pinnedOnlyTheCommit || shouldOmitBranch(refs, branch)
 			return revision, nil
 		}
 	}
 	for _, tag := range slices.Sorted(maps.Keys(refs.Tags)) {
 		if refs.Tags[tag] == revision.Hash {
-			revision.Branch, revision.Tag, revision.AnyBranch = "", tag, false
+			revision.Branch = ""
+			revision.Tag = tag
+			revision.AnyBranch = false
 			return revision, nil
 		}
 	}

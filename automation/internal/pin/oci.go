@@ -13,17 +13,18 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-func (r *Resolver) oci(ctx context.Context, o gitops.OCI, asked string) (rulebook.Revision, error) {
+func (r *Resolver) resolveOCI(ctx context.Context, o gitops.OCI, requested string) (rulebook.Revision, error) {
 	switch {
-	case strings.HasPrefix(asked, "sha256:"):
-		return rulebook.Revision{Hash: asked, Given: true}, nil
-	case asked != "":
-		o.Tag, o.SemVer = asked, ""
+	case strings.HasPrefix(requested, "sha256:"):
+		return rulebook.Revision{Hash: requested, Given: true}, nil
+	case requested != "":
+		o.Tag = requested
+		o.SemVer = ""
 	case o.Digest != "":
 		return rulebook.Revision{Hash: o.Digest, Given: true}, nil
 	}
-	return r.once(question{url: text(o.URL), tag: o.Tag, semver: o.SemVer}, func() (rulebook.Revision, error) {
-		repository, err := Repository(ctx, r.Env, o)
+	return r.revisions.get(reference{url: text(o.URL), tag: o.Tag, semver: o.SemVer}, func() (rulebook.Revision, error) {
+		repository, err := ociRepository(ctx, r.Env, o)
 		if err != nil {
 			return rulebook.Revision{}, err
 		}
@@ -41,23 +42,29 @@ func digestOf(ctx context.Context, repository ocisource.Repository, o gitops.OCI
 		if err != nil {
 			return "", err
 		}
-		if o.Tag, err = highest(tags, o.SemVer); err != nil {
+		o.Tag, err = highestTag(tags, o.SemVer)
+		if err != nil {
 			return "", err
 		}
 	}
 	return repository.Digest(ctx, o.Tag)
 }
 
-// Repository signs in to a registry as its sync does or else, in a cloud, as the caller. The inputs
-// must be literals.
-func Repository(ctx context.Context, env environ.Vars, o gitops.OCI) (ocisource.Repository, error) {
+// ociRepository returns a source's repository with the source's own credentials. If it has none and is
+// hosted by a cloud, the caller's cloud credentials are used. The inputs must be literals.
+func ociRepository(ctx context.Context, env environ.Vars, o gitops.OCI) (ocisource.Repository, error) {
 	url, err := address.OCI(text(o.URL))
+	if err != nil {
+		return ocisource.Repository{}, err
+	}
 	repository := ocisource.Repository{
 		URL: url, Insecure: o.Insecure, Username: text(o.Username), Password: text(o.Password),
 		CA: text(o.CA), ClientCertificate: text(o.ClientCertificate), ClientKey: text(o.ClientKey),
 	}
-	if err == nil && repository.Password == "" {
-		err = signInToRegistry(ctx, env, &repository)
+	if repository.Password == "" {
+		if err := signInToRegistry(ctx, env, &repository); err != nil {
+			return ocisource.Repository{}, err
+		}
 	}
-	return repository, err
+	return repository, nil
 }

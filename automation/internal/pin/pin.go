@@ -1,4 +1,4 @@
-// Package pin resolves each source's branch, tag or range to one commit or digest, so that the
+// Package pin resolves each source's branch, tag or semver range to one commit or digest, so that the
 // clusters of a fleet do not all follow a push at once.
 package pin
 
@@ -25,27 +25,27 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// Resolver asks each repository once, so all clusters get the same answer. Its zero value is ready
-// for use, by one goroutine.
+// Resolver resolves revisions. It queries each repository once, so all clusters get the same revision.
+// Its zero value is ready for use. It is not safe for concurrent use.
 type Resolver struct {
-	// Env holds the caller's sign-in to the clouds.
+	// Env holds the environment variables with the caller's cloud credentials.
 	Env environ.Vars
 
-	refs    map[string]gitsource.Refs
-	answers map[question]answer
+	// refs holds the branches and tags of each Git repository, by URL.
+	refs      map[string]gitsource.Refs
+	revisions cache[reference, rulebook.Revision]
 }
 
-type question struct{ url, branch, tag, semver string }
+// reference is what a source refers to in a repository.
+type reference struct{ url, branch, tag, semver string }
 
-type answer struct {
-	revision rulebook.Revision
-	err      error
-}
+// timeoutMargin is added to a sync's timeout, so that we wait a little longer than Flux does for the same work.
+const timeoutMargin = 10 * time.Second
 
 // Pinnable reports whether a run pins a sync.
 func Pinnable(sync gitops.Sync) bool { return !sync.Follow && (sync.Git != nil || sync.OCI != nil) }
 
-// Source tells a pinnable sync's repository from any other.
+// Source returns a short hash that identifies a pinnable sync's repository.
 func Source(sync gitops.Sync) string {
 	url := ""
 	if sync.Git != nil {
@@ -56,20 +56,19 @@ func Source(sync gitops.Sync) string {
 	return fmt.Sprintf("%.4x", sha256.Sum256([]byte(url)))
 }
 
-// Resolve returns the revision of a pinnable sync whose inputs are literals. A commit, branch, tag
-// or digest that is asked for takes the place of the sync's own.
-func (r *Resolver) Resolve(ctx context.Context, name string, sync gitops.Sync, asked string) (rulebook.Revision, error) {
-	// A little longer than Flux gets for the same work.
-	ctx, cancel := context.WithTimeout(ctx, sync.Timeout+10*time.Second)
+// Resolve returns the revision of a pinnable sync whose inputs are literals. If requested is not
+// empty, it is a commit, branch, tag or digest that overrides the sync's own reference.
+func (r *Resolver) Resolve(ctx context.Context, name string, sync gitops.Sync, requested string) (rulebook.Revision, error) {
+	ctx, cancel := context.WithTimeout(ctx, sync.Timeout+timeoutMargin)
 	defer cancel()
 	var revision rulebook.Revision
 	var err error
 	key := "git"
 	if sync.Git != nil {
-		revision, err = r.git(ctx, *sync.Git, asked)
+		revision, err = r.resolveGit(ctx, *sync.Git, requested)
 	} else {
 		key = "oci"
-		revision, err = r.oci(ctx, *sync.OCI, asked)
+		revision, err = r.resolveOCI(ctx, *sync.OCI, requested)
 	}
 
 	revision.Source = Source(sync)
@@ -81,32 +80,24 @@ func (r *Resolver) Resolve(ctx context.Context, name string, sync gitops.Sync, a
 	case errors.Is(err, problem.ErrInvalid):
 		problems.Include(problem.Path{"syncs", name, key}, err)
 	case err != nil:
-		return revision, fmt.Errorf("sync %s: cannot find the revision to roll out: %w; if only the clusters reach the source, give --revision %s=REVISION", name, err, name)
+		return revision, fmt.Errorf("sync %s: cannot find the revision to roll out: %w; if only the clusters can reach the source, give --revision %s=REVISION", name, err, name)
 	}
 	return revision, problems.Err()
 }
 
-func (r *Resolver) once(q question, ask func() (rulebook.Revision, error)) (rulebook.Revision, error) {
-	a, asked := r.answers[q]
-	if !asked {
-		a.revision, a.err = ask()
-		if r.answers == nil {
-			r.answers = map[question]answer{}
-		}
-		r.answers[q] = a
-	}
-	return a.revision, a.err
-}
-
-// highest returns the highest tag in a range, as Flux picks it.
-func highest(tags []string, versions string) (string, error) {
+// highestTag returns the highest tag in a semver range, as Flux selects it.
+func highestTag(tags []string, versions string) (string, error) {
 	constraint, err := semver.NewConstraint(versions)
 	if err != nil {
 		return "", err
 	}
 	var best *semver.Version
 	for _, tag := range slices.Sorted(slices.Values(tags)) {
-		if v, err := semver.StrictNewVersion(strings.TrimPrefix(tag, "v")); err == nil && constraint.Check(v) && (best == nil || v.GreaterThan(best)) {
+		version, err := semver.StrictNewVersion(strings.TrimPrefix(tag, "v"))
+		if err != nil || !constraint.Check(version) {
+			continue
+		}
+		if best == nil || version.GreaterThan(best) {
 			best = semver.MustParse(tag)
 		}
 	}
@@ -116,7 +107,7 @@ func highest(tags []string, versions string) (string, error) {
 	return best.Original(), nil
 }
 
-// Apply returns the description with its sources pinned.
+// Apply returns a copy of a cluster's description with its sources pinned to the revisions.
 func Apply(c stacks.Cluster, revisions map[string]rulebook.Revision) stacks.Cluster {
 	c.Syncs = maps.Clone(c.Syncs)
 	for name, revision := range revisions {
@@ -124,14 +115,19 @@ func Apply(c stacks.Cluster, revisions map[string]rulebook.Revision) stacks.Clus
 		switch {
 		case sync.Git != nil:
 			g := *sync.Git
-			g.Branch, g.Tag, g.SemVer, g.Commit = revision.PinnedBranch(), revision.Tag, "", revision.Hash
+			g.Branch = revision.PinnedBranch()
+			g.Tag = revision.Tag
+			g.SemVer = ""
+			g.Commit = revision.Hash
 			if revision.Tag != "" {
-				g.Commit = "" // the gate compares it
+				g.Commit = "" // Flux follows the tag, and the health check compares the commit
 			}
 			sync.Git = &g
 		case sync.OCI != nil:
 			o := *sync.OCI
-			o.Tag, o.SemVer, o.Digest = "", "", revision.Hash
+			o.Tag = ""
+			o.SemVer = ""
+			o.Digest = revision.Hash
 			sync.OCI = &o
 		default:
 			continue
@@ -156,6 +152,7 @@ func Placeholders(c stacks.Cluster) map[string]rulebook.Revision {
 	return revisions
 }
 
+// text returns the value of a literal input, or "" for any other input.
 func text(in pulumi.StringInput) string {
 	literal, _ := in.(pulumi.String)
 	return string(literal)
