@@ -50,21 +50,23 @@ func TestPreChecks(t *testing.T) {
 		files []string
 		want  string
 	}{
-		"a value":                 {[]string{"apps/a.yaml", config("a: ${word}")}, ""},
-		"a default":               {[]string{"apps/a.yaml", config("a: ${other:=x}")}, ""},
-		"an escape":               {[]string{"apps/a.yaml", config("a: echo $${HOME} $1")}, ""},
-		"a number for a number":   {[]string{"apps/a.yaml", replicas}, ""},
-		"a companion":             {[]string{"apps/a.yaml", config("a: ${account_json}")}, ""},
-		"a number within text":    {[]string{"apps/a.yaml", config("a: arn:${account}")}, ""},
-		"an alias bomb":           {[]string{"apps/a.yaml", config("a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]")}, "apps/a.yaml: .*64 MiB"},
-		"no folder":               {[]string{"other/a.yaml", config("a: b")}, "^apps: Kustomization flux/apps: this revision has no such folder"},
-		"no build":                {[]string{"apps/kustomization.yaml", "resources: [gone.yaml]\n"}, "does not build.*gone.yaml"},
-		"no value":                {[]string{"apps/a.yaml", config("run: |\n    #!/bin/sh\n    echo ${HOME}")}, `^apps/a.yaml:7: \$\{HOME\} has no value.*\$\$`},
-		"a retyped value":         {[]string{"apps/a.yaml", config(`a: "${account}"`)}, `^apps/a.yaml:5: .*\$\{account_json\}`},
-		"a number for text":       {[]string{"apps/a.yaml", config("a: ${count}")}, `count_json`},
-		"no nested folder":        {[]string{"apps/a.yaml", child("flux", "platform", "gone")}, "^gone: Kustomization flux/child"},
-		"no value, further down":  {[]string{"apps/a.yaml", child("flux", "platform", "deep"), "deep/b.yaml", config("a: ${word}")}, `^deep/b.yaml:5: \$\{word\}`},
-		"a child that is a cycle": {[]string{"apps/a.yaml", child("flux", "platform", "apps")}, ""},
+		"a value":                  {[]string{"apps/a.yaml", config("a: ${word}")}, ""},
+		"a default":                {[]string{"apps/a.yaml", config("a: ${other:=x}")}, ""},
+		"an escape":                {[]string{"apps/a.yaml", config("a: echo $${HOME} $1")}, ""},
+		"a number for a number":    {[]string{"apps/a.yaml", replicas}, ""},
+		"a JSON variant":           {[]string{"apps/a.yaml", config("a: ${account_json}")}, ""},
+		"a number within text":     {[]string{"apps/a.yaml", config("a: arn:${account}")}, ""},
+		"an alias bomb":            {[]string{"apps/a.yaml", config("a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]")}, "apps/a.yaml: .*64 MiB"},
+		"a syntax error":           {[]string{"apps/a.yaml", config("a: ${other} ${")}, `Flux cannot read a \$\{…\} in data.a`},
+		"no value after a default": {[]string{"apps/a.yaml", config("a: ${first:=x} ${second}")}, `\$\{second\} has no value`},
+		"no folder":                {[]string{"other/a.yaml", config("a: b")}, "^apps: Kustomization flux/apps: this revision has no such folder"},
+		"no build":                 {[]string{"apps/kustomization.yaml", "resources: [gone.yaml]\n"}, "does not build.*gone.yaml"},
+		"no value":                 {[]string{"apps/a.yaml", config("run: |\n    #!/bin/sh\n    echo ${HOME}")}, `^apps/a.yaml:7: \$\{HOME\} has no value.*\$\$`},
+		"a retyped value":          {[]string{"apps/a.yaml", config(`a: "${account}"`)}, `^apps/a.yaml:5: .*\$\{account_json\}`},
+		"a number for text":        {[]string{"apps/a.yaml", config("a: ${count}")}, `count_json`},
+		"no nested folder":         {[]string{"apps/a.yaml", child("flux", "platform", "gone")}, "^gone: Kustomization flux/child"},
+		"no value, further down":   {[]string{"apps/a.yaml", child("flux", "platform", "deep"), "deep/b.yaml", config("a: ${word}")}, `^deep/b.yaml:5: \$\{word\}`},
+		"a child that is a cycle":  {[]string{"apps/a.yaml", child("flux", "platform", "apps")}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			failures := build(t, false, c.files...).Failures
@@ -120,7 +122,7 @@ func TestASecretIsHiddenWhereverItGoes(t *testing.T) {
 	assert.Equal(t, []string{"same"}, Derived(after.SecretUses.Expressions, map[string]string{"password": "sesame"}))
 }
 
-func TestDeletionsOfAClusterThatCannotBeAsked(t *testing.T) {
+func TestDeletionsOfAClusterThatCannotBeRead(t *testing.T) {
 	const spared = "{apiVersion: v1, kind: Namespace, metadata: {name: kept, annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}}}"
 	before := build(t, false, "apps/a.yaml", config("a: b"), "apps/kept.yaml", spared,
 		"apps/child.yaml", strings.Replace(child("flux", "platform", "deep"), "spec: {", "spec: {prune: true, ", 1),

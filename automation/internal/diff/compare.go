@@ -11,11 +11,13 @@ import (
 )
 
 const (
-	mostFields   = 20
-	longestValue = 80
+	// maxFields is how many changed fields are listed for one object.
+	maxFields = 20
+	// maxValueLength is how many characters of a value are shown.
+	maxValueLength = 80
 )
 
-// flatten returns the leaves of a manifest by their paths.
+// flatten returns the scalar values of a manifest by their paths, such as spec.ports[0].name.
 func flatten(object map[string]any) map[string]any {
 	leaves := map[string]any{}
 	var walk func(path string, value any)
@@ -38,27 +40,43 @@ func flatten(object map[string]any) map[string]any {
 	return leaves
 }
 
-// below reports whether a path is one of some, or lies in one: a value can become a list.
-func below(path string, marked map[string]bool) bool {
-	for ; path != ""; path = path[:max(0, strings.LastIndexAny(path, ".["))] {
-		if marked[path] {
+// pathSet is a set of field paths. The empty path stands for the whole object.
+type pathSet map[string]bool
+
+// covers reports whether a path or one of its parents is in the set. Parents matter because a variable
+// can expand to a list or a map.
+func (s pathSet) covers(path string) bool {
+	for path != "" {
+		if s[path] {
 			return true
 		}
+		endOfParent := max(0, strings.LastIndexAny(path, ".["))
+		path = path[:endOfParent]
 	}
-	return marked[""]
+	return s[""]
 }
 
-var bookkeeping = map[string]bool{
+// union returns a new set with the paths of both.
+func (s pathSet) union(other pathSet) pathSet {
+	all := pathSet{}
+	maps.Copy(all, s)
+	maps.Copy(all, other)
+	return all
+}
+
+// ignoredFields are left out of a diff.
+var ignoredFields = pathSet{
 	"status": true, "metadata.managedFields": true, "metadata.resourceVersion": true, "metadata.generation": true,
-	"metadata.annotations.pulumi": true, // pulumi.com/…, which steer the provider
+	"metadata.annotations.pulumi": true, // the pulumi.com/… annotations, which are options of the provider
 }
 
-// Fields returns a line for an object that changes, and one for each field that does. Either side
-// may be nil. What mask makes of a value is shown.
+// Fields returns the diff of one object: a line with its name, and a line for each field that changes.
+// before is nil for a new object, and after for a deleted one. Each value is passed through mask.
 func Fields(name string, before, after map[string]any, mask func(string) string) []string {
 	return Built{}.fields(name, before, after, mask)
 }
 
+// fields is Fields with the object's hidden fields masked, and its unknown fields left out.
 func (b Built) fields(name string, before, after map[string]any, mask func(string) string) []string {
 	switch {
 	case before == nil:
@@ -71,28 +89,21 @@ func (b Built) fields(name string, before, after map[string]any, mask func(strin
 	maps.Copy(paths, now)
 	var lines []string
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
-		if text, _ := now[path].(string); fmt.Sprint(old[path]) == fmt.Sprint(now[path]) || below(path, bookkeeping) || below(path, b.unknown) || strings.Contains(text, Unknown) {
+		isUnchanged := fmt.Sprint(old[path]) == fmt.Sprint(now[path])
+		text, _ := now[path].(string)
+		isUnknown := b.unknown.covers(path) || strings.Contains(text, Unknown)
+		if isUnchanged || isUnknown || ignoredFields.covers(path) {
 			continue
 		}
-		shownPath, hasSecretKey := b.shownPath(path)
-		show := func(value any) string {
-			text, _ := json.Marshal(value) // it came from JSON
-			switch isSecretData := after["kind"] == "Secret" && !strings.HasPrefix(path, "metadata."); {
-			case value == nil:
-				return "(none)"
-			case isSecretData || hasSecretKey || below(path, b.hidden):
-				return redact.Masked
-			}
-			return fmt.Sprintf("%.*s", longestValue, mask(string(text)))
-		}
-		was := show(old[path])
-		if b.isUnseen && old[path] != nil {
-			was = redact.Masked
-		}
-		lines = append(lines, fmt.Sprintf("    %s: %s -> %s", shownPath, was, show(now[path])))
+		displayPath, hasSecretKey := b.displayPath(path)
+		isSecretData := after["kind"] == "Secret" && !strings.HasPrefix(path, "metadata.")
+		isSecret := isSecretData || hasSecretKey || b.hidden.covers(path)
+		from := formatValue(old[path], isSecret || b.hideOldValues, mask)
+		to := formatValue(now[path], isSecret, mask)
+		lines = append(lines, fmt.Sprintf("    %s: %s -> %s", displayPath, from, to))
 	}
-	if len(lines) > mostFields {
-		lines = append(lines[:mostFields], fmt.Sprintf("    and %d more fields", len(lines)-mostFields))
+	if len(lines) > maxFields {
+		lines = append(lines[:maxFields], fmt.Sprintf("    and %d more fields", len(lines)-maxFields))
 	}
 	if len(lines) == 0 {
 		return nil
@@ -100,7 +111,19 @@ func (b Built) fields(name string, before, after map[string]any, mask func(strin
 	return append([]string{"~ " + name}, lines...)
 }
 
-// Since compares with an earlier build, for a cluster that cannot be asked what runs. It lists no deletion.
+func formatValue(value any, isSecret bool, mask func(string) string) string {
+	switch {
+	case value == nil:
+		return "(none)"
+	case isSecret:
+		return redact.Masked
+	}
+	text, _ := json.Marshal(value) // it was decoded from JSON
+	return fmt.Sprintf("%.*s", maxValueLength, mask(string(text)))
+}
+
+// Since compares with an earlier build, for a cluster whose live objects cannot be read. It does not list
+// deletions: see DeletionsSince.
 func (r Result) Since(earlier Result, mask func(string) string) (lines []string) {
 	old := map[string]Built{}
 	for _, b := range earlier.Objects {
@@ -109,9 +132,10 @@ func (r Result) Since(earlier Result, mask func(string) string) (lines []string)
 	for _, b := range r.Objects {
 		var before map[string]any
 		if was, existed := old[nameOf(b.Object)]; existed {
-			before, b = was.Object.Object, b.hidingAlso(was)
+			before = was.Object.Object
+			b = b.withSecretsOf(was)
 		}
-		lines = append(lines, b.fields(b.name(), before, b.Object.Object, mask)...)
+		lines = append(lines, b.fields(b.displayName(), before, b.Object.Object, mask)...)
 	}
 	return lines
 }

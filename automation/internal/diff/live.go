@@ -19,32 +19,40 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
+
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
-// Live compares with what runs. It asks the API server what an apply would do, and writes nothing.
+// Live compares a build with the objects in a cluster. It uses server-side dry runs, and writes nothing.
 type Live struct {
 	client dynamic.Interface
 	mapper meta.RESTMapper
 	mask   func(string) string
 }
 
-// NewLive returns a Live whose values are shown as mask makes them.
+// NewLive returns a Live that passes each value through mask before showing it.
 func NewLive(config *rest.Config, mask func(string) string) (*Live, error) {
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
 	kinds, err := discovery.NewDiscoveryClientForConfig(config)
-	return &Live{client, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(kinds)), mask}, err
+	if err != nil {
+		return nil, err
+	}
+	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(kinds))
+	return &Live{client: client, mapper: mapper, mask: mask}, nil
 }
 
-// get returns no object for one that does not exist, or whose kind does not yet.
+// get returns the live version of an object, and a client for its kind. The object is nil if it does not
+// exist, or if its kind does not exist yet. If the kind is cluster-scoped, get clears o's namespace.
 func (l *Live) get(ctx context.Context, o *Object) (dynamic.ResourceInterface, *Object, error) {
 	kind := o.GroupVersionKind()
 	mapping, err := l.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 	if meta.IsNoMatchError(err) {
 		return nil, nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
@@ -58,61 +66,71 @@ func (l *Live) get(ctx context.Context, o *Object) (dynamic.ResourceInterface, *
 	return client, live, err
 }
 
-// Object compares one object, as a field manager would apply it.
+// Object returns the diff that a server-side apply of one object by a field manager would cause.
 func (l *Live) Object(ctx context.Context, b Built, manager string) ([]string, error) {
 	client, live, err := l.get(ctx, b.Object)
 	switch {
 	case err != nil:
-		return nil, b.errUnread(err)
+		return nil, b.readError(err)
 	case live == nil:
-		return []string{"+ " + b.name()}, nil
-	case b.Object.Object["sops"] != nil, b.By != nil && (live.GetAnnotations()[owner+"reconcile"] == "disabled" || isLeftAlone(b.Object)):
+		return []string{"+ " + b.displayName()}, nil
+	case isEncrypted(b.Object), b.By != nil && fluxSkipsUpdate(b.Object, live):
 		return nil, nil
 	}
 	applied, err := client.Apply(ctx, b.GetName(), b.Object, metav1.ApplyOptions{FieldManager: manager, Force: true, DryRun: []string{metav1.DryRunAll}})
 	if isOutage(err) {
-		return nil, b.errUnread(err)
+		return nil, b.readError(err)
 	}
-	if err != nil { // its text may quote a secret
-		return []string{fmt.Sprintf("! %s: the cluster refuses the change (%s)", b.name(), apierrors.ReasonForError(err))}, nil
+	if err != nil { // the error's text may quote a secret, so only its reason is shown
+		return []string{fmt.Sprintf("! %s: the cluster refuses the change (%s)", b.displayName(), apierrors.ReasonForError(err))}, nil
 	}
-	return b.fields(b.name(), live.Object, applied.Object, l.mask), nil
+	return b.fields(b.displayName(), live.Object, applied.Object, l.mask), nil
 }
 
-// isOutage reports whether a request got no verdict from the API server.
+// isOutage reports whether a request failed without the API server having accepted or rejected it.
 func isOutage(err error) bool {
-	var answer apierrors.APIStatus
-	return err != nil && (!errors.As(err, &answer) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTimeout(err))
-}
-
-// errUnread leaves the cause's text out where that would quote a secret name.
-func (b Built) errUnread(err error) error {
-	if b.shown != "" {
-		return fmt.Errorf("cannot read %s (%s)", b.shown, cmp.Or(string(apierrors.ReasonForError(err)), "no answer"))
+	if err == nil {
+		return false
 	}
-	return fmt.Errorf("cannot read %s: %w", b.name(), err)
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return true
+	}
+	return apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTimeout(err)
 }
 
-const owner = "kustomize.toolkit.fluxcd.io/"
+// readError reports a failed read. If the object's name contains a secret, it leaves out the cause's text,
+// which would quote that name.
+func (b Built) readError(err error) error {
+	if b.maskedName != "" {
+		return fmt.Errorf("cannot read %s (%s)", b.maskedName, cmp.Or(string(apierrors.ReasonForError(err)), "no answer"))
+	}
+	return fmt.Errorf("cannot read %s: %w", b.displayName(), err)
+}
 
-func isLeftAlone(o *Object) bool {
-	policy := strings.ToLower(cmp.Or(o.GetAnnotations()[owner+"ssa"], o.GetLabels()[owner+"ssa"]))
+// fluxSkipsUpdate reports whether a policy on the desired or the live object keeps Flux from updating it.
+func fluxSkipsUpdate(desired, live *Object) bool {
+	if live.GetAnnotations()[fluxapi.ReconcilePolicy] == fluxapi.Disabled {
+		return true
+	}
+	policy := strings.ToLower(cmp.Or(desired.GetAnnotations()[fluxapi.ApplyPolicy], desired.GetLabels()[fluxapi.ApplyPolicy]))
 	return policy == "ifnotpresent" || policy == "ignore"
 }
 
-// Workloads compares all that a build holds. It lists no deletion. The earlier builds are those that may
-// have written what runs, and say where secrets went.
+// Workloads returns the diff of every object in a build. It does not list deletions: see Deletions. The
+// earlier builds are those that may have written the live objects. They show which fields hold secrets.
 func (l *Live) Workloads(ctx context.Context, r Result, earlier ...Result) (lines []string, err error) {
 	before := map[string]Built{}
 	for _, result := range earlier {
 		for _, b := range result.Objects {
-			before[nameOf(b.Object)] = b.hidingAlso(before[nameOf(b.Object)])
+			before[nameOf(b.Object)] = b.withSecretsOf(before[nameOf(b.Object)])
 		}
 	}
 	for _, b := range r.Objects {
 		was, wasBuilt := before[nameOf(b.Object)]
-		b = b.hidingAlso(was)
-		b.Object, b.isUnseen = asApplied(b), b.maySeeSecrets && !wasBuilt
+		b = b.withSecretsOf(was)
+		b.Object = asApplied(b)
+		b.hideOldValues = b.mayHoldSecrets && !wasBuilt
 		changes, err := l.Object(ctx, b, "kustomize-controller")
 		if err != nil {
 			return nil, err
@@ -122,36 +140,37 @@ func (l *Live) Workloads(ctx context.Context, r Result, earlier ...Result) (line
 	return lines, nil
 }
 
-// asApplied returns a copy with what Flux adds to the metadata.
+// asApplied returns a copy of an object with the labels and annotations that Flux adds.
 func asApplied(b Built) *Object {
-	o, common := b.DeepCopy(), specOf(b.By).CommonMetadata
-	o.SetLabels(labels.Merge(labels.Merge(o.GetLabels(), common.Labels), labels.Set{owner + "name": b.By.GetName(), owner + "namespace": b.By.GetNamespace()}))
+	o := b.DeepCopy()
+	common := specOf(b.By).CommonMetadata
+	owner := labels.Set{fluxapi.KustomizationNameLabel: b.By.GetName(), fluxapi.KustomizationNamespaceLabel: b.By.GetNamespace()}
+	o.SetLabels(labels.Merge(labels.Merge(o.GetLabels(), common.Labels), owner))
 	if len(common.Annotations) > 0 {
 		o.SetAnnotations(labels.Merge(o.GetAnnotations(), common.Annotations))
 	}
 	return o
 }
 
-// inventory returns the objects that a live Kustomization has applied, with only their names.
-func inventory(k *Object) (objects []*Object) {
-	entries, _, _ := unstructured.NestedSlice(cmp.Or(k, new(Object)).Object, "status", "inventory", "entries")
-	for _, entry := range entries {
-		// An ID is namespace_name_group_kind, where a colon in the name is two underscores.
-		id, _ := entry.(map[string]any)["id"].(string)
-		version, _ := entry.(map[string]any)["v"].(string)
-		if parts := strings.Split(id, "_"); len(parts) >= 4 {
-			o, last := new(Object), len(parts)-1
-			o.SetGroupVersionKind(schema.GroupVersionKind{Group: parts[last-1], Version: version, Kind: parts[last]})
-			o.SetNamespace(parts[0])
-			o.SetName(strings.ReplaceAll(strings.Join(parts[1:last-1], "_"), "__", ":"))
-			objects = append(objects, o)
-		}
+// inventory returns the objects that a live Kustomization has applied, with only their kinds and names.
+// It returns none for a nil Kustomization.
+func inventory(k *Object) []*Object {
+	if k == nil {
+		return nil
+	}
+	var objects []*Object
+	for _, ref := range fluxapi.InventoryOf(k.Object).Objects() {
+		o := new(Object)
+		o.SetGroupVersionKind(schema.GroupVersionKind{Group: ref.Group, Version: ref.Version, Kind: ref.Kind})
+		o.SetNamespace(ref.Namespace)
+		o.SetName(ref.Name)
+		objects = append(objects, o)
 	}
 	return objects
 }
 
 // StoredVersions returns a failure for each CRD that drops a version in which the cluster may still
-// store objects. The API server would refuse it.
+// store objects. The API server would reject that CRD.
 func (l *Live) StoredVersions(ctx context.Context, objects []*Object) (failures []string, err error) {
 	for _, crd := range objects {
 		if crd.GetKind() != "CustomResourceDefinition" {
@@ -159,7 +178,7 @@ func (l *Live) StoredVersions(ctx context.Context, objects []*Object) (failures 
 		}
 		_, live, err := l.get(ctx, crd)
 		if err != nil {
-			return nil, Built{Object: crd}.errUnread(err)
+			return nil, Built{Object: crd}.readError(err)
 		}
 		if live == nil {
 			continue

@@ -1,34 +1,37 @@
 package diff
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/envsubst"
 
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
-// A secret is masked by where it goes, since its text may be short, cut up, or since changed.
+// Secrets are masked by the fields and names that they are substituted into. Searching for a secret's text
+// is not enough: it may be very short, only a part of it may be used, or it may have been rotated since.
 
 var (
 	expression      = regexp.MustCompile(`\$\{(?:[^{}]|\$\{[^{}]*\})*\}`)
 	plainExpression = regexp.MustCompile(`^\$\{\w+\}$`)
 )
 
-// reads reports what kinds of value a text refers to. A value that only the cluster has may be a secret.
+// reads reports whether a text refers to a secret, and whether it refers to an unknown value. A value that
+// only the cluster has counts as unknown. It may be a secret too.
 func (v values) reads(text string) (secret, unknown bool) {
-	_, _ = envsubst.Eval(text, func(name string) (string, bool) { // substitute reports what Flux cannot read
+	_, _ = envsubst.Eval(text, func(name string) (string, bool) { // checkField reports syntax errors
 		value, exists := v.texts[name]
-		secret, unknown = secret || v.secret[name], unknown || v.unknown[name] || !exists && v.open
+		secret = secret || v.secret[name]
+		unknown = unknown || v.unknown[name] || (!exists && v.incomplete)
 		return value, true
 	})
 	return secret, unknown
 }
 
-// masked fills a text's plain values in, and puts a mask in place of the others.
+// masked substitutes a text's plain variables, and puts a mask in place of the secret and unknown ones.
 func (v values) masked(text string) string {
 	return expression.ReplaceAllStringFunc(text, func(one string) string {
 		if secret, unknown := v.reads(one); secret || unknown {
@@ -38,17 +41,17 @@ func (v values) masked(text string) string {
 	})
 }
 
-// derivations returns the expressions in a manifest that make other text of a secret.
-func (v values) derivations(manifest string) []string {
+// secretTransformations returns the expressions in a manifest that transform a secret, such as ${password:0:4}.
+func (v values) secretTransformations(manifest string) []string {
 	return slices.DeleteFunc(expression.FindAllString(manifest, -1), func(one string) bool {
 		secret, _ := v.reads(one)
 		return !secret || plainExpression.MatchString(one)
 	})
 }
 
-// noteSecretKeys finds the fields whose path holds a secret.
-func (b *Built) noteSecretKeys(v values, fields map[string]any) {
-	plain := map[string]bool{}
+// findSecretKeys records the fields whose path contains a secret.
+func (b *Built) findSecretKeys(v values, fields map[string]any) {
+	plain := pathSet{}
 	for path := range fields {
 		if !strings.Contains(path, "${") {
 			plain[path] = true
@@ -62,8 +65,8 @@ func (b *Built) noteSecretKeys(v values, fields map[string]any) {
 	}
 }
 
-// shownPath returns a field's path as it may be shown, and whether a secret went into it.
-func (b Built) shownPath(path string) (shown string, isSecret bool) {
+// displayPath returns a field's path with any secret masked, and whether it contains one.
+func (b Built) displayPath(path string) (masked string, isSecret bool) {
 	for _, pattern := range b.secretKeys {
 		if !b.plainPaths[path] && redact.Matches(pattern, path) {
 			return pattern, true
@@ -72,58 +75,56 @@ func (b Built) shownPath(path string) (shown string, isSecret bool) {
 	return path, false
 }
 
-// inheritSecrets hides what a Kustomization's own settings bring into an object, where a parent has
-// substituted a secret into those.
+// inheritSecrets masks what an object gets from the settings of its Kustomization, such as patches or a
+// target namespace, if a parent Kustomization has substituted a secret into those settings.
 func (b *Built) inheritSecrets(k Built) {
 	for path, isHidden := range k.hidden {
 		setting, isSpec := strings.CutPrefix(path, "spec.")
 		if isHidden && isSpec && !strings.HasPrefix(setting, "postBuild.") {
-			b.hidden = union(b.hidden, map[string]bool{"": true})
+			b.hidden = b.hidden.union(pathSet{"": true})
 		}
 	}
-	if k.shown != "" { // Flux labels each object with its Kustomization's name
-		b.hidden = union(b.hidden, map[string]bool{"metadata.labels." + owner + "name": true, "metadata.labels." + owner + "namespace": true})
+	if k.maskedName != "" { // Flux labels each object with its Kustomization's name
+		b.hidden = b.hidden.union(pathSet{
+			"metadata.labels." + fluxapi.KustomizationNameLabel:      true,
+			"metadata.labels." + fluxapi.KustomizationNamespaceLabel: true,
+		})
 	}
-	hidesNamespace, hidesName := k.hidden["spec.targetNamespace"], k.hidden["spec.namePrefix"] || k.hidden["spec.nameSuffix"]
+	hidesNamespace := k.hidden["spec.targetNamespace"]
+	hidesName := k.hidden["spec.namePrefix"] || k.hidden["spec.nameSuffix"]
 	if !hidesNamespace && !hidesName {
 		return
 	}
-	if b.Object == nil && b.shown == "" {
+	if b.Object == nil && b.maskedName == "" {
 		return
 	}
-	kind, qualified, _ := strings.Cut(b.name(), " ")
+	kind, qualified, _ := strings.Cut(b.displayName(), " ")
 	namespace, name, isNamespaced := strings.Cut(qualified, "/")
 	if !isNamespaced {
-		namespace, name = "", qualified
+		namespace = ""
+		name = qualified
 	}
 	if hidesNamespace && isNamespaced {
 		namespace = redact.Masked
 	}
-	if hidesName || hidesNamespace && kind == "Namespace" {
+	if hidesName || (hidesNamespace && kind == "Namespace") {
 		name = redact.Masked
 	}
-	b.shown = Name(kind, namespace, name)
+	b.maskedName = Name(kind, namespace, name)
 }
 
-// hidingAlso returns the object with the places at which an earlier build of it had secrets, too.
-func (b Built) hidingAlso(earlier Built) Built {
-	b.hidden, b.secretKeys = union(b.hidden, earlier.hidden), slices.Concat(b.secretKeys, earlier.secretKeys)
+// withSecretsOf returns a copy that also masks the fields in which an earlier build of the object had secrets.
+func (b Built) withSecretsOf(earlier Built) Built {
+	b.hidden = b.hidden.union(earlier.hidden)
+	b.secretKeys = slices.Concat(b.secretKeys, earlier.secretKeys)
 	if b.plainPaths == nil {
 		b.plainPaths = earlier.plainPaths
 	}
 	return b
 }
 
-func union(a, b map[string]bool) map[string]bool {
-	all := map[string]bool{}
-	maps.Copy(all, a)
-	for path, marked := range b {
-		all[path] = all[path] || marked
-	}
-	return all
-}
-
-// Derived returns the texts that some expressions make of a sync's values.
+// Derived evaluates expressions with a sync's values, so that the results can be masked too. It skips
+// those that read none of the values.
 func Derived(expressions []string, values map[string]string) (texts []string) {
 	for _, one := range expressions {
 		isKnown := false

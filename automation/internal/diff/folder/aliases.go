@@ -1,4 +1,4 @@
-package diff
+package folder
 
 import (
 	"fmt"
@@ -9,15 +9,15 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// largestManifest bounds the files that are read only to be searched.
-const largestManifest = 32 << 20
+// maxScannedBytes is the size of the largest file that is scanned for aliases or searched for a text.
+const maxScannedBytes = 32 << 20
 
 func isYAML(path string) bool {
 	extension := filepath.Ext(path)
 	return extension == ".yaml" || extension == ".yml" || filepath.Base(path) == "Kustomization"
 }
 
-// checkAliases refuses a file that kustomize would expand beyond the memory of this process.
+// checkAliases rejects a file whose YAML aliases kustomize would expand until this process runs out of memory.
 func checkAliases(path string, content []byte) error {
 	if err := yamlfile.CheckAliases(content); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
@@ -25,14 +25,15 @@ func checkAliases(path string, content []byte) error {
 	return nil
 }
 
-// checkAliasesIn checks a folder before Flux's generator, which reads it without our file system, does.
+// checkAliasesIn checks every YAML file in a folder. It must run before Flux's generator, which reads
+// the disk directly rather than through localOnly.
 func checkAliasesIn(dir string) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() || !isYAML(path) {
 			return err
 		}
 		info, err := entry.Info()
-		if err != nil || info.Size() > largestManifest {
+		if err != nil || info.Size() > maxScannedBytes {
 			return err
 		}
 		content, err := os.ReadFile(path)
