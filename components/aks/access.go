@@ -15,10 +15,10 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 )
 
-// Access lists, by resource ID, what Flux may read beside the sources of its syncs.
+// Access lists, by resource ID, what Flux may read in addition to the sources of its syncs.
 //
-// A source's URL does not say where its registry or storage account is. It is taken to be in the
-// cluster's resource group, unless one of that name is listed here.
+// A source's URL does not say which resource group its registry or storage account is in. The cluster's resource
+// group is assumed, unless a resource of that name is listed here.
 type Access struct {
 	// ACR are container registries. Each gets AcrPull.
 	ACR pulumi.StringArray `yaml:"acr"`
@@ -31,6 +31,7 @@ type Access struct {
 	KeyVault pulumi.StringArray `yaml:"keyVault"`
 }
 
+// The IDs of Azure's built-in roles.
 const (
 	acrPull          = "7f951dda-4ed3-4680-a7ca-43fe172d538d"
 	repositoryReader = "b93aa761-3e63-49ed-ac28-beffa264f7ac"
@@ -53,14 +54,14 @@ func (a Access) lists() []accessList {
 func (a Access) validate(at check.Place) {
 	for _, list := range a.lists() {
 		for i, id := range list.ids {
-			at.At(list.key, strconv.Itoa(i)).Text(id, normalID(list.resourceType))
+			at.At(list.key, strconv.Itoa(i)).Text(id, normaliseID(list.resourceType))
 		}
 	}
 }
 
-// signsIn reports whether a source uses the workload identity. While its URL is an output there is
-// no telling, and it is taken to.
-func signsIn(sync gitops.Sync) bool {
+// usesWorkloadIdentity reports whether a source authenticates with the workload identity. That cannot be
+// determined while its URL is an output, so it is then assumed.
+func usesWorkloadIdentity(sync gitops.Sync) bool {
 	var given pulumi.StringInput
 	switch {
 	case sync.Git != nil && sync.Git.Provider == "azure", sync.OCI != nil && sync.OCI.Provider == "azure":
@@ -87,25 +88,27 @@ func isAzureSource(sync gitops.Sync, url string) bool {
 	return sync.OCI.Provider == "azure" || azure.RegistryOf(url) != ""
 }
 
-func anySignsIn(syncs gitops.Syncs) bool {
-	return slices.ContainsFunc(check.Keys(syncs), func(name string) bool { return signsIn(syncs[name]) })
+func anyUsesWorkloadIdentity(syncs gitops.Syncs) bool {
+	return slices.ContainsFunc(check.Keys(syncs), func(name string) bool { return usesWorkloadIdentity(syncs[name]) })
 }
 
-// grantRoles returns the option that waits for all the assignments.
+// grantRoles registers the role assignments, and returns the option that depends on all of them.
 //
-// Azure refuses a second assignment of one role at one scope, so each is named after its scope, and
+// Azure rejects a second assignment of one role at one scope, so each is named after its scope, and
 // is registered only once that is known.
-func (s *site) grantRoles(name string, principal pulumi.StringOutput, a *IdentityArgs) pulumi.ResourceOption {
+func (r *registrar) grantRoles(name string, principal pulumi.StringOutput, a *IdentityArgs) pulumi.ResourceOption {
 	var granted sync.Map
 	var waits []pulumi.ResourceOption
 	grant := func(role string, scope pulumi.StringOutput) {
-		// With the provider, the program does not end before this has run. With the ID, checks come first.
-		assignments := pulumi.All(scope, s.provider.URN(), s.id).ApplyT(func(known []any) ([]pulumi.Resource, error) {
+		// Depending on the provider keeps the program from ending before this has run. Depending on the cluster's
+		// ID makes the checks run first.
+		assignments := pulumi.All(scope, r.provider.URN(), r.id).ApplyT(func(known []any) ([]pulumi.Resource, error) {
 			scope := known[0].(string)
-			if _, twice := granted.LoadOrStore(scope+role, true); twice || scope == "" {
+			_, isDuplicate := granted.LoadOrStore(scope+role, true)
+			if isDuplicate || scope == "" {
 				return nil, nil
 			}
-			assignment, err := azurenative.AssignRole(s.ctx, name+scope+"/"+role[:8], principal, role, pulumi.String(scope), s.options()...)
+			assignment, err := azurenative.AssignRole(r.ctx, name+scope+"/"+role[:8], principal, role, pulumi.String(scope), r.options()...)
 			return []pulumi.Resource{assignment}, err
 		})
 		waits = append(waits, pulumi.DependsOnInputs(assignments.(pulumi.ResourceArrayOutput)))
@@ -114,31 +117,34 @@ func (s *site) grantRoles(name string, principal pulumi.StringOutput, a *Identit
 	var listed pulumi.StringArray
 	for _, list := range a.Access.lists() {
 		for _, id := range list.ids {
-			listed = append(listed, input.Convert(id, normalID(list.resourceType)))
-			grant(list.role, listed[len(listed)-1].ToStringOutput())
+			scope := input.Convert(id, normaliseID(list.resourceType))
+			listed = append(listed, scope)
+			grant(list.role, scope)
 		}
 	}
-	sources := scanned(a.Syncs)
+	sources := scannedImages(a.Syncs)
 	for _, key := range check.Keys(a.Syncs) {
 		sources = append(sources, a.Syncs[key])
 	}
 	for _, sync := range sources {
 		switch {
-		case sync.OCI != nil && signsIn(sync):
+		case sync.OCI != nil && usesWorkloadIdentity(sync):
 			registry := input.Convert(sync.OCI.URL, address.OCI).ApplyT(azure.RegistryOf).(pulumi.StringOutput)
-			grant(acrPull, s.besideCluster(azure.Registry, registry, pulumi.String(""), listed))
-		case sync.AzureBlob != nil && signsIn(sync):
+			grant(acrPull, r.sourceScope(azure.Registry, registry, pulumi.String(""), listed))
+		case sync.AzureBlob != nil && usesWorkloadIdentity(sync):
 			account := input.Convert(sync.AzureBlob.URL, address.Endpoint).ApplyT(azure.AccountOf).(pulumi.StringOutput)
-			grant(blobDataReader, s.besideCluster(azure.Storage, account, pulumi.Sprintf("/blobServices/default/containers/%s", sync.AzureBlob.Container), listed))
+			container := pulumi.Sprintf("/blobServices/default/containers/%s", sync.AzureBlob.Container)
+			grant(blobDataReader, r.sourceScope(azure.Storage, account, container, listed))
 		}
 	}
 	return pulumi.Composite(waits...)
 }
 
-// besideCluster returns the scope of a source: in a listed resource of its name, or else in the
-// cluster's resource group. It is empty where a listed scope already covers it.
-func (s *site) besideCluster(resourceType string, name, below pulumi.StringInput, listed pulumi.StringArray) pulumi.StringOutput {
-	return append(pulumi.StringArray{s.id, name, below}, listed...).ToStringArrayOutput().ApplyT(func(known []string) string {
+// sourceScope returns the scope at which to grant access to a source. The source's registry or account is the
+// listed resource of that name, or else is assumed to be in the cluster's resource group. The result is empty if a
+// listed scope already covers the source.
+func (r *registrar) sourceScope(resourceType string, name, below pulumi.StringInput, listed pulumi.StringArray) pulumi.StringOutput {
+	return append(pulumi.StringArray{r.id, name, below}, listed...).ToStringArrayOutput().ApplyT(func(known []string) string {
 		scope, _ := azure.ParseCluster(known[0])
 		scope.Type, scope.Name, scope.Below = resourceType, known[1], known[2]
 		for _, text := range known[3:] {

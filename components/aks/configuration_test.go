@@ -21,24 +21,24 @@ import (
 
 const protected = "configurationProtectedSettings."
 
-// later skips the checks on a literal's form.
-func later(s string) pulumi.StringOutput { return text(s).ToStringOutput() }
+// asOutput returns a string as an output, which skips the validation of literals.
+func asOutput(s string) pulumi.StringOutput { return text(s).ToStringOutput() }
 
 func TestEachCredentialIsEncodedOnceAndSecret(t *testing.T) {
-	key, blobURL := later("s3cret"), text("https://a.blob.core.windows.net")
+	key, blobURL := asOutput("s3cret"), text("https://a.blob.core.windows.net")
 	for path, source := range map[string]gitops.Sync{
-		protected + "httpsKey":                         {Git: &gitops.Git{URL: text(devOps), Username: text("me"), Password: key, CA: later("ca")}},
-		protected + "sshPrivateKey":                    {Git: &gitops.Git{URL: text("git@host:a/b"), SSHKey: key, KnownHosts: later("hosts")}},
+		protected + "httpsKey":                         {Git: &gitops.Git{URL: text(devOps), Username: text("me"), Password: key, CA: asOutput("ca")}},
+		protected + "sshPrivateKey":                    {Git: &gitops.Git{URL: text("git@host:a/b"), SSHKey: key, KnownHosts: asOutput("hosts")}},
 		protected + "bucketSecretKey":                  {Bucket: &gitops.Bucket{URL: text("https://s3"), Name: text("b"), AccessKey: text("id"), SecretKey: key}},
 		"azureBlob.servicePrincipal.clientCertificate": {AzureBlob: &gitops.AzureBlob{URL: blobURL, Container: text("c"), ServicePrincipal: &gitops.ServicePrincipal{TenantID: text("t"), ClientID: text("c"), Certificate: key, CertificatePassword: key}}},
 		"ociRepository.tlsConfig.privateKey": {OCI: &gitops.OCI{
-			URL: text("oci://a/b"), ClientCertificate: later("c"), ClientKey: key, Layer: &gitops.Layer{Operation: "copy"},
+			URL: text("oci://a/b"), ClientCertificate: asOutput("c"), ClientKey: key, Layer: &gitops.Layer{Operation: "copy"},
 			Verify: &gitops.Verification{Files: map[string]pulumi.StringInput{"cosign.pub": text("k")}, Identities: []gitops.Signer{{Issuer: "i", Subject: "s"}}},
 		}},
 	} {
 		stack := run(t, func(_ *aks.FluxArgs, s *gitops.Sync) {
 			*s = source
-			s.Kustomizations = folders{"apps": {}}
+			s.Kustomizations = kustomizations{"apps": {}}
 		})
 		want := "s3cret"
 		if strings.HasSuffix(path, "sshPrivateKey") {
@@ -49,9 +49,9 @@ func TestEachCredentialIsEncodedOnceAndSecret(t *testing.T) {
 	}
 }
 
-func TestAGitHubAppGoesThroughTheLaterAPI(t *testing.T) {
+func TestAGitHubAppUsesTheLaterAPIVersion(t *testing.T) {
 	stack := run(t, func(_ *aks.FluxArgs, s *gitops.Sync) {
-		s.Git = &gitops.Git{URL: text("https://github.com/acme/p"), GitHubApp: &gitops.GitHubApp{AppID: text("1"), InstallationID: text("2"), PrivateKey: later("s3cret")}}
+		s.Git = &gitops.Git{URL: text("https://github.com/acme/p"), GitHubApp: &gitops.GitHubApp{AppID: text("1"), InstallationID: text("2"), PrivateKey: asOutput("s3cret")}}
 	})
 	r := stack.Resource("Resource", "")
 	assert.Equal(t, "2025-04-01", r.Get("apiVersion"))
@@ -61,7 +61,7 @@ func TestAGitHubAppGoesThroughTheLaterAPI(t *testing.T) {
 	assert.Empty(t, stack.Exposing("s3cret"))
 }
 
-func TestValuesTravelInlineAndSecretsNeverDo(t *testing.T) {
+func TestOnlyPlainValuesAreInline(t *testing.T) {
 	stack := run(t, func(_ *aks.FluxArgs, s *gitops.Sync) {
 		s.Values = pulumi.Map{"account": text("007"), "tainted": pulumi.ToSecret("s3cret-a")}
 		s.Secrets, s.HelmValues = pulumi.Map{"listed": text("s3cret-b")}, pulumi.Map{"password": text("s3cret-c")}
@@ -99,13 +99,13 @@ func TestMicrosoftsExamplesCanBeExpressed(t *testing.T) {
 		case strings.Contains(path, "WithAzureBlob"):
 			sync.AzureBlob = &gitops.AzureBlob{URL: text("https://shasama.blob.core.windows.net"), Container: text("testcontainer"), AccountKey: text("testaccountkey")}
 		default:
-			sync.Git = &gitops.Git{URL: text("https://github.com/Azure/arc-k8s-demo"), Branch: "master", CA: later("examplecertificate")}
+			sync.Git = &gitops.Git{URL: text("https://github.com/Azure/arc-k8s-demo"), Branch: "master", CA: asOutput("examplecertificate")}
 			sync.Interval, sync.Timeout, second.Wait = tenMinutes, tenMinutes, new(false)
 			first.Values = map[string]string{"cluster_env": "prod", "replica_count": "2"}
 			first.SubstituteFrom = []gitops.ValuesSource{{Kind: "ConfigMap", Name: "cluster-test", Optional: true}}
 			second.SubstituteFrom = []gitops.ValuesSource{{Kind: "ConfigMap", Name: "cluster-values", Optional: true}, {Kind: "Secret", Name: "secret-name"}}
 		}
-		sync.Kustomizations = folders{"srs-kustomization1": first, "srs-kustomization2": second}
+		sync.Kustomizations = kustomizations{"srs-kustomization1": first, "srs-kustomization2": second}
 		stack := fluxtest.Run(t, func(ctx *pulumi.Context) error {
 			_, err := aks.NewConfiguration(ctx, "srs-fluxconfig", &aks.ConfigurationArgs{Cluster: text(cluster), Sync: sync})
 			return err
@@ -118,16 +118,16 @@ func TestMicrosoftsExamplesCanBeExpressed(t *testing.T) {
 		data, err := os.ReadFile(path)
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal(data, &example))
-		assertHolds(t, example.Parameters.FluxConfiguration, bodyOf(stack.Resource("FluxConfiguration", "")), filepath.Base(path))
+		assertSubset(t, example.Parameters.FluxConfiguration, bodyOf(stack.Resource("FluxConfiguration", "")), filepath.Base(path))
 	}
 }
 
-// assertHolds allows more keys than are wanted: defaults that we spell out.
-func assertHolds(t *testing.T, want, got any, path string) {
+// assertSubset allows more keys than are wanted: defaults that we send explicitly.
+func assertSubset(t *testing.T, want, got any, path string) {
 	if inner, isMap := want.(map[string]any); isMap {
 		held, _ := got.(map[string]any)
 		for key := range inner {
-			assertHolds(t, inner[key], held[key], path+"."+key)
+			assertSubset(t, inner[key], held[key], path+"."+key)
 		}
 	} else if list, isList := want.([]any); !isList || len(list) > 0 {
 		assert.Equal(t, want, got, path)
@@ -136,7 +136,7 @@ func assertHolds(t *testing.T, want, got any, path string) {
 
 func TestAnExplicitFalseReachesARM(t *testing.T) {
 	r := run(t, func(_ *aks.FluxArgs, s *gitops.Sync) {
-		s.Git, s.Bucket, s.Kustomizations = nil, &gitops.Bucket{URL: text("https://s3"), Name: text("b")}, folders{"apps": {Wait: new(false)}}
+		s.Git, s.Bucket, s.Kustomizations = nil, &gitops.Bucket{URL: text("https://s3"), Name: text("b")}, kustomizations{"apps": {Wait: new(false)}}
 	}).Resource("FluxConfiguration", "")
 	assert.Equal(t, false, r.Get("kustomizations.apps.wait"))
 	assert.Equal(t, false, r.Get("bucket.insecure"))
@@ -167,7 +167,7 @@ func TestOnlyA404MeansThatAConfigurationIsNew(t *testing.T) {
 		`request failed /x: Status=502 Message="the backend answered Status=404"`: false,
 	} {
 		err := pulumi.RunErr(func(ctx *pulumi.Context) error {
-			sync := gitops.Sync{Git: &gitops.Git{URL: text("https://example.com/platform")}, Kustomizations: folders{"apps": {}}}
+			sync := gitops.Sync{Git: &gitops.Git{URL: text("https://example.com/platform")}, Kustomizations: kustomizations{"apps": {}}}
 			_, err := aks.NewConfiguration(ctx, "platform", &aks.ConfigurationArgs{Cluster: text(cluster), Sync: sync})
 			return err
 		}, pulumi.WithMocks("project", "test", lookUpFails{failure}))

@@ -14,11 +14,14 @@ import (
 
 const helmValuesKey = "helm_values"
 
-// protectedSecret is where the extension puts the protected settings, one key each.
-func (c carried) protectedSecret() string { return fluxapi.ProtectedSettingsSecret(c.ObjectName) }
+// protectedSecret returns the name of the Secret in which the extension stores the protected settings.
+func (c configurationSpec) protectedSecret() string {
+	return fluxapi.ProtectedSettingsSecret(c.ObjectName)
+}
 
-// withBuiltIns adds the cluster's own facts. Without a site only their names count.
-func withBuiltIns(s *site, given pulumi.StringMap) pulumi.StringMap {
+// withBuiltIns adds the built-in values that describe the cluster. With a nil registrar they are empty, which is
+// enough to validate their names.
+func withBuiltIns(r *registrar, given pulumi.StringMap) pulumi.StringMap {
 	all := pulumi.StringMap{}
 	for name, pick := range map[string]func(azure.ID) string{
 		"cluster_name":          func(id azure.ID) string { return id.Name },
@@ -26,23 +29,24 @@ func withBuiltIns(s *site, given pulumi.StringMap) pulumi.StringMap {
 		"azure_resource_group":  group,
 		"azure_subscription_id": func(id azure.ID) string { return id.Subscription },
 	} {
-		if all[name] = pulumi.String(""); s != nil {
-			all[name] = s.part(pick)
+		all[name] = pulumi.String("")
+		if r != nil {
+			all[name] = r.fromID(pick)
 		}
 	}
 	maps.Copy(all, given)
 	return all
 }
 
-func (c carried) values() bridge.Values {
+func (c configurationSpec) values() bridge.Values {
 	secret := c.protectedSecret()
 	return bridge.New(c.Values, c.Secrets, c.builtIns, bridge.Location{
 		ValuesKind: "Secret", ValuesName: secret, SecretsName: secret, HelmValuesName: secret, HelmValuesKey: helmValuesKey,
 	})
 }
 
-// protectedSettings are sent with every write, since ARM removes those that one leaves out.
-func (c carried) protectedSettings(credentials pulumi.StringMap, values bridge.Values) pulumi.StringMapInput {
+// protectedSettings are sent with every write, since ARM removes any setting that a write omits.
+func (c configurationSpec) protectedSettings(credentials pulumi.StringMap, values bridge.Values) pulumi.StringMapInput {
 	given := pulumi.StringMap{}
 	maps.Copy(given, credentials)
 	maps.DeleteFunc(given, func(_ string, in pulumi.StringInput) bool { return in == nil })
@@ -56,18 +60,20 @@ func (c carried) protectedSettings(credentials pulumi.StringMap, values bridge.V
 		return nil
 	}
 	return input.Secret(parts.ToStringMapArrayOutput().ApplyT(func(parts []map[string]string) (map[string]string, error) {
-		all, size := map[string]string{}, 0
+		all := map[string]string{}
+		size := 0
 		for _, part := range parts {
 			for key, text := range part {
-				all[key], size = encode(text), size+len(key)+len(text)
+				all[key] = encode(text)
+				size += len(key) + len(text)
 			}
 		}
-		return all, bridge.CheckSize("the values, secrets and Helm values, which on AKS are kept together,", size)
+		return all, bridge.CheckSize("the values, secrets and Helm values, which on AKS share one Secret,", size)
 	}).(pulumi.StringMapOutput))
 }
 
-// postBuild never holds a secret: ARM shows it to every reader.
-func (c carried) postBuild(k gitops.Kustomization, values bridge.Values) (build postBuild) {
+// postBuild never contains a secret, because ARM shows it to every reader.
+func (c configurationSpec) postBuild(k gitops.Kustomization, values bridge.Values) (build postBuild) {
 	if len(k.Values) > 0 {
 		build.Substitute = pulumi.ToStringMap(k.Values)
 	}
@@ -78,7 +84,7 @@ func (c carried) postBuild(k gitops.Kustomization, values bridge.Values) (build 
 			maps.DeleteFunc(inline, func(_, text string) bool { return text == "" }) // the Secret has them
 			maps.Copy(inline, k.Values)
 			if c.fleet != nil {
-				inline[bridge.TokenName] = c.fleet.ValuesToken
+				inline[fluxapi.ValuesTokenVariable] = c.fleet.ValuesToken
 			}
 			return inline
 		}).(pulumi.StringMapOutput)

@@ -15,27 +15,28 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
-// Namespace is where the extension runs Flux.
-const Namespace = fluxapi.DefaultNamespace
+// fluxNamespace is where the extension runs Flux.
+const fluxNamespace = fluxapi.DefaultNamespace
 
 // ExtensionSettings adjust the microsoft.flux extension. The zero value is Azure's default.
 type ExtensionSettings struct {
-	// Name is the extension's name. The default is flux, as the az command has it.
+	// Name is the extension's name. The default is flux, as in the az command.
 	Name string `yaml:"name"`
-	// Existing uses the extension that the cluster has, and never changes or deletes it.
+	// Existing uses the cluster's existing extension, and never changes or deletes it.
 	Existing bool `yaml:"existing" choice:"owner"`
-	// Adopt takes over the extension that the cluster has.
+	// Adopt takes over the cluster's existing extension.
 	Adopt bool `yaml:"adopt" choice:"owner"`
-	// Version pins the extension, as 1.24.1. Without it, Azure upgrades to each new minor version.
+	// Version pins the extension's version, such as 1.24.1. Without it, Azure upgrades to each new minor version.
 	Version string `yaml:"version"`
 	// ReleaseTrain is Stable, the default, or Preview.
 	ReleaseTrain string `yaml:"releaseTrain"`
-	// MultiTenancy, when false, lets Flux objects be in, and refer to, any namespace. By default they
-	// must be in their configuration's, where alone the account flux-applier exists.
+	// MultiTenancy, when false, lets Flux objects be in, and refer to, any namespace. By default they must be in
+	// their configuration's namespace, the only one that has the service account flux-applier.
 	MultiTenancy *bool `yaml:"multiTenancy"`
 	// Controllers holds settings by controller, such as helm-controller.
 	Controllers map[string]ControllerSettings `yaml:"controllers"`
-	// WorkloadIdentity is the identity that the controllers sign in with. Flux fills in what is missing.
+	// WorkloadIdentity is the identity that the controllers authenticate with. Missing fields are filled in from
+	// the identity that fluxfleet manages.
 	WorkloadIdentity WorkloadIdentity `yaml:"workloadIdentity"`
 	// Settings are further configuration settings, by Azure's keys.
 	Settings pulumi.StringMap `yaml:"settings"`
@@ -47,7 +48,7 @@ type ControllerSettings struct {
 	Enabled *bool `yaml:"enabled"`
 	// LogLevel is debug, info or error.
 	LogLevel string `yaml:"logLevel"`
-	// Requests and Limits are amounts of cpu and memory.
+	// Requests and Limits are quantities of cpu and memory.
 	Requests map[string]string `yaml:"requests"`
 	Limits   map[string]string `yaml:"limits"`
 }
@@ -56,7 +57,7 @@ type ControllerSettings struct {
 type WorkloadIdentity struct {
 	// ClientID is its client ID.
 	ClientID pulumi.StringInput `yaml:"clientId"`
-	// TenantID is the tenant to sign in to.
+	// TenantID is the tenant to authenticate in.
 	TenantID pulumi.StringInput `yaml:"tenantId"`
 }
 
@@ -85,37 +86,41 @@ func NewExtension(ctx *pulumi.Context, name string, args *ExtensionArgs, opts ..
 		return nil, err
 	}
 	extension := new(Extension)
-	s, err := newSite(ctx, declaration{kind: "Extension", name: name, component: extension, cluster: args.Cluster}, opts)
+	r, err := newRegistrar(ctx, declaration{kind: "Extension", name: name, component: extension, cluster: args.Cluster}, opts)
 	if err != nil {
 		return nil, err
 	}
-	defer s.guard.Close()
+	defer r.guard.Close()
 	outputs := pulumi.Map{}
 	if args.Existing {
-		err := s.keepExtension(name, false, outputs)
+		err := r.keepExtension(name, false, outputs)
 		if err != nil {
 			return nil, err
 		}
-		extension.Version = apply(s, func(id azure.ID) (string, error) {
-			found, err := s.existingExtension(id, args.ExtensionSettings)
+		extension.Version = apply(r, func(id azure.ID) (string, error) {
+			found, err := r.existingExtension(id, args.ExtensionSettings)
 			return found.CurrentVersion, err
 		}).(pulumi.StringOutput)
 	} else {
-		s.requireFit(args.WorkloadIdentity.ClientID != nil)
-		resource, err := s.registerExtension(name, args.ExtensionSettings)
+		r.requireSupportedCluster(args.WorkloadIdentity.ClientID != nil)
+		resource, err := r.registerExtension(name, args.ExtensionSettings)
 		if err != nil {
 			return nil, err
 		}
 		extension.Version = resource.CurrentVersion
 	}
 	outputs["version"] = extension.Version
-	return extension, s.guard.Finish(extension, outputs)
+	return extension, r.guard.Finish(extension, outputs)
 }
 
-func (s *site) requireFit(needsIdentity bool) {
-	s.require(func(id azure.ID) error {
-		found, err := s.lookUpCluster(id)
-		return cmp.Or(err, found.Check(id, needsIdentity))
+// requireSupportedCluster delays every later resource until the cluster is known to support the extension.
+func (r *registrar) requireSupportedCluster(needsIdentity bool) {
+	r.require(func(id azure.ID) error {
+		found, err := r.lookUpCluster(id)
+		if err != nil {
+			return err
+		}
+		return found.Check(id, needsIdentity)
 	})
 }
 
@@ -124,20 +129,20 @@ type foundExtension struct {
 	ConfigurationSettings map[string]string
 }
 
-func (s *site) existingExtension(id azure.ID, e ExtensionSettings) (found foundExtension, err error) {
-	err = s.lookUp(id, "Extension", e.name(), &found)
+func (r *registrar) existingExtension(id azure.ID, e ExtensionSettings) (found foundExtension, err error) {
+	err = r.lookUp(id, "Extension", e.name(), &found)
 	return found, err
 }
 
-func (s *site) registerExtension(name string, e ExtensionSettings, opts ...pulumi.ResourceOption) (*extensionResource, error) {
+func (r *registrar) registerExtension(name string, e ExtensionSettings, opts ...pulumi.ResourceOption) (*extensionResource, error) {
 	settings := e.typedSettings()
 	maps.Copy(settings, e.Settings)
 	args := extensionArgs{
-		onCluster: s.onCluster(), ExtensionName: e.name(), ExtensionType: "microsoft.flux",
+		onCluster: r.onCluster(), ExtensionName: e.name(), ExtensionType: "microsoft.flux",
 		Version: e.Version, AutoUpgradeMinorVersion: new(e.Version == ""), ReleaseTrain: cmp.Or(e.ReleaseTrain, "Stable"),
-		Scope: properties{"cluster": properties{"releaseNamespace": Namespace}},
-		// Arc needs this, and AKS refuses it.
-		Identity: apply(s, func(id azure.ID) (any, error) {
+		Scope: properties{"cluster": properties{"releaseNamespace": fluxNamespace}},
+		// Arc needs this, and AKS rejects it.
+		Identity: apply(r, func(id azure.ID) (any, error) {
 			if id.Type == azure.Arc {
 				return map[string]any{"type": "SystemAssigned"}, nil
 			}
@@ -148,16 +153,20 @@ func (s *site) registerExtension(name string, e ExtensionSettings, opts ...pulum
 		args.ConfigurationSettings = settings
 	}
 	resource := new(extensionResource)
-	opts = append(opts, bounded(), s.adopting(e.Adopt, azure.ID.Extensions, e.name()), s.claim(extensionToken, name, azure.ID.Extensions, e.name()))
-	return resource, register(s.ctx, extensionToken, name, args, resource, s.options(opts...)...)
+	opts = append(opts, withARMTimeout(), r.importOption(e.Adopt, azure.ID.Extensions, e.name()), r.claim(extensionToken, name, azure.ID.Extensions, e.name()))
+	return resource, register(r.ctx, extensionToken, name, args, resource, r.options(opts...)...)
 }
 
 func (e ExtensionSettings) name() string { return cmp.Or(e.Name, "flux") }
 
 func (e ExtensionSettings) runs(controller string) bool {
-	return *cmp.Or(e.Controllers[controller].Enabled, new(controller != imageReflector && controller != imageAutomation))
+	if enabled := e.Controllers[controller].Enabled; enabled != nil {
+		return *enabled
+	}
+	return controller != imageReflector && controller != imageAutomation
 }
 
+// typedSettings returns the configuration settings that the fields other than Settings stand for.
 func (e ExtensionSettings) typedSettings() pulumi.StringMap {
 	settings := pulumi.StringMap{}
 	flag := func(key string, value *bool) {
@@ -180,7 +189,8 @@ func (e ExtensionSettings) typedSettings() pulumi.StringMap {
 	}
 	if identity := e.WorkloadIdentity; identity.ClientID != nil {
 		flag("workloadIdentity.enable", new(true))
-		settings["workloadIdentity.azureClientId"], settings["workloadIdentity.azureTenantId"] = identity.ClientID, identity.TenantID
+		settings["workloadIdentity.azureClientId"] = identity.ClientID
+		settings["workloadIdentity.azureTenantId"] = identity.TenantID
 	}
 	return settings
 }
@@ -197,13 +207,14 @@ var extensionName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9.-]{0,252}$`)
 func (e ExtensionSettings) validate(at check.Place) {
 	at.Choices(e, "owner")
 	if !extensionName.MatchString(e.name()) {
-		at.At("name").Fail("%q cannot name an extension; use letters, digits, hyphens and dots", e.Name)
+		at.At("name").Fail("%q is not a valid extension name; use letters, digits, hyphens and dots", e.Name)
 	}
 	if _, err := semver.StrictNewVersion(e.Version); e.Version != "" && err != nil {
 		at.At("version").Fail("%q is not a version of the extension; give one such as 1.24.1, or none for automatic upgrades", e.Version)
 	}
 	for _, controller := range check.Keys(e.Controllers) {
-		at, c := at.At("controllers", controller), e.Controllers[controller]
+		at := at.At("controllers", controller)
+		c := e.Controllers[controller]
 		at.OneOf(controller, sourceController, kustomizeController, "helm-controller", "notification-controller", imageReflector, imageAutomation,
 			"fluxconfig-agent", "fluxconfig-controller")
 		at.At("logLevel").OneOf(c.LogLevel, "debug", "info", "error")
@@ -213,11 +224,11 @@ func (e ExtensionSettings) validate(at check.Place) {
 	}
 	typed := e.typedSettings()
 	for _, key := range check.Keys(e.Settings) {
-		if _, twice := typed[key]; twice {
+		if _, isDuplicate := typed[key]; isDuplicate {
 			at.At("settings", key).Fail("another of the extension's keys sets this too; keep one")
 		}
 	}
 	if e.Existing && (len(typed)+len(e.Settings) > 0 || e.Version != "" || e.ReleaseTrain != "") {
-		at.At("existing").Fail("an existing extension is not changed; remove its settings, or use adopt in place of existing")
+		at.At("existing").Fail("an existing extension is not changed; remove its settings, or use adopt instead of existing")
 	}
 }

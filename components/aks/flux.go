@@ -1,15 +1,14 @@
-// Package aks puts Flux on AKS and Azure Arc clusters through ARM, as the microsoft.flux extension
-// and its configurations. It needs no way into the cluster itself.
+// Package aks installs Flux on AKS and Azure Arc clusters through ARM, as the microsoft.flux extension and its
+// configurations. It needs no network access to the cluster itself.
 //
 // NewFlux does all of it from a description in package gitops. A source in Azure DevOps, a container
 // registry or Blob Storage that has no credentials gets a workload identity. Extension, Configuration
 // and Identity are its parts, for use on their own.
 //
-// Each component makes an azure-native provider for the cluster's subscription, unless it is given one.
+// Each component creates an azure-native provider for the cluster's subscription, unless it is given one.
 package aks
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -26,20 +25,20 @@ import (
 type FluxArgs struct {
 	// Cluster is the resource ID of an AKS or Arc cluster, in any letter case.
 	Cluster pulumi.StringInput `yaml:"cluster"`
-	// OIDCIssuer is the cluster's issuer URL. Without it, it is looked up, and the cluster must have
-	// workload identity switched on already.
+	// OIDCIssuer is the cluster's issuer URL. By default it is looked up, and the cluster must already have
+	// workload identity enabled.
 	OIDCIssuer pulumi.StringInput `yaml:"oidcIssuer"`
-	// Extension adjusts the extension. With a WorkloadIdentity.ClientID of its own, no identity is made.
+	// Extension adjusts the extension. If it sets WorkloadIdentity.ClientID, no identity is created.
 	Extension ExtensionSettings `yaml:"extension"`
-	// Identity adjusts the identity. There is one only if a source or Access needs it.
+	// Identity adjusts the identity. One is created only if a source or Access needs it.
 	Identity IdentitySettings `yaml:"identity"`
-	// Access is what Flux may read beside its sources.
+	// Access is what Flux may read in addition to its sources.
 	Access Access `yaml:"access"`
-	// Configurations holds, by sync, what only ARM knows of it.
+	// Configurations holds, by sync, the settings that exist only in ARM.
 	Configurations map[string]ConfigurationSettings `yaml:"configurations"`
-	// ImagesInGit says that the objects for the syncs' Images and ImageUpdates, which ARM cannot carry,
-	// are in the repository. Those keys then switch the controllers on and grant their rights. Without
-	// it they are refused.
+	// ImagesInGit declares that the objects for the syncs' Images and ImageUpdates, which ARM cannot create, are
+	// in the repository. Those keys then only enable the image controllers and grant their permissions. Without
+	// ImagesInGit they are rejected.
 	ImagesInGit bool `yaml:"imagesInGit"`
 
 	// Syncs are what the cluster pulls. Each is one configuration.
@@ -47,7 +46,7 @@ type FluxArgs struct {
 	// BuiltIns add to the built-in values, which are cluster_name, azure_cluster_name,
 	// azure_resource_group and azure_subscription_id.
 	BuiltIns pulumi.StringMap
-	// Fleet is set by a fleet's rollout.
+	// Fleet is set by a rollout. Leave it nil in your own program.
 	Fleet *fleetstack.Fleet
 }
 
@@ -58,49 +57,53 @@ type Flux struct {
 	// Principal is the identity, with empty IDs if none was needed. To read from Azure DevOps, it must
 	// be added to the organisation, which ARM cannot do.
 	Principal
-	// PublicKeys holds, by sync, the deploy key that the cluster made for an SSH source without one.
+	// PublicKeys holds, by sync, the deploy key that the cluster generated for an SSH source without one.
 	PublicKeys pulumi.StringMapOutput
 }
 
-// NewFlux registers the identity, then the extension, then one configuration after another: ARM
-// takes one write at a time for a cluster. They are deleted in the reverse order. See
-// NewConfiguration for those that are left in place; the extension then stays too.
+// NewFlux registers the identity, then the extension, then the configurations one at a time, because ARM accepts
+// only one write at a time for a cluster. They are deleted in the reverse order. NewConfiguration says which
+// configurations are retained; if any is, so is the extension.
 func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.ResourceOption) (*Flux, error) {
 	if err := args.Validate(); err != nil {
 		return nil, err
 	}
 	none := pulumi.String("").ToStringOutput()
 	flux := &Flux{Principal: Principal{none, none, none}}
-	s, err := newSite(ctx, declaration{kind: "Flux", name: name, component: flux, cluster: args.Cluster, inFleet: args.Fleet != nil}, opts)
+	r, err := newRegistrar(ctx, declaration{kind: "Flux", name: name, component: flux, cluster: args.Cluster, inFleet: args.Fleet != nil}, opts)
 	if err != nil {
 		return nil, err
 	}
-	defer s.guard.Close()
-	var configurations []carried
+	defer r.guard.Close()
+	var configurations []configurationSpec
 	if args.Fleet.Includes(fleetstack.Sync) {
-		syncs := args.Syncs.WithDefaults(Namespace)
+		syncs := args.Syncs.WithDefaults(fluxNamespace)
 		for _, key := range check.Keys(syncs) {
-			configurations = append(configurations, carried{syncs[key], args.Configurations[key], withBuiltIns(s, args.BuiltIns), args.Fleet})
+			configurations = append(configurations, configurationSpec{
+				Sync: syncs[key], settings: args.Configurations[key], builtIns: withBuiltIns(r, args.BuiltIns), fleet: args.Fleet,
+			})
 		}
 	}
-	args.requireChecks(s, configurations)
+	args.requireChecks(r, configurations)
 
 	var earlier []pulumi.Resource
 	if args.Fleet.Includes(fleetstack.Flux) {
-		if earlier, err = flux.install(s, name, args, slices.ContainsFunc(configurations, carried.guardsWorkloads)); err != nil {
+		retain := slices.ContainsFunc(configurations, configurationSpec.mustBeRetained)
+		earlier, err = flux.install(r, name, args, retain)
+		if err != nil {
 			return nil, err
 		}
 	}
 	outputs := flux.outputs()
 	if args.Fleet.Includes(fleetstack.Flux) && args.Extension.Existing {
-		err := s.keepExtension(name, !args.registersIdentity(), outputs)
+		err := r.keepExtension(name, !args.registersIdentity(), outputs)
 		if err != nil {
 			return nil, err
 		}
 	}
 	keys := pulumi.StringMap{}
 	for i, c := range configurations {
-		resource, err := s.registerConfiguration(name+"/"+c.ObjectName, c, pulumi.DependsOn(earlier))
+		resource, err := r.registerConfiguration(name+"/"+c.ObjectName, c, pulumi.DependsOn(earlier))
 		if err != nil {
 			return nil, err
 		}
@@ -110,40 +113,51 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 		}
 	}
 	flux.PublicKeys = keys.ToStringMapOutput()
-	return flux, s.guard.Finish(flux, outputs)
+	return flux, r.guard.Finish(flux, outputs)
 }
 
-func (a *FluxArgs) requireChecks(s *site, configurations []carried) {
+func (a *FluxArgs) requireChecks(r *registrar, configurations []configurationSpec) {
 	if a.Fleet.Includes(fleetstack.Flux) {
-		s.requireFit(len(a.identity().controllers()) > 0 && a.OIDCIssuer == nil)
+		r.requireSupportedCluster(len(a.identity().controllers()) > 0 && a.OIDCIssuer == nil)
 	}
-	s.require(func(id azure.ID) (err error) {
+	r.require(func(id azure.ID) error {
 		if a.Extension.Existing && a.Fleet == nil {
-			err = a.checkExisting(s, id)
+			if err := a.checkExisting(r, id); err != nil {
+				return err
+			}
 		}
 		for _, c := range configurations {
-			err = cmp.Or(err, c.checkChange(s, id))
+			if err := c.checkChange(r, id); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 }
 
-func (a *FluxArgs) checkExisting(s *site, id azure.ID) error {
-	found, err := s.existingExtension(id, a.Extension)
-	if err == nil && anySignsIn(a.Syncs) && found.ConfigurationSettings["workloadIdentity.enable"] != "true" {
+// checkExisting checks that an extension which is managed elsewhere can authenticate to the sources.
+func (a *FluxArgs) checkExisting(r *registrar, id azure.ID) error {
+	found, err := r.existingExtension(id, a.Extension)
+	if err != nil {
+		return err
+	}
+	if anyUsesWorkloadIdentity(a.Syncs) && found.ConfigurationSettings["workloadIdentity.enable"] != "true" {
 		return azure.ErrNoWorkloadIdentity
 	}
 	for _, name := range check.Keys(a.Syncs) {
-		err = cmp.Or(err, azure.CheckVersion(found.CurrentVersion, likelyProvider(a.Syncs[name])))
+		if err := azure.CheckVersion(found.CurrentVersion, likelyProvider(a.Syncs[name])); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
+// likelyProvider returns ARM's name for a Git source's provider. It assumes Azure while the URL is an output.
 func likelyProvider(sync gitops.Sync) string {
 	switch {
 	case sync.Git == nil:
 		return ""
-	case signsIn(sync):
+	case usesWorkloadIdentity(sync):
 		return "Azure"
 	default:
 		return providerOf(sync.Git)
@@ -159,13 +173,13 @@ func (a *FluxArgs) identity() *IdentityArgs {
 	if a.Extension.runs(imageAutomation) && pushes {
 		args.Controllers = append(args.Controllers, imageAutomation)
 	}
-	if a.Identity.ID != nil { // it is there for objects in Git, if not for a source
+	if a.Identity.ID != nil { // if no sync needs it, it was given for sources that are defined in Git
 		args.Controllers = append(args.Controllers, sourceController)
 	}
 	return args
 }
 
-// managesIdentity is false where the extension's identity is someone else's business.
+// managesIdentity is false if the extension's identity is managed elsewhere.
 func (a *FluxArgs) managesIdentity() bool {
 	return a.Identity.ID != nil || !a.Extension.Existing && a.Extension.WorkloadIdentity.ClientID == nil
 }
@@ -174,11 +188,13 @@ func (a *FluxArgs) registersIdentity() bool {
 	return a.managesIdentity() && len(a.identity().controllers()) > 0
 }
 
-// install returns what the configurations must wait for.
-func (f *Flux) install(s *site, name string, a *FluxArgs, retain bool) (_ []pulumi.Resource, err error) {
-	settings, ready := a.extension(), pulumi.Composite()
+// install registers the identity and the extension, and returns what the configurations must wait for.
+func (f *Flux) install(r *registrar, name string, a *FluxArgs, retain bool) (_ []pulumi.Resource, err error) {
+	settings := a.extension()
+	ready := pulumi.Composite()
 	if a.registersIdentity() {
-		if f.Principal, ready, err = s.registerIdentity(name, a.identity()); err != nil {
+		f.Principal, ready, err = r.registerIdentity(name, a.identity())
+		if err != nil {
 			return nil, err
 		}
 		settings.WorkloadIdentity.ClientID = f.ClientID
@@ -189,11 +205,11 @@ func (f *Flux) install(s *site, name string, a *FluxArgs, retain bool) (_ []pulu
 	if settings.Existing {
 		return nil, nil
 	}
-	extension, err := s.registerExtension(name, settings, ready, pulumi.RetainOnDelete(retain))
+	extension, err := r.registerExtension(name, settings, ready, pulumi.RetainOnDelete(retain))
 	return []pulumi.Resource{extension}, err
 }
 
-// Validate reports every mistake that shows without asking Azure, one a line. NewFlux calls it.
+// Validate reports every error that can be found without calling Azure, one per line. NewFlux calls it.
 func (a *FluxArgs) Validate() error {
 	at := check.New()
 	validateCluster(at, a.Cluster)
@@ -201,12 +217,13 @@ func (a *FluxArgs) Validate() error {
 	a.Identity.validate(at.At("identity"))
 	a.Access.validate(at.At("access"))
 	own := a.Extension.WorkloadIdentity
-	switch listed := slices.ContainsFunc(a.Access.lists(), func(l accessList) bool { return len(l.ids) > 0 }); {
+	hasAccess := slices.ContainsFunc(a.Access.lists(), func(l accessList) bool { return len(l.ids) > 0 })
+	switch {
 	case own.ClientID != nil && a.Identity.ID != nil:
 		at.At("identity", "id").Fail("extension.workloadIdentity.clientId names an identity too; keep one")
 	case own.ClientID != nil && own.TenantID == nil:
 		at.At("extension", "workloadIdentity").Require("tenantId", false, "the identity's tenant")
-	case listed && !a.managesIdentity():
+	case hasAccess && !a.managesIdentity():
 		at.At("access").Fail("roles can be granted only to an identity that is known by its resource ID; give identity.id")
 	}
 	if a.Fleet.Includes(fleetstack.Sync) {
@@ -235,7 +252,7 @@ func (a *FluxArgs) validateSyncs(at check.Place) {
 	}
 	for _, controller := range []string{sourceController, kustomizeController} {
 		if len(a.Syncs) > 0 && !a.Extension.runs(controller) {
-			at.At("extension", "controllers", controller).Fail("the syncs need this controller; leave it on")
+			at.At("extension", "controllers", controller).Fail("the syncs need this controller; leave it enabled")
 		}
 	}
 }

@@ -23,7 +23,7 @@ const (
 	getCluster = "azure-native:containerservice:getManagedCluster"
 )
 
-type folders = map[string]gitops.Kustomization
+type kustomizations = map[string]gitops.Kustomization
 
 func text(s string) pulumi.String { return pulumi.String(s) }
 
@@ -32,7 +32,7 @@ func setting(key string) string { return `configurationSettings["` + key + `"]` 
 // program has one sync, platform, from Azure DevOps, until change says otherwise.
 func program(change func(*aks.FluxArgs, *gitops.Sync)) pulumi.RunFunc {
 	return func(ctx *pulumi.Context) error {
-		sync := gitops.Sync{Git: &gitops.Git{URL: text(devOps)}, Kustomizations: folders{"apps": {Path: "apps"}}}
+		sync := gitops.Sync{Git: &gitops.Git{URL: text(devOps)}, Kustomizations: kustomizations{"apps": {Path: "apps"}}}
 		args := &aks.FluxArgs{Cluster: text(cluster), Syncs: gitops.Syncs{}}
 		change(args, &sync)
 		args.Syncs["platform"] = sync
@@ -48,7 +48,7 @@ func run(t *testing.T, change func(*aks.FluxArgs, *gitops.Sync)) *fluxtest.Stack
 	return stack
 }
 
-// checkBodies holds what would be sent against Microsoft's types, where those are at hand.
+// checkBodies validates the request bodies against Microsoft's types, if those are available.
 func checkBodies(t *testing.T, stack *fluxtest.Stack) {
 	t.Helper()
 	dir := os.Getenv("FLUXFLEET_CONFORMANCE_DIR")
@@ -78,7 +78,7 @@ func bodyOf(r *fluxtest.Resource) map[string]any {
 	return body
 }
 
-func TestAnAzureDevOpsURLIsAllItTakes(t *testing.T) {
+func TestAnAzureDevOpsSourceGetsAWorkloadIdentity(t *testing.T) {
 	for url, want := range map[pulumi.StringInput]string{
 		text("https://acme@dev.azure.com/acme/My%20Project/_git/r"): "https://dev.azure.com/acme/My%20Project/_git/r",
 		text("https://Acme.visualstudio.com/p/_git/r"):              "https://acme.visualstudio.com/p/_git/r",
@@ -128,7 +128,7 @@ func TestTheExtensionsTypedFields(t *testing.T) {
 	assert.Equal(t, "the-organisations", extension.Get(setting("workloadIdentity.azureTenantId")))
 }
 
-func TestRightsAreNarrowAndWritesAreInTurn(t *testing.T) {
+func TestRolesAreNarrowAndWritesAreSerial(t *testing.T) {
 	const vault, registry = inGroup + "Microsoft.KeyVault/vaults/v/keys/sops", "/subscriptions/hub/resourceGroups/shared/providers/Microsoft.ContainerRegistry/registries/central"
 	stack := run(t, func(a *aks.FluxArgs, s *gitops.Sync) {
 		a.Access = aks.Access{KeyVault: pulumi.StringArray{text(vault)}, ACR: pulumi.StringArray{text(registry), text(strings.ToUpper(registry)).ToStringOutput()}}
@@ -148,10 +148,10 @@ func TestRightsAreNarrowAndWritesAreInTurn(t *testing.T) {
 	}, roles)
 	assert.Equal(t, true, stack.Resource("FluxConfiguration", "local").Get("ociRepository.useWorkloadIdentity"))
 	assert.Nil(t, stack.Resource("FluxConfiguration", "blob").Get("azureBlob.managedIdentity"), "a client ID there would select a node's identity")
-	for _, inTurn := range [][]*fluxtest.Resource{stack.OfType("FederatedIdentityCredential"), stack.OfType("FluxConfiguration")} {
-		require.Greater(t, len(inTurn), 1)
-		for i := 1; i < len(inTurn); i++ {
-			assert.True(t, inTurn[i].After(inTurn[i-1]), "%s after %s", inTurn[i], inTurn[i-1])
+	for _, serial := range [][]*fluxtest.Resource{stack.OfType("FederatedIdentityCredential"), stack.OfType("FluxConfiguration")} {
+		require.Greater(t, len(serial), 1)
+		for i := 1; i < len(serial); i++ {
+			assert.True(t, serial[i].After(serial[i-1]), "%s after %s", serial[i], serial[i-1])
 		}
 	}
 }
@@ -169,17 +169,17 @@ func TestNoIdentityIsMadeWhereNoneIsNeededOrOneIsGiven(t *testing.T) {
 	assert.Equal(t, "client-of-shared", stack.Resource("Extension", "").Get(setting("workloadIdentity.azureClientId")))
 }
 
-func TestWhatPrunesIsRetainedWithItsExtension(t *testing.T) {
+func TestAPruningConfigurationIsRetainedWithItsExtension(t *testing.T) {
 	for _, c := range []struct{ prune, deleteWorkloads, retained bool }{{false, false, false}, {true, false, true}, {true, true, false}} {
 		stack := run(t, func(_ *aks.FluxArgs, s *gitops.Sync) {
-			s.Kustomizations, s.DeleteWorkloads = folders{"apps": {Prune: c.prune}}, c.deleteWorkloads
+			s.Kustomizations, s.DeleteWorkloads = kustomizations{"apps": {Prune: c.prune}}, c.deleteWorkloads
 		})
 		assert.Equal(t, c.retained, stack.Resource("FluxConfiguration", "").Retained, c)
 		assert.Equal(t, c.retained, stack.Resource("Extension", "").Retained, c)
 	}
 }
 
-func TestRefusedBeforeAnyWrite(t *testing.T) {
+func TestInvalidChangesAreRejectedBeforeAnyWrite(t *testing.T) {
 	type answers = map[string]map[string]any
 	const getConfiguration, getExtension = "azure-native:kubernetesconfiguration/v20241101:getFluxConfiguration", "azure-native:kubernetesconfiguration/v20241101:getExtension"
 	pruning := answers{getConfiguration: {"namespace": "flux-system", "scope": "cluster", "kustomizations": map[string]any{"apps": map[string]any{"prune": true}}}}
@@ -191,21 +191,21 @@ func TestRefusedBeforeAnyWrite(t *testing.T) {
 		"--enable-managed-identity":              {answers{getCluster: {"servicePrincipalProfile": map[string]any{"clientId": "an-app"}}}, same},
 		"--enable-oidc-issuer --enable-workload": {answers{getCluster: {"oidcIssuerProfile": map[string]any{"issuerURL": "https://i"}}}, same},
 		"replaces the configuration":             {pruning, func(_ *aks.FluxArgs, s *gitops.Sync) { s.Namespace = "other" }},
-		"removing it would delete its workloads": {pruning, func(_ *aks.FluxArgs, s *gitops.Sync) { s.Kustomizations = folders{"web": {}} }},
+		"removing it would delete its workloads": {pruning, func(_ *aks.FluxArgs, s *gitops.Sync) { s.Kustomizations = kustomizations{"web": {}} }},
 		"has no workload identity":               {answers{getExtension: {}}, func(a *aks.FluxArgs, _ *gitops.Sync) { a.Extension.Existing = true }},
 
 		"extension.version: version 1.13.1 of the extension cannot": {nil, func(a *aks.FluxArgs, _ *gitops.Sync) { a.Extension.Version = "1.13.1" }},
 		"cluster: \"us\" is not the right kind of resource ID":      {nil, func(a *aks.FluxArgs, _ *gitops.Sync) { a.Cluster = text("us") }},
 		"use at most 30":                     {nil, func(_ *aks.FluxArgs, s *gitops.Sync) { s.ObjectName = strings.Repeat("a", 31) }},
-		"kustomizations: a name is missing":  {nil, func(_ *aks.FluxArgs, s *gitops.Sync) { s.Kustomizations = folders{"": {}} }},
-		"ARM fails on a configuration with":  {nil, func(_ *aks.FluxArgs, s *gitops.Sync) { s.Kustomizations = folders{} }},
-		"ARM cannot express targetNamespace": {nil, func(_ *aks.FluxArgs, s *gitops.Sync) { s.Kustomizations = folders{"a": {TargetNamespace: "b"}} }},
+		"kustomizations: a name is missing":  {nil, func(_ *aks.FluxArgs, s *gitops.Sync) { s.Kustomizations = kustomizations{"": {}} }},
+		"ARM requires at least one":          {nil, func(_ *aks.FluxArgs, s *gitops.Sync) { s.Kustomizations = kustomizations{} }},
+		"ARM cannot express targetNamespace": {nil, func(_ *aks.FluxArgs, s *gitops.Sync) { s.Kustomizations = kustomizations{"a": {TargetNamespace: "b"}} }},
 		"values.httpsKey: on AKS the values": {nil, func(_ *aks.FluxArgs, s *gitops.Sync) { s.Values = pulumi.Map{"httpsKey": text("x")} }},
 		"other credentials are given too": {nil, func(_ *aks.FluxArgs, s *gitops.Sync) {
 			s.Git.Provider, s.Git.Username, s.Git.Password = "azure", text("a"), text("b")
 		}},
 		"would be named flux-system/platform-a-b": {nil, func(a *aks.FluxArgs, s *gitops.Sync) {
-			s.Kustomizations, a.Syncs["platform-a"] = folders{"a-b": {}}, gitops.Sync{Git: s.Git, Kustomizations: folders{"b": {}}}
+			s.Kustomizations, a.Syncs["platform-a"] = kustomizations{"a-b": {}}, gitops.Sync{Git: s.Git, Kustomizations: kustomizations{"b": {}}}
 		}},
 	} {
 		stack, err := fluxtest.Options{Outputs: c.azure}.Try(t, program(c.change))
@@ -216,7 +216,7 @@ func TestRefusedBeforeAnyWrite(t *testing.T) {
 	}
 }
 
-func TestThePartsWorkAlone(t *testing.T) {
+func TestIdentityAndExtensionWorkWithoutNewFlux(t *testing.T) {
 	stack := fluxtest.Run(t, func(ctx *pulumi.Context) error {
 		identity, err := aks.NewIdentity(ctx, "id", &aks.IdentityArgs{Cluster: text(cluster), Controllers: []string{"source-controller"}})
 		require.NoError(t, err)

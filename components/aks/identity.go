@@ -15,12 +15,13 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 )
 
-// IdentitySettings say which managed identity Flux signs in with.
+// IdentitySettings say which managed identity Flux authenticates with.
 type IdentitySettings struct {
-	// ID is the resource ID of an identity that exists. Without it one is made, named <cluster>-flux,
-	// in the cluster's resource group. Azure lets an identity serve 20 controllers in all.
+	// ID is the resource ID of an existing identity. By default one is created, named <cluster>-flux, in the
+	// cluster's resource group. Each controller that uses it needs a federated credential, and Azure allows an
+	// identity 20 of those.
 	ID pulumi.StringInput `yaml:"id"`
-	// Tags are put on an identity that is made.
+	// Tags are set on the identity if it is created.
 	Tags map[string]string `yaml:"tags"`
 	// SkipRoles grants no role, for an identity whose roles someone else manages.
 	SkipRoles bool `yaml:"skipRoles"`
@@ -35,13 +36,13 @@ type IdentityArgs struct {
 	IdentitySettings
 	// Access is what the identity may read.
 	Access Access
-	// Syncs add the rights that their sources and images need.
+	// Syncs add the permissions that their sources and images need.
 	Syncs gitops.Syncs
-	// Controllers sign in too, beside those that Access and Syncs call for.
+	// Controllers may use the identity too, in addition to those that Access and Syncs require.
 	Controllers []string
 }
 
-// Identity is a managed identity that some of a cluster's Flux controllers can sign in as.
+// Identity is a managed identity that some of a cluster's Flux controllers can authenticate as.
 type Identity struct {
 	pulumi.ResourceState
 	Principal
@@ -59,8 +60,8 @@ func (p Principal) outputs() pulumi.Map {
 	return pulumi.Map{"clientId": p.ClientID, "tenantId": p.TenantID, "principalId": p.PrincipalID}
 }
 
-// NewIdentity gives each controller that needs one a federated credential, and the identity the
-// narrowest role for each thing that it reads.
+// NewIdentity creates a federated credential for each controller that needs one, and grants the identity the
+// narrowest role for each resource that it reads.
 func NewIdentity(ctx *pulumi.Context, name string, args *IdentityArgs, opts ...pulumi.ResourceOption) (*Identity, error) {
 	at := check.New()
 	validateCluster(at, args.Cluster)
@@ -70,41 +71,44 @@ func NewIdentity(ctx *pulumi.Context, name string, args *IdentityArgs, opts ...p
 		return nil, err
 	}
 	identity := new(Identity)
-	s, err := newSite(ctx, declaration{kind: "Identity", name: name, component: identity, cluster: args.Cluster}, opts)
+	r, err := newRegistrar(ctx, declaration{kind: "Identity", name: name, component: identity, cluster: args.Cluster}, opts)
 	if err != nil {
 		return nil, err
 	}
-	defer s.guard.Close()
-	s.requireFit(args.OIDCIssuer == nil)
-	if identity.Principal, _, err = s.registerIdentity(name, args); err != nil {
+	defer r.guard.Close()
+	r.requireSupportedCluster(args.OIDCIssuer == nil)
+	identity.Principal, _, err = r.registerIdentity(name, args)
+	if err != nil {
 		return nil, err
 	}
-	return identity, s.guard.Finish(identity, identity.outputs())
+	return identity, r.guard.Finish(identity, identity.outputs())
 }
 
-func (i IdentitySettings) validate(at check.Place) { at.At("id").Text(i.ID, normalID(azure.Identity)) }
+func (i IdentitySettings) validate(at check.Place) {
+	at.At("id").Text(i.ID, normaliseID(azure.Identity))
+}
 
-func normalID(resourceType string) func(string) (string, error) {
+func normaliseID(resourceType string) func(string) (string, error) {
 	return func(text string) (string, error) {
 		id, err := azure.Parse(text, resourceType)
 		return id.String(), err
 	}
 }
 
-// controllers returns those that sign in, in a fixed order.
+// controllers returns the controllers that use the identity, in a fixed order.
 func (a *IdentityArgs) controllers() []string {
 	controllers := slices.Clone(a.Controllers)
-	if len(a.Access.ACR)+len(a.Access.ABACRegistries)+len(a.Access.Storage) > 0 || anySignsIn(a.Syncs) {
+	if len(a.Access.ACR)+len(a.Access.ABACRegistries)+len(a.Access.Storage) > 0 || anyUsesWorkloadIdentity(a.Syncs) {
 		controllers = append(controllers, sourceController)
 	}
 	if len(a.Access.KeyVault) > 0 {
 		controllers = append(controllers, kustomizeController)
 	}
-	if len(scanned(a.Syncs)) > 0 {
+	if len(scannedImages(a.Syncs)) > 0 {
 		controllers = append(controllers, imageReflector)
 	}
 	for _, sync := range a.Syncs {
-		if signsIn(sync.PushSource()) {
+		if usesWorkloadIdentity(sync.PushSource()) {
 			controllers = append(controllers, sourceController, imageAutomation)
 		}
 	}
@@ -112,18 +116,18 @@ func (a *IdentityArgs) controllers() []string {
 	return slices.Compact(controllers)
 }
 
-// holder is the identity that credentials are put on.
-type holder struct {
+// userAssignedIdentity is the managed identity to which the federated credentials are added.
+type userAssignedIdentity struct {
 	Principal
 	group, name pulumi.StringOutput
 	provider    pulumi.ProviderResource
 }
 
 // registerIdentity returns the identity, and the option that waits until it can be used.
-func (s *site) registerIdentity(name string, a *IdentityArgs) (Principal, pulumi.ResourceOption, error) {
-	find := s.newHolder
+func (r *registrar) registerIdentity(name string, a *IdentityArgs) (Principal, pulumi.ResourceOption, error) {
+	find := r.createIdentity
 	if a.ID != nil {
-		find = s.existingHolder
+		find = r.lookUpIdentity
 	}
 	identity, err := find(name, a.IdentitySettings)
 	if err != nil {
@@ -131,21 +135,22 @@ func (s *site) registerIdentity(name string, a *IdentityArgs) (Principal, pulumi
 	}
 	issuer := a.OIDCIssuer
 	if issuer == nil {
-		issuer = s.fact(func(f facts) string { return f.OIDCIssuerProfile.IssuerURL })
+		issuer = r.fromClusterInfo(func(f clusterInfo) string { return f.OIDCIssuerProfile.IssuerURL })
 	}
 
-	// Azure takes one write at a time on an identity's credentials. The chain orders deletes too.
+	// Azure accepts only one write at a time on an identity's credentials, so each depends on the previous ones.
+	// That orders their deletion too.
 	var previous []pulumi.Resource
 	for _, controller := range a.controllers() {
-		credential, err := managedidentity.NewFederatedIdentityCredential(s.ctx, name+"/"+controller, &managedidentity.FederatedIdentityCredentialArgs{
+		credential, err := managedidentity.NewFederatedIdentityCredential(r.ctx, name+"/"+controller, &managedidentity.FederatedIdentityCredentialArgs{
 			ResourceGroupName:                       identity.group,
 			ResourceName:                            identity.name,
-			FederatedIdentityCredentialResourceName: s.part(func(id azure.ID) string { return credentialName(id, controller) }),
+			FederatedIdentityCredentialResourceName: r.fromID(func(id azure.ID) string { return credentialName(id, controller) }),
 
 			Issuer:    issuer,
-			Subject:   pulumi.Sprintf("system:serviceaccount:%s:%s", Namespace, controller),
+			Subject:   pulumi.Sprintf("system:serviceaccount:%s:%s", fluxNamespace, controller),
 			Audiences: pulumi.ToStringArray([]string{"api://AzureADTokenExchange"}),
-		}, pulumi.Parent(s.parent), pulumi.Provider(identity.provider), pulumi.DependsOn(previous), s.claimCredential(name, controller))
+		}, pulumi.Parent(r.parent), pulumi.Provider(identity.provider), pulumi.DependsOn(previous), r.claimCredential(name, controller))
 		if err != nil {
 			return Principal{}, nil, err
 		}
@@ -153,53 +158,57 @@ func (s *site) registerIdentity(name string, a *IdentityArgs) (Principal, pulumi
 	}
 	ready := []pulumi.ResourceOption{pulumi.DependsOn(previous)}
 	if !a.SkipRoles {
-		ready = append(ready, s.grantRoles(name, identity.PrincipalID, a))
+		ready = append(ready, r.grantRoles(name, identity.PrincipalID, a))
 	}
 	return identity.Principal, pulumi.Composite(ready...), nil
 }
 
-// credentialName has a hash of the cluster's ID, which lets clusters share an identity.
+// credentialName includes a hash of the cluster's ID, which lets clusters share an identity.
 func credentialName(cluster azure.ID, controller string) string {
 	return fmt.Sprintf("%s-%.6x", controller, sha256.Sum256([]byte(cluster.String())))
 }
 
-func (s *site) fact(pick func(facts) string) pulumi.StringOutput {
-	return apply(s, func(id azure.ID) (string, error) {
-		found, err := s.lookUpCluster(id)
+func (r *registrar) fromClusterInfo(pick func(clusterInfo) string) pulumi.StringOutput {
+	return apply(r, func(id azure.ID) (string, error) {
+		found, err := r.lookUpCluster(id)
 		return pick(found), err
 	}).(pulumi.StringOutput)
 }
 
-func (s *site) newHolder(name string, settings IdentitySettings) (holder, error) {
-	h := holder{group: s.part(group), name: s.part(func(id azure.ID) string { return id.Name + "-flux" }), provider: s.provider}
-	args := &managedidentity.UserAssignedIdentityArgs{ResourceGroupName: h.group, ResourceName: h.name, Location: s.fact(func(f facts) string { return f.Location })}
+func (r *registrar) createIdentity(name string, settings IdentitySettings) (userAssignedIdentity, error) {
+	h := userAssignedIdentity{group: r.fromID(group), name: r.fromID(func(id azure.ID) string { return id.Name + "-flux" }), provider: r.provider}
+	args := &managedidentity.UserAssignedIdentityArgs{ResourceGroupName: h.group, ResourceName: h.name, Location: r.fromClusterInfo(func(f clusterInfo) string { return f.Location })}
 	if len(settings.Tags) > 0 {
 		args.Tags = pulumi.ToStringMap(settings.Tags)
 	}
-	identity, err := managedidentity.NewUserAssignedIdentity(s.ctx, name, args, s.options()...)
+	identity, err := managedidentity.NewUserAssignedIdentity(r.ctx, name, args, r.options()...)
 	if err != nil {
-		return holder{}, err
+		return userAssignedIdentity{}, err
 	}
 	h.Principal = Principal{identity.ClientId, identity.TenantId, identity.PrincipalId}
-	h.name = pulumi.All(h.name, identity.URN()).ApplyT(func(both []any) string { return both[0].(string) }).(pulumi.StringOutput) // so they wait for it
+	// The name depends on the identity, so that the credentials wait for it.
+	h.name = pulumi.All(h.name, identity.URN()).ApplyT(func(both []any) string { return both[0].(string) }).(pulumi.StringOutput)
 	return h, nil
 }
 
 // identityProviderName names the provider for an identity that may be in another subscription.
 func identityProviderName(component string) string { return component + "/identity" }
 
-func (s *site) existingHolder(name string, settings IdentitySettings) (h holder, err error) {
+func (r *registrar) lookUpIdentity(name string, settings IdentitySettings) (h userAssignedIdentity, err error) {
 	part := func(pick func(azure.ID) string) pulumi.StringOutput {
 		return input.Convert(settings.ID, func(text string) (string, error) {
 			id, err := azure.Parse(text, azure.Identity)
 			return pick(id), err
 		})
 	}
-	h.group, h.name = part(group), part(func(id azure.ID) string { return id.Name })
-	if h.provider, err = azurenative.Provider(s.ctx, identityProviderName(name), s.parent, part(func(id azure.ID) string { return id.Subscription })); err != nil {
-		return holder{}, err
+	h.group = part(group)
+	h.name = part(func(id azure.ID) string { return id.Name })
+	subscription := part(func(id azure.ID) string { return id.Subscription })
+	h.provider, err = azurenative.Provider(r.ctx, identityProviderName(name), r.parent, subscription)
+	if err != nil {
+		return userAssignedIdentity{}, err
 	}
-	found := managedidentity.LookupUserAssignedIdentityOutput(s.ctx,
+	found := managedidentity.LookupUserAssignedIdentityOutput(r.ctx,
 		managedidentity.LookupUserAssignedIdentityOutputArgs{ResourceGroupName: h.group, ResourceName: h.name}, pulumi.Provider(h.provider))
 	h.Principal = Principal{found.ClientId(), found.TenantId(), found.PrincipalId()}
 	return h, nil

@@ -16,7 +16,8 @@ func (a *FluxArgs) extension() ExtensionSettings {
 			c.Enabled = new(true)
 			controllers := map[string]ControllerSettings{}
 			maps.Copy(controllers, e.Controllers)
-			controllers[controller], e.Controllers = c, controllers
+			controllers[controller] = c
+			e.Controllers = controllers
 		}
 	}
 	return e
@@ -26,36 +27,37 @@ func imageControllers(syncs gitops.Syncs) (controllers []string) {
 	for _, sync := range syncs {
 		if sync.ImageUpdates != nil {
 			return []string{imageReflector, imageAutomation}
-		} else if len(sync.Images) > 0 {
+		}
+		if len(sync.Images) > 0 {
 			controllers = []string{imageReflector}
 		}
 	}
 	return controllers
 }
 
-// scanned returns, as sources, the images that are scanned with the workload identity.
-func scanned(syncs gitops.Syncs) (sources []gitops.Sync) {
+// scannedImages returns, as sources, the images that are scanned with the workload identity.
+func scannedImages(syncs gitops.Syncs) (sources []gitops.Sync) {
 	for _, name := range check.Keys(syncs) {
 		for _, key := range check.Keys(syncs[name].Images) {
 			sources = append(sources, syncs[name].Images[key].Source())
 		}
 	}
-	return slices.DeleteFunc(sources, func(source gitops.Sync) bool { return !signsIn(source) })
+	return slices.DeleteFunc(sources, func(source gitops.Sync) bool { return !usesWorkloadIdentity(source) })
 }
 
-// validateImages refuses image keys unless the user knows that ARM does not carry their objects.
+// validateImages rejects the image keys, whose objects ARM cannot create, unless ImagesInGit is set.
 func (a *FluxArgs) validateImages(at check.Place) {
 	for _, name := range check.Keys(a.Syncs) {
 		if !a.ImagesInGit {
-			refuse(at.At("syncs", name), a.Syncs[name], imagesRemedy, "images", "imageUpdates")
+			rejectKeys(at.At("syncs", name), a.Syncs[name], imagesRemedy, "images", "imageUpdates")
 		}
 	}
 	for _, controller := range imageControllers(a.Syncs) {
 		if enabled := a.Extension.Controllers[controller].Enabled; enabled != nil && !*enabled {
-			at.At("extension", "controllers", controller).Fail("the syncs' images need this controller; leave it on")
+			at.At("extension", "controllers", controller).Fail("the syncs' images need this controller; leave it enabled")
 		}
 	}
 }
 
 const imagesRemedy = "put the ImageRepository, ImagePolicy and ImageUpdateAutomation objects into the repository, " +
-	"and set imagesInGit so that these keys only switch the controllers on and grant their rights"
+	"and set imagesInGit so that these keys only enable the controllers and grant their permissions"

@@ -10,14 +10,14 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 )
 
-func automate(s *gitops.Sync) {
+func addImageAutomation(s *gitops.Sync) {
 	s.ImageUpdates = &gitops.ImageUpdates{}
 	s.Images = gitops.Images{"app": {Repository: text("acme.azurecr.io/app"), SemVer: "1.x"}, "public": {Repository: text("nginx"), SemVer: "1.x"}}
 }
 
-func TestImagesInGitGetTheirControllersAndRights(t *testing.T) {
+func TestImagesInGitGetTheirControllersAndPermissions(t *testing.T) {
 	stack := run(t, func(a *aks.FluxArgs, s *gitops.Sync) {
-		automate(s)
+		addImageAutomation(s)
 		a.ImagesInGit = true
 	})
 	for _, controller := range []string{"image-reflector-controller", "image-automation-controller"} {
@@ -27,9 +27,9 @@ func TestImagesInGitGetTheirControllersAndRights(t *testing.T) {
 	assert.Equal(t, inGroup+"Microsoft.ContainerRegistry/registries/acme", stack.Resource("RoleAssignment", "").Get("scope"))
 }
 
-func TestWhatARMCannotCarryOfImagesIsSaid(t *testing.T) {
+func TestImageKeysAreRejectedWithoutImagesInGit(t *testing.T) {
 	_, err := fluxtest.Options{}.Try(t, program(func(a *aks.FluxArgs, s *gitops.Sync) {
-		automate(s)
+		addImageAutomation(s)
 		a.Extension.Controllers = map[string]aks.ControllerSettings{"image-reflector-controller": {Enabled: new(false)}}
 	}))
 	assert.ErrorContains(t, err, "syncs.platform.images: ARM cannot express images; put the ImageRepository")

@@ -11,9 +11,9 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// This file stands in for azure-native's generated kubernetesconfiguration package. It registers the
-// same type tokens, with the same version pin and aliases, so the state is what that would give.
-// The structs' tags are the names of the inputs. Defaults that it would add are always sent.
+// This file replaces azure-native's generated kubernetesconfiguration package. It registers the same type tokens,
+// with the same version pin and aliases, so the state is the same as with that package. The structs' tags are the
+// names of the inputs. The defaults that the package would add are always sent.
 
 const (
 	module             = "azure-native:kubernetesconfiguration"

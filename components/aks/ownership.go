@@ -19,48 +19,49 @@ const (
 	assignmentToken = "azure-native:authorization:RoleAssignment"
 )
 
-// claim tells the guard of a resource that has a name under a path of the cluster.
-func (s *site) claim(token, resourceName string, under func(azure.ID) string, name string) pulumi.ResourceOption {
-	return s.guard.Claim(ownership.Claim{
+// claim declares to the guard a resource whose ID is a name under a path of the cluster.
+func (r *registrar) claim(token, resourceName string, under func(azure.ID) string, name string) pulumi.ResourceOption {
+	return r.guard.Claim(ownership.Claim{
 		Token: token, Name: resourceName, Movable: true,
 		Resembles: func(old ownership.Resource) bool { return strings.EqualFold(path.Base(old.ID), name) },
 		IsSame: func(old ownership.Resource) (bool, error) {
-			cluster, known, err := s.awaitCluster()
+			cluster, known, err := r.awaitCluster()
 			return known && strings.EqualFold(old.ID, under(cluster)+"/"+name), err
 		},
 	})
 }
 
-// claimConfiguration also stops a change between the two types that a configuration can have, after which
-// Pulumi would delete it under the old one.
-func (s *site) claimConfiguration(token, resourceName, name string) pulumi.ResourceOption {
-	s.guard.Require(func() error {
-		held, err := s.guard.Held(configurationToken, genericToken)
+// claimConfiguration is claim for a configuration. It also rejects a change between the two Pulumi types that a
+// configuration can have, because Pulumi would delete the configuration under the old type.
+func (r *registrar) claimConfiguration(token, resourceName, name string) pulumi.ResourceOption {
+	r.guard.Require(func() error {
+		held, err := r.guard.Held(configurationToken, genericToken)
 		for _, h := range held {
 			isConfiguration := h.Token() == configurationToken || h.Token() == genericToken
-			if isConfiguration && h.Token() != token && h.NameToday == resourceName && strings.EqualFold(path.Base(h.ID), name) {
+			hasSameName := h.CurrentName == resourceName && strings.EqualFold(path.Base(h.ID), name)
+			if isConfiguration && hasSameName && h.Token() != token {
 				return fmt.Errorf("the configuration %s changes to or from a GitHub App, which gives it another type in Pulumi; "+
 					"run `pulumi state delete '%s'`, and set Adopt for it", name, h.URN)
 			}
 		}
 		return err
 	})
-	return s.claim(token, resourceName, azure.ID.Configurations, name)
+	return r.claim(token, resourceName, azure.ID.Configurations, name)
 }
 
-func (s *site) claimCredential(component, controller string) pulumi.ResourceOption {
-	return s.guard.Claim(ownership.Claim{
+func (r *registrar) claimCredential(component, controller string) pulumi.ResourceOption {
+	return r.guard.Claim(ownership.Claim{
 		Token: credentialToken, Name: component + "/" + controller,
 		Resembles: func(old ownership.Resource) bool { return strings.HasSuffix(old.URN.Name(), "/"+controller) },
 		IsSame: func(old ownership.Resource) (bool, error) {
-			cluster, known, err := s.awaitCluster()
+			cluster, known, err := r.awaitCluster()
 			return known && path.Base(old.ID) == credentialName(cluster, controller), err
 		},
 	})
 }
 
-func (s *site) awaitCluster() (id azure.ID, known bool, err error) {
-	text, known, err := ownership.Await[string](s.ctx, s.unchecked)
+func (r *registrar) awaitCluster() (id azure.ID, known bool, err error) {
+	text, known, err := ownership.Await[string](r.ctx, r.uncheckedID)
 	if err != nil || !known {
 		return azure.ID{}, false, err
 	}
@@ -68,11 +69,11 @@ func (s *site) awaitCluster() (id azure.ID, known bool, err error) {
 	return id, true, err
 }
 
-// keepExtension leaves in place an extension that an earlier update installed and that now counts as
-// existing. With withIdentity it also leaves the identity that the extension signs in with, and that
-// identity's credentials and roles. It adds to the component's outputs.
-func (s *site) keepExtension(name string, withIdentity bool, outputs pulumi.Map) error {
-	held, err := s.guard.Held(extensionToken)
+// keepExtension retains an extension that an earlier update installed and that is now marked as existing. With
+// withIdentity it also retains the extension's identity, and that identity's credentials and role assignments. It
+// adds to the component's outputs.
+func (r *registrar) keepExtension(name string, withIdentity bool, outputs pulumi.Map) error {
+	held, err := r.guard.Held(extensionToken)
 	if err != nil {
 		return err
 	}
@@ -84,7 +85,7 @@ func (s *site) keepExtension(name string, withIdentity bool, outputs pulumi.Map)
 	if withIdentity {
 		kept = append(kept, identityToken, credentialToken, assignmentToken)
 	}
-	credentialProvider, err := s.formerCredentialProvider(name, held, withIdentity)
+	credentialProvider, err := r.formerCredentialProvider(name, held, withIdentity)
 	if err != nil {
 		return err
 	}
@@ -94,11 +95,11 @@ func (s *site) keepExtension(name string, withIdentity bool, outputs pulumi.Map)
 		if !slices.Contains(kept, h.Token()) {
 			continue
 		}
-		provider := s.provider
+		provider := r.provider
 		if h.Token() == credentialToken {
 			provider = credentialProvider
 		}
-		resource, err := ownership.Retain(s.ctx, h, pulumi.Parent(s.parent), pulumi.Provider(provider))
+		resource, err := ownership.Retain(r.ctx, h, pulumi.Parent(r.parent), pulumi.Provider(provider))
 		if err != nil {
 			return err
 		}
@@ -110,17 +111,17 @@ func (s *site) keepExtension(name string, withIdentity bool, outputs pulumi.Map)
 
 // formerCredentialProvider returns the provider that the held credentials were written with. For an
 // identity that was given by its ID, that is one for the identity's own subscription.
-func (s *site) formerCredentialProvider(name string, held []ownership.Held, needed bool) (pulumi.ProviderResource, error) {
+func (r *registrar) formerCredentialProvider(name string, held []ownership.Held, needed bool) (pulumi.ProviderResource, error) {
 	hadOwn := slices.ContainsFunc(held, func(h ownership.Held) bool {
-		return h.NameToday == identityProviderName(name) && h.Token() == "pulumi:providers:azure-native"
+		return h.CurrentName == identityProviderName(name) && h.Token() == "pulumi:providers:azure-native"
 	})
 	credential := slices.IndexFunc(held, func(h ownership.Held) bool { return h.Token() == credentialToken })
 	if !needed || !hadOwn || credential < 0 {
-		return s.provider, nil
+		return r.provider, nil
 	}
 	identity, err := azure.Parse(path.Dir(path.Dir(held[credential].ID)), azure.Identity)
 	if err != nil {
 		return nil, err
 	}
-	return azurenative.Provider(s.ctx, identityProviderName(name), s.parent, pulumi.String(identity.Subscription).ToStringOutput())
+	return azurenative.Provider(r.ctx, identityProviderName(name), r.parent, pulumi.String(identity.Subscription).ToStringOutput())
 }

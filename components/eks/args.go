@@ -13,33 +13,34 @@ import (
 type FluxArgs struct {
 	// Cluster is the cluster's ARN, which also gives the partition, region and account.
 	Cluster pulumi.StringInput `yaml:"cluster"`
-	// OIDCIssuer is the cluster's issuer URL. Without it, it is looked up.
+	// OIDCIssuer is the cluster's issuer URL. By default it is looked up.
 	OIDCIssuer pulumi.StringInput `yaml:"oidcIssuer"`
-	// Profile is the AWS profile to work with. The default is the ambient one.
+	// Profile is the AWS profile to use. The default is the ambient one.
 	Profile string `yaml:"profile"`
-	// Kubeconfig, a path or the text, reaches the cluster in place of the connection that is looked up.
+	// Kubeconfig is a kubeconfig's path or contents. It replaces the connection details that are otherwise looked
+	// up.
 	Kubeconfig pulumi.StringInput `yaml:"kubeconfig" path:"true" credential:"true"`
 	// Context is Kubeconfig's context. The default is its current one.
 	Context string `yaml:"context"`
 
-	// Access is what Flux may use beside its sources.
+	// Access is what Flux may use in addition to its sources.
 	Access Access `yaml:"access"`
-	// PodIdentity binds the roles with EKS Pod Identity, which needs the agent add-on, and not with IRSA.
+	// PodIdentity binds the roles with EKS Pod Identity, which needs the agent add-on, instead of IRSA.
 	PodIdentity bool `yaml:"podIdentity"`
-	// Fargate sizes the controllers' pods for Fargate, which goes by their requests.
+	// Fargate sizes the controllers' pods for Fargate, which sizes a pod by its requests.
 	Fargate bool `yaml:"fargate"`
 	// Roles adjusts every role.
 	Roles RoleSettings `yaml:"roles"`
 	// Addons are roles for what Flux installs, by name. Each sync gets <name>_iam_role_arn,
 	// <name>_namespace and <name>_service_account as values.
 	Addons map[string]Addon `yaml:"addons"`
-	// Tenants are namespaces with a role of their own, on the service account flux there. The syncs in
-	// such a namespace use that role, and add nothing to the controllers'.
+	// Tenants are namespaces with a role of their own, which is bound to the service account flux in that
+	// namespace. The syncs in such a namespace use that role, and add no permissions to the controllers' roles.
 	Tenants map[string]Rights `yaml:"tenants"`
 
 	// Install says how Flux is installed.
 	Install flux.InstallArgs
-	// Existing leaves the controllers to someone else. Install then only describes them. Controllers
+	// Existing means that the controllers are managed elsewhere, and that Install only describes them. Controllers
 	// that this component installed earlier keep running.
 	Existing bool
 	// Syncs are what the cluster pulls.
@@ -47,23 +48,23 @@ type FluxArgs struct {
 	// BuiltIns add to the built-in values, which are cluster_name, aws_cluster_name, aws_region,
 	// aws_account_id, aws_partition and aws_vpc_id.
 	BuiltIns pulumi.StringMap
-	// Fleet is set by a fleet's rollout.
+	// Fleet is set by a rollout. Leave it nil in your own program.
 	Fleet *fleetstack.Fleet
 }
 
-// Access lists what the controllers may use. Each list goes only to those that have a use for it.
+// Access lists what the controllers may use. Each list is granted only to the controllers that need it.
 type Access struct {
 	// ECR are the ARNs of repositories, for charts and for image scanning.
 	ECR pulumi.StringArray `yaml:"ecr"`
 	// S3 are the ARNs of buckets.
 	S3 pulumi.StringArray `yaml:"s3"`
-	// KMS are keys or aliases, as ARNs or as alias/NAME. Any of them switches SOPS on in every kustomization.
+	// KMS are keys or aliases, as ARNs or as alias/NAME. Listing any enables SOPS in every kustomization.
 	KMS pulumi.StringArray `yaml:"kms"`
 	// CodeCommit are the ARNs of repositories.
 	CodeCommit pulumi.StringArray `yaml:"codecommit"`
 	// Clusters are the ARNs of other EKS clusters that Flux applies to.
 	Clusters pulumi.StringArray `yaml:"clusters"`
-	// Policies holds more, by controller.
+	// Policies holds additional policies, by controller.
 	Policies map[flux.Controller]Policies `yaml:"policies"`
 }
 
@@ -76,7 +77,7 @@ type Rights struct {
 	CodeCommit pulumi.StringArray `yaml:"codecommit"`
 }
 
-// Policies are rights of your own wording.
+// Policies are IAM policies that you supply.
 type Policies struct {
 	// Policy is a policy document in JSON.
 	Policy pulumi.StringInput `yaml:"policy"`
@@ -86,7 +87,7 @@ type Policies struct {
 
 // Addon is something that Flux installs, and that needs a role.
 type Addon struct {
-	// Namespace and ServiceAccount name the account that its pods run as.
+	// Namespace and ServiceAccount name the service account that its pods run as.
 	Namespace      string `yaml:"namespace"`
 	ServiceAccount string `yaml:"serviceAccount"`
 	// Policy is a policy document in JSON.
@@ -97,16 +98,16 @@ type Addon struct {
 
 // RoleSettings adjust the roles.
 type RoleSettings struct {
-	// OIDCProvider is the ARN of the cluster's IAM OIDC provider. Without it, that is looked up.
+	// OIDCProvider is the ARN of the cluster's IAM OIDC provider. By default it is looked up.
 	OIDCProvider pulumi.StringInput `yaml:"oidcProvider" choice:"oidc"`
-	// CreateOIDCProvider makes it, for a cluster that has none.
+	// CreateOIDCProvider creates the IAM OIDC provider, for a cluster that has none.
 	CreateOIDCProvider bool `yaml:"createOidcProvider" choice:"oidc"`
-	// PermissionsBoundary is the ARN of a policy that bounds each role.
+	// PermissionsBoundary is the ARN of the policy that is each role's permissions boundary.
 	PermissionsBoundary pulumi.StringInput `yaml:"permissionsBoundary"`
 	// Path is the roles' path, such as /flux/. The default is /.
 	Path string `yaml:"path"`
-	// Tags are put on each role.
+	// Tags are set on each role.
 	Tags map[string]string `yaml:"tags"`
-	// Existing holds, by controller, the ARN of a role to use as it is.
+	// Existing holds, by controller, the ARN of an existing role to use unchanged.
 	Existing map[flux.Controller]pulumi.StringInput `yaml:"existing"`
 }

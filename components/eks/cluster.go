@@ -24,104 +24,113 @@ const (
 	rolesToken = "fluxfleet:eks:Roles"
 )
 
-// site is a cluster, and the means to register resources for it under one component.
-type site struct {
+// registrar registers the resources of one component for one cluster.
+type registrar struct {
 	*FluxArgs
 	ctx      *pulumi.Context
 	name     string
 	parent   ownership.Component
 	guard    *ownership.Guard
 	provider pulumi.ProviderResource
-	// arn is the cluster's, normalised.
+	// arn is the cluster's normalised ARN.
 	arn pulumi.StringOutput
 
-	// These are done once, and only if they are needed.
+	// Each of these runs at most once, and only if its result is needed.
 	lookUp       func() pulumi.Output
 	oidcProvider func() (pulumi.StringOutput, error)
 }
 
-func normal(form amazon.Form) func(string) (string, error) {
+func normaliseARN(form amazon.Form) func(string) (string, error) {
 	return func(text string) (string, error) {
 		arn, err := form.Parse(text)
 		return arn.String(), err
 	}
 }
 
-// newSite registers a component, with a provider for the cluster's region unless it has one.
-func newSite(guard *ownership.Guard, token, name string, parent ownership.Component, args *FluxArgs, opts []pulumi.ResourceOption) (s *site, err error) {
+// newRegistrar registers a component. Unless the component was given a provider, it creates one for the cluster's
+// region.
+func newRegistrar(guard *ownership.Guard, token, name string, parent ownership.Component, args *FluxArgs, opts []pulumi.ResourceOption) (r *registrar, err error) {
 	if err := guard.Register(token, name, parent, opts); err != nil {
 		return nil, err
 	}
 	ctx := guard.Context()
-	s = &site{FluxArgs: args, ctx: ctx, name: name, parent: parent, guard: guard, arn: input.Convert(args.Cluster, normal(amazon.Cluster))}
-	guard.SetClusterID(s.arn)
-	s.lookUp, s.oidcProvider = sync.OnceValue(s.describe), sync.OnceValues(s.findOIDCProvider)
-	if s.provider = parent.GetProvider("aws:iam/role:Role"); s.provider != nil {
-		return s, nil
+	r = &registrar{FluxArgs: args, ctx: ctx, name: name, parent: parent, guard: guard, arn: input.Convert(args.Cluster, normaliseARN(amazon.Cluster))}
+	guard.SetClusterID(r.arn)
+	r.lookUp = sync.OnceValue(r.describe)
+	r.oidcProvider = sync.OnceValues(r.findOIDCProvider)
+	r.provider = parent.GetProvider("aws:iam/role:Role")
+	if r.provider != nil {
+		return r, nil
 	}
 	settings := &aws.ProviderArgs{
-		Region: s.part(func(c amazon.ARN) string { return c.Region }),
-		// Signed in to another account, it would make the roles there.
-		AllowedAccountIds: pulumi.StringArray{s.part(func(c amazon.ARN) string { return c.Account })},
+		Region: r.fromARN(func(c amazon.ARN) string { return c.Region }),
+		// Without this, credentials for another account would create the roles in that account.
+		AllowedAccountIds: pulumi.StringArray{r.fromARN(func(c amazon.ARN) string { return c.Account })},
 	}
-	if s.profile() != "" {
-		settings.Profile = pulumi.String(s.profile())
+	if r.profile() != "" {
+		settings.Profile = pulumi.String(r.profile())
 	}
-	s.provider, err = aws.NewProvider(ctx, name, settings, pulumi.Parent(parent))
-	return s, err
+	r.provider, err = aws.NewProvider(ctx, name, settings, pulumi.Parent(parent))
+	return r, err
 }
 
-func (s *site) profile() string { return cmp.Or(s.Profile, config.Get(s.ctx, "aws:profile")) }
+func (r *registrar) profile() string { return cmp.Or(r.Profile, config.Get(r.ctx, "aws:profile")) }
 
-func (s *site) options() []pulumi.ResourceOption {
-	return []pulumi.ResourceOption{pulumi.Parent(s.parent), pulumi.Provider(s.provider)}
+func (r *registrar) options() []pulumi.ResourceOption {
+	return []pulumi.ResourceOption{pulumi.Parent(r.parent), pulumi.Provider(r.provider)}
 }
 
-func (s *site) part(pick func(amazon.ARN) string) pulumi.StringOutput {
-	return input.Convert(s.arn, func(text string) (string, error) {
+// fromARN returns a string that is derived from the cluster's ARN.
+func (r *registrar) fromARN(pick func(amazon.ARN) string) pulumi.StringOutput {
+	return input.Convert(r.arn, func(text string) (string, error) {
 		cluster, err := amazon.Cluster.Parse(text)
 		return pick(cluster), err
 	})
 }
 
-// facts are what a look-up says of a cluster.
-type facts struct{ kubeconfig, issuer, vpc string }
+// clusterInfo is the result of looking up a cluster.
+type clusterInfo struct{ kubeconfig, issuer, vpc string }
 
-func (s *site) describe() pulumi.Output {
-	return s.arn.ApplyT(func(text string) (any, error) {
+func (r *registrar) describe() pulumi.Output {
+	return r.arn.ApplyT(func(text string) (any, error) {
 		cluster, _ := amazon.Cluster.Parse(text) // it is normalised
-		found, err := awseks.LookupCluster(s.ctx, &awseks.LookupClusterArgs{Name: cluster.Name()}, pulumi.Provider(s.provider))
+		found, err := awseks.LookupCluster(r.ctx, &awseks.LookupClusterArgs{Name: cluster.Name()}, pulumi.Provider(r.provider))
 		if err != nil {
-			return nil, fmt.Errorf("cannot look %s up: %w", cluster, err)
+			return nil, fmt.Errorf("cannot look up the cluster %s: %w", cluster, err)
 		}
 		if len(found.CertificateAuthorities) == 0 || len(found.Identities) == 0 || len(found.Identities[0].Oidcs) == 0 {
 			return nil, errors.New(cluster.Name() + " has no endpoint or issuer yet; wait until it is active")
 		}
-		return facts{amazon.Kubeconfig(cluster, found.Endpoint, found.CertificateAuthorities[0].Data, s.profile()), found.Identities[0].Oidcs[0].Issuer, found.VpcConfig.VpcId}, nil
+		return clusterInfo{
+			kubeconfig: amazon.Kubeconfig(cluster, found.Endpoint, found.CertificateAuthorities[0].Data, r.profile()),
+			issuer:     found.Identities[0].Oidcs[0].Issuer,
+			vpc:        found.VpcConfig.VpcId,
+		}, nil
 	})
 }
 
-func (s *site) fact(pick func(facts) string) pulumi.StringOutput {
-	return s.lookUp().ApplyT(func(found any) string { return pick(found.(facts)) }).(pulumi.StringOutput)
+func (r *registrar) fromClusterInfo(pick func(clusterInfo) string) pulumi.StringOutput {
+	return r.lookUp().ApplyT(func(found any) string { return pick(found.(clusterInfo)) }).(pulumi.StringOutput)
 }
 
-// findOIDCProvider returns its ARN. There is one for each issuer, and often the cluster came with it.
-func (s *site) findOIDCProvider() (pulumi.StringOutput, error) {
-	if s.Roles.OIDCProvider != nil {
-		return input.Convert(s.Roles.OIDCProvider, normal(amazon.OIDCProvider)), nil
+// findOIDCProvider returns the ARN of the cluster's IAM OIDC provider. An issuer can have only one, and it was
+// often created with the cluster.
+func (r *registrar) findOIDCProvider() (pulumi.StringOutput, error) {
+	if r.Roles.OIDCProvider != nil {
+		return input.Convert(r.Roles.OIDCProvider, normaliseARN(amazon.OIDCProvider)), nil
 	}
-	issuer := s.OIDCIssuer
+	issuer := r.OIDCIssuer
 	if issuer == nil {
-		issuer = s.fact(func(f facts) string { return f.issuer })
+		issuer = r.fromClusterInfo(func(f clusterInfo) string { return f.issuer })
 	}
 	url := input.Convert(issuer, func(text string) (string, error) {
 		return "https://" + strings.TrimPrefix(strings.TrimRight(strings.TrimSpace(text), "/"), "https://"), nil
 	})
-	inputs := []any{s.arn, url}
-	if s.Roles.CreateOIDCProvider {
-		created, err := iam.NewOpenIdConnectProvider(s.ctx, s.name, &iam.OpenIdConnectProviderArgs{
+	inputs := []any{r.arn, url}
+	if r.Roles.CreateOIDCProvider {
+		created, err := iam.NewOpenIdConnectProvider(r.ctx, r.name, &iam.OpenIdConnectProviderArgs{
 			Url: url, ClientIdLists: pulumi.ToStringArray([]string{"sts.amazonaws.com"}),
-		}, s.options()...)
+		}, r.options()...)
 		if err != nil {
 			return pulumi.StringOutput{}, err
 		}
@@ -130,8 +139,8 @@ func (s *site) findOIDCProvider() (pulumi.StringOutput, error) {
 	return pulumi.All(inputs...).ApplyT(func(known []any) (string, error) {
 		cluster, _ := amazon.Cluster.Parse(known[0].(string))
 		url := known[1].(string)
-		if !s.Roles.CreateOIDCProvider {
-			if _, err := iam.LookupOpenIdConnectProvider(s.ctx, &iam.LookupOpenIdConnectProviderArgs{Url: &url}, pulumi.Provider(s.provider)); err != nil {
+		if !r.Roles.CreateOIDCProvider {
+			if _, err := iam.LookupOpenIdConnectProvider(r.ctx, &iam.LookupOpenIdConnectProviderArgs{Url: &url}, pulumi.Provider(r.provider)); err != nil {
 				return "", fmt.Errorf("cannot look up the IAM OIDC provider for %s: %w; if the cluster has none, set roles.createOidcProvider, or podIdentity", url, err)
 			}
 		}
@@ -139,14 +148,14 @@ func (s *site) findOIDCProvider() (pulumi.StringOutput, error) {
 	}).(pulumi.StringOutput), nil
 }
 
-// kubernetes returns the provider that the component was given, or one that signs in by exec.
-func (s *site) kubernetes() (pulumi.ProviderResource, error) {
-	if given := s.parent.GetProvider("kubernetes:core/v1:Namespace"); given != nil {
+// kubernetes returns the provider that the component was given, or one that authenticates with an exec plugin.
+func (r *registrar) kubernetes() (pulumi.ProviderResource, error) {
+	if given := r.parent.GetProvider("kubernetes:core/v1:Namespace"); given != nil {
 		return given, nil
 	}
-	args := &flux.ProviderArgs{Kubeconfig: s.Kubeconfig, Context: s.Context, ClusterID: s.arn}
-	if s.Kubeconfig == nil && s.Context == "" {
-		args.Kubeconfig = s.fact(func(f facts) string { return f.kubeconfig })
+	args := &flux.ProviderArgs{Kubeconfig: r.Kubeconfig, Context: r.Context, ClusterID: r.arn}
+	if r.Kubeconfig == nil && r.Context == "" {
+		args.Kubeconfig = r.fromClusterInfo(func(f clusterInfo) string { return f.kubeconfig })
 	}
-	return flux.NewProvider(s.ctx, s.name, args, pulumi.Parent(s.parent))
+	return flux.NewProvider(r.ctx, r.name, args, pulumi.Parent(r.parent))
 }

@@ -1,9 +1,9 @@
-// Package eks puts Flux on an EKS cluster, with an IAM role for each controller that needs one and
-// the narrowest rights for what it reads.
+// Package eks installs Flux on an EKS cluster, with an IAM role for each controller that needs one, and the
+// narrowest permissions for what it reads.
 //
-// Rights follow use: a source in ECR, S3 or CodeCommit that has no credentials gets them with no
-// further settings. The components make an aws provider for the cluster's region, and a Kubernetes
-// provider that signs in through the aws command, unless they are given such.
+// Permissions are derived from the syncs: a source in ECR, S3 or CodeCommit that has no credentials gets them with
+// no further settings. Unless they are given providers, the components create an aws provider for the cluster's
+// region, and a Kubernetes provider that authenticates through the aws command.
 package eks
 
 import (
@@ -26,7 +26,8 @@ import (
 
 const roleAnnotation = "eks.amazonaws.com/role-arn"
 
-var signInAsTenants = []flux.Controller{flux.SourceController, flux.KustomizeController, flux.ImageReflectorController, flux.ImageAutomationController}
+// tenantAwareControllers can authenticate as a tenant's service account.
+var tenantAwareControllers = []flux.Controller{flux.SourceController, flux.KustomizeController, flux.ImageReflectorController, flux.ImageAutomationController}
 
 // Flux is the roles, the install and the syncs of one cluster.
 type Flux struct {
@@ -37,8 +38,8 @@ type Flux struct {
 // RoleARN returns a controller's role. It is empty if the controller needs none.
 func (f *Flux) RoleARN(c flux.Controller) pulumi.StringOutput { return arnOf(f.arns, c) }
 
-// NewFlux registers the roles, then the install, then the syncs. A pod gets its credentials only as
-// it starts, so it waits for its role, and is replaced when that changes.
+// NewFlux registers the roles, then the install, then the syncs. A pod gets its credentials only when it starts,
+// so it waits for its role, and is replaced when the role changes.
 func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.ResourceOption) (*Flux, error) {
 	if err := args.Validate(); err != nil {
 		return nil, err
@@ -49,39 +50,46 @@ func NewFlux(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.Re
 		return nil, err
 	}
 	defer guard.Close()
-	s, err := newSite(guard, fluxToken, name, f, args, opts)
+	r, err := newRegistrar(guard, fluxToken, name, f, args, opts)
 	if err != nil {
 		return nil, err
 	}
-	provider, err := s.kubernetes()
+	provider, err := r.kubernetes()
 	if err != nil {
 		return nil, err
 	}
 	inCluster := []pulumi.ResourceOption{pulumi.Parent(f), pulumi.Provider(provider)}
 	install := flux.ExistingInstall(args.install())
 	if args.Fleet.Includes(fleetstack.Flux) {
-		if f.arns, err = s.registerRoles(); err != nil {
+		f.arns, err = r.registerRoles()
+		if err != nil {
 			return nil, err
 		}
 		if args.Existing {
-			install, err = flux.KeepInstall(s.ctx, name+"/install", args.install(), inCluster...)
+			install, err = flux.KeepInstall(r.ctx, name+"/install", args.install(), inCluster...)
 		} else {
-			install, err = flux.NewInstall(s.ctx, name+"/install", s.installArgs(f.arns), inCluster...)
+			install, err = flux.NewInstall(r.ctx, name+"/install", r.installArgs(f.arns), inCluster...)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	if args.Fleet.Includes(fleetstack.Sync) {
-		arn := func(h holder) pulumi.StringInput { return cmp.Or(f.arns[h.name], pulumi.StringInput(s.plannedARN(h))) }
-		if _, err := flux.NewSync(s.ctx, name+"/sync", args.syncArgs(install, s.builtIns(), arn), inCluster...); err != nil {
+		arn := func(g grantee) pulumi.StringInput {
+			if registered := f.arns[g.name]; registered != nil {
+				return registered
+			}
+			return r.plannedARN(g)
+		}
+		if _, err := flux.NewSync(r.ctx, name+"/sync", args.syncArgs(install, r.builtIns(), arn), inCluster...); err != nil {
 			return nil, err
 		}
 	}
 	return f, guard.Finish(f, pulumi.Map{"roleArns": f.arns})
 }
 
-// install returns the install with the controllers that the syncs need, if it is ours.
+// install returns the install's arguments. Unless Flux is managed elsewhere, they include the controllers that the
+// syncs need.
 func (a *FluxArgs) install() *flux.InstallArgs {
 	if a.Existing {
 		return &a.Install
@@ -94,17 +102,21 @@ func (a *FluxArgs) installArgs(arns pulumi.StringMap) *flux.InstallArgs {
 	install.Controllers = map[flux.Controller]flux.ControllerSettings{}
 	for _, c := range flux.Controllers() {
 		settings := a.Install.Controllers[c]
-		if arn := arns[string(c)]; arn != nil && a.PodIdentity {
-			settings.PodAnnotations = with(settings.PodAnnotations, fluxapi.PodIdentityRoleAnnotation, arn)
+		arn := arns[string(c)]
+		if arn != nil && a.PodIdentity {
+			settings.PodAnnotations = withDefault(settings.PodAnnotations, fluxapi.PodIdentityRoleAnnotation, arn)
 		} else if arn != nil {
-			settings.ServiceAccountAnnotations = with(settings.ServiceAccountAnnotations, roleAnnotation, arn)
+			settings.ServiceAccountAnnotations = withDefault(settings.ServiceAccountAnnotations, roleAnnotation, arn)
 		}
-		// Flux 2.10 has this on, and an older controller that does not know it would stop.
-		if len(a.Tenants) > 0 && slices.Contains(signInAsTenants, c) {
-			settings.FeatureGates = with(settings.FeatureGates, "ObjectLevelWorkloadIdentity", true)
+		// Flux 2.10 enables this by default. It is set only for tenants, because an older controller that does not
+		// know the feature gate would exit.
+		if len(a.Tenants) > 0 && slices.Contains(tenantAwareControllers, c) {
+			settings.FeatureGates = withDefault(settings.FeatureGates, "ObjectLevelWorkloadIdentity", true)
 		}
-		// Flux's own requests would get the smallest size, and there requests must equal limits.
-		if size := map[string]string{"cpu": "500m", "memory": "1Gi"}; a.Fargate && settings.Resources.Requests == nil && settings.Resources.Limits == nil {
+		// With Flux's default requests, Fargate would choose its smallest size. It also needs requests to equal
+		// limits.
+		if a.Fargate && settings.Resources.Requests == nil && settings.Resources.Limits == nil {
+			size := map[string]string{"cpu": "500m", "memory": "1Gi"}
 			settings.Resources = flux.Resources{Requests: size, Limits: size}
 		}
 		if install.Runs(c) {
@@ -114,8 +126,8 @@ func (a *FluxArgs) installArgs(arns pulumi.StringMap) *flux.InstallArgs {
 	return &install
 }
 
-// with returns a copy of a map that has a key, unless the user has given that.
-func with[M ~map[string]V, V any](m M, key string, value V) M {
+// withDefault returns a copy of a map with the key set, unless the map already has it.
+func withDefault[M ~map[string]V, V any](m M, key string, value V) M {
 	changed := M{key: value}
 	maps.Copy(changed, m)
 	return changed
@@ -123,46 +135,49 @@ func with[M ~map[string]V, V any](m M, key string, value V) M {
 
 var builtInNames = []string{"cluster_name", "aws_cluster_name", "aws_region", "aws_account_id", "aws_partition", "aws_vpc_id"}
 
-func (s *site) builtIns() pulumi.StringMap {
+func (r *registrar) builtIns() pulumi.StringMap {
 	return pulumi.StringMap{
-		"cluster_name":     s.part(amazon.ARN.Name),
-		"aws_cluster_name": s.part(amazon.ARN.Name),
-		"aws_region":       s.part(func(c amazon.ARN) string { return c.Region }),
-		"aws_account_id":   s.part(func(c amazon.ARN) string { return c.Account }),
-		"aws_partition":    s.part(func(c amazon.ARN) string { return c.Partition }),
-		"aws_vpc_id":       s.fact(func(f facts) string { return f.vpc }),
+		"cluster_name":     r.fromARN(amazon.ARN.Name),
+		"aws_cluster_name": r.fromARN(amazon.ARN.Name),
+		"aws_region":       r.fromARN(func(c amazon.ARN) string { return c.Region }),
+		"aws_account_id":   r.fromARN(func(c amazon.ARN) string { return c.Account }),
+		"aws_partition":    r.fromARN(func(c amazon.ARN) string { return c.Partition }),
+		"aws_vpc_id":       r.fromClusterInfo(func(f clusterInfo) string { return f.vpc }),
 	}
 }
 
-func (a *FluxArgs) syncArgs(install *flux.Install, builtIns pulumi.StringMap, arn func(holder) pulumi.StringInput) *flux.SyncArgs {
+func (a *FluxArgs) syncArgs(install *flux.Install, builtIns pulumi.StringMap, arn func(grantee) pulumi.StringInput) *flux.SyncArgs {
 	maps.Copy(builtIns, a.BuiltIns)
 	args := &flux.SyncArgs{Install: install, Syncs: gitops.Syncs{}, BuiltIns: builtIns, Gated: a.Fleet != nil, Identities: map[string]flux.Identity{}}
 	values := pulumi.Map{}
-	for _, h := range a.holders() {
-		if name, isAddon := strings.CutPrefix(h.name, "addon-"); isAddon {
+	for _, g := range a.grantees() {
+		if name, isAddon := strings.CutPrefix(g.name, "addon-"); isAddon {
 			name = strings.ReplaceAll(name, "-", "_")
-			values[name+"_iam_role_arn"], values[name+"_namespace"], values[name+"_service_account"] = arn(h), pulumi.String(h.namespace), pulumi.String(h.account)
-		} else if h.isTenant {
-			args.Identities[h.namespace] = flux.Identity{ServiceAccountName: h.account, Annotations: pulumi.StringMap{roleAnnotation: arn(h)}}
+			values[name+"_iam_role_arn"] = arn(g)
+			values[name+"_namespace"] = pulumi.String(g.namespace)
+			values[name+"_service_account"] = pulumi.String(g.account)
+		} else if g.isTenant {
+			args.Identities[g.namespace] = flux.Identity{ServiceAccountName: g.account, Annotations: pulumi.StringMap{roleAnnotation: arn(g)}}
 		}
 	}
 	for name, sync := range a.Syncs {
 		for key, value := range values {
 			if sync.Secrets[key] == nil {
-				sync.Values = with(sync.Values, key, value)
+				sync.Values = withDefault(sync.Values, key, value)
 			}
 		}
 		keys := a.Access.KMS
-		if tenant, isTenants := a.Tenants[sync.Namespace]; isTenants {
+		if tenant, isTenant := a.Tenants[sync.Namespace]; isTenant {
 			keys = tenant.KMS
 		}
-		args.Syncs[name] = signedIn(sync, len(keys) > 0)
+		args.Syncs[name] = withRoleAuthentication(sync, len(keys) > 0)
 	}
 	return args
 }
 
-// signedIn returns a sync that uses its role: Flux's default provider would ignore it.
-func signedIn(sync gitops.Sync, decrypts bool) gitops.Sync {
+// withRoleAuthentication returns a copy of a sync that uses its IAM role, which Flux's default provider would
+// ignore. With decrypts, it also enables SOPS in every kustomization.
+func withRoleAuthentication(sync gitops.Sync, decrypts bool) gitops.Sync {
 	sync.Kustomizations = maps.Clone(sync.Kustomizations)
 	for key, k := range sync.Kustomizations {
 		if decrypts && k.SOPS == nil {
@@ -195,7 +210,8 @@ func signedIn(sync gitops.Sync, decrypts bool) gitops.Sync {
 		url, _ := address.Endpoint(literal)
 		region, _ := amazon.S3At(url)
 		sync.Bucket = new(*sync.Bucket)
-		sync.Bucket.Provider, sync.Bucket.Region = "aws", cmp.Or(sync.Bucket.Region, region)
+		sync.Bucket.Provider = "aws"
+		sync.Bucket.Region = cmp.Or(sync.Bucket.Region, region)
 	}
 	return sync
 }

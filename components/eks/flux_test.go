@@ -37,7 +37,7 @@ func program(change func(*eks.FluxArgs, *gitops.Sync)) pulumi.RunFunc {
 	}
 }
 
-func TestAnECRSourceIsAllItTakes(t *testing.T) {
+func TestAnECRSourceGetsARole(t *testing.T) {
 	for _, url := range []pulumi.StringInput{text(registry + "platform"), text(registry + "platform").ToStringOutput()} {
 		stack := fluxtest.Run(t, program(func(_ *eks.FluxArgs, s *gitops.Sync) { s.OCI.URL = url }))
 		only, policy, deployment := stack.Resource(role, ""), stack.Resource("RolePolicy", "source-controller"), stack.Object("Deployment", "source-controller")
@@ -77,7 +77,7 @@ func TestEachPartitionComesFromTheARNAlone(t *testing.T) {
 	assert.Len(t, names, 3)
 }
 
-func TestPodIdentityLeavesNoAnnotationThatWouldWin(t *testing.T) {
+func TestPodIdentitySetsNoIRSAAnnotation(t *testing.T) {
 	stack := fluxtest.Run(t, program(func(a *eks.FluxArgs, _ *gitops.Sync) { a.PodIdentity = true }))
 	assert.Nil(t, stack.Object("ServiceAccount", "source-controller").Get("metadata."+roleKey))
 	assert.True(t, stack.Object("Deployment", "source-controller").After(stack.Resource("PodIdentityAssociation", "")))
@@ -99,7 +99,7 @@ func TestOptionsOfTheRoles(t *testing.T) {
 	assert.Equal(t, "1Gi", stack.Object("Deployment", "helm-controller").Get("spec.template.spec.containers[0].resources.requests.memory"))
 }
 
-func TestATenantSignsInAsItself(t *testing.T) {
+func TestATenantAuthenticatesWithItsOwnRole(t *testing.T) {
 	stack := fluxtest.Run(t, program(func(a *eks.FluxArgs, s *gitops.Sync) {
 		a.Tenants, s.Namespace = map[string]eks.Rights{"team": {KMS: list("alias/team")}}, "team"
 	}))
@@ -110,7 +110,7 @@ func TestATenantSignsInAsItself(t *testing.T) {
 	assert.Contains(t, stack.Object("Deployment", "source-controller").Get("spec.template.spec.containers[0].args"), "--feature-gates=ObjectLevelWorkloadIdentity=true")
 }
 
-func TestRolesAlone(t *testing.T) {
+func TestNewRolesInstallsNothing(t *testing.T) {
 	stack := fluxtest.Run(t, func(ctx *pulumi.Context) error {
 		_, err := eks.NewRoles(ctx, "prod", &eks.FluxArgs{Cluster: text(cluster), Access: eks.Access{S3: list("arn:aws:s3:::b")}})
 		return err
@@ -119,7 +119,7 @@ func TestRolesAlone(t *testing.T) {
 	assert.Empty(t, stack.OfType("Deployment"))
 }
 
-func TestRefusedAtPreview(t *testing.T) {
+func TestInvalidArgumentsAreRejectedInAPreview(t *testing.T) {
 	var many []string
 	for i := range 200 {
 		many = append(many, fmt.Sprint("arn:aws:ecr:eu-west-1:012345678901:repository/", i))
@@ -132,7 +132,7 @@ func TestRefusedAtPreview(t *testing.T) {
 		"access.s3.0: arn:aws-cn:s3:::b is in the partition": func(a *eks.FluxArgs, _ *gitops.Sync) { a.Access.S3 = list("arn:aws-cn:s3:::b") },
 		"does not work on Fargate":                           func(a *eks.FluxArgs, _ *gitops.Sync) { a.PodIdentity, a.Fargate = true, true },
 		"the policy of source-controller takes":              func(a *eks.FluxArgs, _ *gitops.Sync) { a.Access.ECR = list(many...) },
-		"Flux 2.8.8 cannot sign in to CodeCommit": func(a *eks.FluxArgs, s *gitops.Sync) {
+		"Flux 2.8.8 cannot authenticate to CodeCommit": func(a *eks.FluxArgs, s *gitops.Sync) {
 			a.Install.Version, s.OCI, s.Git = "2.8.8", nil, &gitops.Git{URL: text("https://git-codecommit.eu-west-1.amazonaws.com/v1/repos/a")}
 		},
 	} {

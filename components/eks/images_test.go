@@ -11,7 +11,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 )
 
-func automate(s *gitops.Sync) {
+func addImageAutomation(s *gitops.Sync) {
 	s.OCI.URL = text("oci://ghcr.io/acme/platform")
 	s.Images = gitops.Images{
 		"app":    {Repository: text(strings.TrimPrefix(registry, "oci://") + "team/app"), SemVer: "1.x"},
@@ -20,8 +20,8 @@ func automate(s *gitops.Sync) {
 	s.ImageUpdates = &gitops.ImageUpdates{Git: &gitops.Git{URL: text("https://git-codecommit.eu-west-1.amazonaws.com/v1/repos/platform")}}
 }
 
-func TestImagesSwitchTheirControllersOnWithTheNarrowestRights(t *testing.T) {
-	stack := fluxtest.Run(t, program(func(_ *eks.FluxArgs, s *gitops.Sync) { automate(s) }))
+func TestImagesEnableTheirControllersWithTheNarrowestPermissions(t *testing.T) {
+	stack := fluxtest.Run(t, program(func(_ *eks.FluxArgs, s *gitops.Sync) { addImageAutomation(s) }))
 	const repository = `"Resource": ["arn:aws:codecommit:eu-west-1:012345678901:platform"]`
 	for controller, statements := range map[string]string{
 		"image-reflector-controller": `{"Effect": "Allow", "Action": ["ecr:BatchGetImage", "ecr:ListImages"], "Resource": ["arn:aws:ecr:eu-west-1:012345678901:repository/team/app"]},
@@ -37,9 +37,9 @@ func TestImagesSwitchTheirControllersOnWithTheNarrowestRights(t *testing.T) {
 	assert.Equal(t, "aws", stack.Object("GitRepository", "platform-push").Get("spec.provider"))
 }
 
-func TestATenantScansAndPushesAsItself(t *testing.T) {
+func TestATenantScansAndPushesWithItsOwnRole(t *testing.T) {
 	stack := fluxtest.Run(t, program(func(a *eks.FluxArgs, s *gitops.Sync) {
-		automate(s)
+		addImageAutomation(s)
 		a.Tenants, s.Namespace = map[string]eks.Rights{"team": {}}, "team"
 	}))
 	policy := stack.Resource("RolePolicy", "").Get("policy")

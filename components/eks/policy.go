@@ -32,39 +32,40 @@ func allow(resource string, actions ...string) statement {
 }
 
 func document(statements ...any) string {
-	text, _ := json.Marshal(map[string]any{"Version": "2012-10-17", "Statement": statements}) // all of it is JSON's
+	text, _ := json.Marshal(map[string]any{"Version": "2012-10-17", "Statement": statements}) // every value can be encoded
 	return string(text)
 }
 
 // webIdentityTrust names exactly one service account. The audience is the same in every partition.
-func webIdentityTrust(provider string, h holder) string {
+func webIdentityTrust(provider string, g grantee) string {
 	_, issuer, _ := strings.Cut(provider, ":oidc-provider/")
 	return document(statement{
 		Effect: "Allow", Principal: map[string]string{"Federated": provider}, Action: []string{"sts:AssumeRoleWithWebIdentity"},
-		Condition: condition{"StringEquals": {issuer + ":aud": "sts.amazonaws.com", issuer + ":sub": "system:serviceaccount:" + h.namespace + ":" + h.account}},
+		Condition: condition{"StringEquals": {issuer + ":aud": "sts.amazonaws.com", issuer + ":sub": "system:serviceaccount:" + g.namespace + ":" + g.account}},
 	})
 }
 
-func podIdentityTrust(cluster amazon.ARN, h holder) string {
+func podIdentityTrust(cluster amazon.ARN, g grantee) string {
 	return document(statement{
 		Effect: "Allow", Principal: map[string]string{"Service": "pods.eks.amazonaws.com"}, Action: []string{"sts:AssumeRole", "sts:TagSession"},
 		Condition: condition{"StringEquals": {
-			"aws:RequestTag/eks-cluster-arn": cluster.String(), "aws:RequestTag/kubernetes-namespace": h.namespace, "aws:RequestTag/kubernetes-service-account": h.account,
+			"aws:RequestTag/eks-cluster-arn": cluster.String(), "aws:RequestTag/kubernetes-namespace": g.namespace, "aws:RequestTag/kubernetes-service-account": g.account,
 		}},
 	})
 }
 
-// inputs returns all that the holder's policy is made from.
-func (h holder) inputs() pulumi.StringArray {
-	inputs := pulumi.StringArray{cmp.Or(h.Policy, pulumi.StringInput(pulumi.String("")))}
-	for _, r := range h.rights {
+// inputs returns every input that the role's policy is built from.
+func (g grantee) inputs() pulumi.StringArray {
+	inputs := pulumi.StringArray{cmp.Or(g.Policy, pulumi.StringInput(pulumi.String("")))}
+	for _, r := range g.permissions {
 		inputs = append(inputs, r.inputs...)
 	}
 	return inputs
 }
 
-// policy returns the holder's document, from its inputs, and the resources in other accounts.
-func (h holder) policy(cluster amazon.ARN, texts []string) (policy string, foreign []string, err error) {
+// policy builds the role's policy document from the values of its inputs. It also returns a description of each
+// permission on a resource in another account.
+func (g grantee) policy(cluster amazon.ARN, texts []string) (policy string, foreign []string, err error) {
 	statements, err := statementsIn(texts[0])
 	if err != nil {
 		return "", nil, err
@@ -72,14 +73,14 @@ func (h holder) policy(cluster amazon.ARN, texts []string) (policy string, forei
 	// Statements that differ only in their resource become one.
 	merged := map[string]statement{}
 	texts = texts[1:]
-	for _, r := range h.rights {
+	for _, r := range g.permissions {
 		granted, err := r.statements(cluster, texts[:len(r.inputs)])
 		if err != nil {
 			return "", nil, err
 		}
 		texts = texts[len(r.inputs):]
 		for _, s := range granted {
-			if fields := strings.Split(s.Resource[0], ":"); len(fields) > 4 && fields[4] != "" && fields[4] != cluster.Account {
+			if account := accountOf(s.Resource[0]); account != "" && account != cluster.Account {
 				foreign = append(foreign, strings.Join(s.Action, ", ")+" on "+s.Resource[0])
 			}
 			key := fmt.Sprint(s.Action, s.Condition)
@@ -90,10 +91,20 @@ func (h holder) policy(cluster amazon.ARN, texts []string) (policy string, forei
 	for _, key := range check.Keys(merged) {
 		statements = append(statements, merged[key])
 	}
-	if policy = document(statements...); len(policy) > maxInlinePolicy {
-		err = fmt.Errorf("the policy of %s takes %d characters, and IAM allows %d; match repositories with *, or move some rights to policyArns", h.name, len(policy), maxInlinePolicy)
+	policy = document(statements...)
+	if len(policy) > maxInlinePolicy {
+		err = fmt.Errorf("the policy of %s takes %d characters, and IAM allows %d; match repositories with *, or move some permissions to policyArns", g.name, len(policy), maxInlinePolicy)
 	}
 	return policy, foreign, err
+}
+
+// accountOf returns the account in a policy's resource, or "" if it has none, as for * or a bucket.
+func accountOf(resource string) string {
+	fields := strings.Split(resource, ":")
+	if len(fields) <= 4 {
+		return ""
+	}
+	return fields[4]
 }
 
 func statementsIn(policy string) ([]any, error) {

@@ -35,11 +35,12 @@ func NewRoles(ctx *pulumi.Context, name string, args *FluxArgs, opts ...pulumi.R
 		return nil, err
 	}
 	defer guard.Close()
-	s, err := newSite(guard, rolesToken, name, roles, args, opts)
+	r, err := newRegistrar(guard, rolesToken, name, roles, args, opts)
 	if err != nil {
 		return nil, err
 	}
-	if roles.arns, err = s.registerRoles(); err != nil {
+	roles.arns, err = r.registerRoles()
+	if err != nil {
 		return nil, err
 	}
 	return roles, guard.Finish(roles, pulumi.Map{"roleArns": roles.arns})
@@ -52,117 +53,125 @@ func arnOf(arns pulumi.StringMap, c flux.Controller) pulumi.StringOutput {
 	return cmp.Or(arns[string(c)], pulumi.StringInput(pulumi.String(""))).ToStringOutput()
 }
 
-// roleName fits IAM's 64 characters. The hash keeps it distinct where the names are cut, differ only
-// in letter case, or are used in several regions. A role that moves to another path gets another
-// name, so that whatever refers to it by name is replaced with it.
-func roleName(cluster amazon.ARN, h holder) string {
-	return fmt.Sprintf("flux-%.20s-%.27s-%.5x", cluster.Name(), h.name, sha256.Sum256([]byte(cluster.String()+" "+h.name+" "+h.path)))
+// roleName returns a name within IAM's limit of 64 characters. The hash keeps names distinct when they are
+// truncated, differ only in letter case, or are used in several regions. A role that moves to another path gets
+// another name, so that whatever refers to it by name is replaced with it.
+func roleName(cluster amazon.ARN, g grantee) string {
+	return fmt.Sprintf("flux-%.20s-%.27s-%.5x", cluster.Name(), g.name, sha256.Sum256([]byte(cluster.String()+" "+g.name+" "+g.path)))
 }
 
-// plannedARN is known without the role, and so also in a stack that does not hold it.
-func (s *site) plannedARN(h holder) pulumi.StringOutput {
-	return s.part(func(c amazon.ARN) string {
-		return fmt.Sprintf("arn:%s:iam::%s:role%s%s", c.Partition, c.Account, h.path, roleName(c, h))
+// plannedARN computes a role's ARN without the role, so it also works in a stack that does not hold the role.
+func (r *registrar) plannedARN(g grantee) pulumi.StringOutput {
+	return r.fromARN(func(c amazon.ARN) string {
+		return fmt.Sprintf("arn:%s:iam::%s:role%s%s", c.Partition, c.Account, g.path, roleName(c, g))
 	})
 }
 
-// registerRoles returns the ARNs by holder. Each is known only when all that its role needs is in
-// place, which is what makes the pods wait.
-func (s *site) registerRoles() (pulumi.StringMap, error) {
+// registerRoles returns the roles' ARNs by grantee name. Each resolves only when the role and its policies are in
+// place, which makes the pods wait for them.
+func (r *registrar) registerRoles() (pulumi.StringMap, error) {
 	arns := pulumi.StringMap{}
-	for _, h := range s.holders() {
-		arn, needs := h.existing, []any{}
+	for _, g := range r.grantees() {
+		arn := g.existing
+		var needs []pulumi.URNOutput
 		if arn == nil {
-			role, err := s.registerRole(h)
+			role, err := r.registerRole(g)
 			if err != nil {
 				return nil, err
 			}
-			if needs, err = s.registerPolicies(h, role); err != nil {
+			needs, err = r.registerPolicies(g, role)
+			if err != nil {
 				return nil, err
 			}
-			arn = once(s.plannedARN(h), role.URN())
+			arn = afterResources(r.plannedARN(g), role.URN())
 		}
-		if s.usesPodIdentity(h) {
-			association, err := awseks.NewPodIdentityAssociation(s.ctx, s.name+"/"+h.name, &awseks.PodIdentityAssociationArgs{
-				ClusterName: s.part(amazon.ARN.Name), Namespace: pulumi.String(h.namespace), ServiceAccount: pulumi.String(h.account), RoleArn: arn,
-			}, s.options()...)
+		if r.usesPodIdentity(g) {
+			association, err := awseks.NewPodIdentityAssociation(r.ctx, r.name+"/"+g.name, &awseks.PodIdentityAssociationArgs{
+				ClusterName: r.fromARN(amazon.ARN.Name), Namespace: pulumi.String(g.namespace), ServiceAccount: pulumi.String(g.account), RoleArn: arn,
+			}, r.options()...)
 			if err != nil {
 				return nil, err
 			}
 			needs = append(needs, association.URN())
 		}
-		arns[h.name] = once(arn, needs...)
+		arns[g.name] = afterResources(arn, needs...)
 	}
 	return arns, nil
 }
 
-// once returns text that depends on some resources, given by their URNs, and is known even in a
-// preview that does not know them.
-func once(text pulumi.StringInput, urns ...any) pulumi.StringOutput {
-	return pulumi.All(append([]any{text}, urns...)...).ApplyT(func(all []any) string { return all[0].(string) }).(pulumi.StringOutput)
+// afterResources returns a string that depends on the resources with the given URNs. Unlike their other
+// outputs, it is known in a preview.
+func afterResources(text pulumi.StringInput, urns ...pulumi.URNOutput) pulumi.StringOutput {
+	inputs := []any{text}
+	for _, urn := range urns {
+		inputs = append(inputs, urn)
+	}
+	return pulumi.All(inputs...).ApplyT(func(all []any) string { return all[0].(string) }).(pulumi.StringOutput)
 }
 
-// Flux can assume a tenant's role only with a web identity.
-func (a *FluxArgs) usesPodIdentity(h holder) bool { return a.PodIdentity && !h.isTenant }
+// usesPodIdentity is false for tenants, because Flux can assume a tenant's role only with a web identity.
+func (a *FluxArgs) usesPodIdentity(g grantee) bool { return a.PodIdentity && !g.isTenant }
 
-func (s *site) registerRole(h holder) (*iam.Role, error) {
+func (r *registrar) registerRole(g grantee) (*iam.Role, error) {
 	args := &iam.RoleArgs{
-		Name: s.part(func(c amazon.ARN) string { return roleName(c, h) }), Path: pulumi.String(h.path),
-		Description:      pulumi.Sprintf("For the service account %s/%s in %s", h.namespace, h.account, s.arn),
-		AssumeRolePolicy: s.part(func(c amazon.ARN) string { return podIdentityTrust(c, h) }),
+		Name: r.fromARN(func(c amazon.ARN) string { return roleName(c, g) }), Path: pulumi.String(g.path),
+		Description:      pulumi.Sprintf("For the service account %s/%s in %s", g.namespace, g.account, r.arn),
+		AssumeRolePolicy: r.fromARN(func(c amazon.ARN) string { return podIdentityTrust(c, g) }),
 	}
-	if !s.usesPodIdentity(h) {
-		provider, err := s.oidcProvider()
+	if !r.usesPodIdentity(g) {
+		provider, err := r.oidcProvider()
 		if err != nil {
 			return nil, err
 		}
-		args.AssumeRolePolicy = provider.ApplyT(func(arn string) string { return webIdentityTrust(arn, h) })
+		args.AssumeRolePolicy = provider.ApplyT(func(arn string) string { return webIdentityTrust(arn, g) })
 	}
-	if s.Roles.PermissionsBoundary != nil {
-		args.PermissionsBoundary = s.Roles.PermissionsBoundary.ToStringOutput()
+	if r.Roles.PermissionsBoundary != nil {
+		args.PermissionsBoundary = r.Roles.PermissionsBoundary.ToStringOutput()
 	}
-	if len(s.Roles.Tags) > 0 {
-		args.Tags = pulumi.ToStringMap(s.Roles.Tags)
+	if len(r.Roles.Tags) > 0 {
+		args.Tags = pulumi.ToStringMap(r.Roles.Tags)
 	}
-	return iam.NewRole(s.ctx, s.name+"/"+h.name, args, append(s.options(), s.claimRole(h))...)
+	return iam.NewRole(r.ctx, r.name+"/"+g.name, args, append(r.options(), r.claimRole(g))...)
 }
 
-// claimRole knows a role by its name in IAM, which is distinct for each cluster.
-func (s *site) claimRole(h holder) pulumi.ResourceOption {
-	return s.guard.Claim(ownership.Claim{
-		Token: "aws:iam/role:Role", Name: s.name + "/" + h.name,
-		Resembles: func(old ownership.Resource) bool { return strings.HasSuffix(old.URN.Name(), "/"+h.name) },
+// claimRole identifies a role by its name in IAM, which is distinct for each cluster.
+func (r *registrar) claimRole(g grantee) pulumi.ResourceOption {
+	return r.guard.Claim(ownership.Claim{
+		Token: "aws:iam/role:Role", Name: r.name + "/" + g.name,
+		Resembles: func(old ownership.Resource) bool { return strings.HasSuffix(old.URN.Name(), "/"+g.name) },
 		IsSame: func(old ownership.Resource) (bool, error) {
-			name, known, err := ownership.Await[string](s.ctx, s.part(func(c amazon.ARN) string { return roleName(c, h) }))
+			name, known, err := ownership.Await[string](r.ctx, r.fromARN(func(c amazon.ARN) string { return roleName(c, g) }))
 			return known && name == old.Name, err
 		},
 	})
 }
 
-// registerPolicies returns their URNs.
-func (s *site) registerPolicies(h holder, role *iam.Role) (urns []any, err error) {
-	// The name is given, and not read from the role, so that a preview shows it.
-	name, options := once(s.part(func(c amazon.ARN) string { return roleName(c, h) }), role.URN()), s.options()
-	if len(h.rights) > 0 || h.Policy != nil {
-		document := append(pulumi.StringArray{s.arn}, h.inputs()...).ToStringArrayOutput().ApplyT(func(texts []string) (string, error) {
+// registerPolicies registers a role's inline policy and its attachments, and returns their URNs.
+func (r *registrar) registerPolicies(g grantee, role *iam.Role) (urns []pulumi.URNOutput, err error) {
+	// The name is computed, not read from the role, so that a preview shows it.
+	name := afterResources(r.fromARN(func(c amazon.ARN) string { return roleName(c, g) }), role.URN())
+	options := r.options()
+	if len(g.permissions) > 0 || g.Policy != nil {
+		document := append(pulumi.StringArray{r.arn}, g.inputs()...).ToStringArrayOutput().ApplyT(func(texts []string) (string, error) {
 			cluster, _ := amazon.Cluster.Parse(texts[0]) // it is normalised
-			policy, foreign, err := h.policy(cluster, texts[1:])
-			for _, need := range foreign {
-				err = cmp.Or(err, s.ctx.Log.Warn(fmt.Sprintf("another account must allow the role %s %s, in that resource's own policy (EKS and CodeCommit have none)",
-					roleName(cluster, h), need), &pulumi.LogArgs{Resource: s.parent}))
+			policy, foreign, err := g.policy(cluster, texts[1:])
+			warnErr := r.warnOfOtherAccounts(roleName(cluster, g), foreign)
+			if err != nil {
+				return "", err
 			}
-			return policy, err
+			return policy, warnErr
 		})
-		policy, err := iam.NewRolePolicy(s.ctx, s.name+"/"+h.name, &iam.RolePolicyArgs{Name: pulumi.String("flux"), Role: name, Policy: document}, options...)
+		policy, err := iam.NewRolePolicy(r.ctx, r.name+"/"+g.name, &iam.RolePolicyArgs{Name: pulumi.String("flux"), Role: name, Policy: document}, options...)
 		if err != nil {
 			return nil, err
 		}
 		urns = append(urns, policy.URN())
 	}
-	for i, arn := range h.PolicyARNs {
-		// Named by its place in the list, an attachment that moved would be made and then removed.
+	for i, arn := range g.PolicyARNs {
+		// An attachment is named after its policy where possible. If it were named by its position, reordering the
+		// list would attach the policy again and then detach it.
 		literal, _ := input.Literal(arn)
-		attachment, err := iam.NewRolePolicyAttachment(s.ctx, s.name+"/"+h.name+"/"+cmp.Or(literal[strings.LastIndex(literal, "/")+1:], strconv.Itoa(i)),
+		attachment, err := iam.NewRolePolicyAttachment(r.ctx, r.name+"/"+g.name+"/"+cmp.Or(literal[strings.LastIndex(literal, "/")+1:], strconv.Itoa(i)),
 			&iam.RolePolicyAttachmentArgs{Role: name, PolicyArn: arn}, options...)
 		if err != nil {
 			return nil, err
@@ -170,4 +179,15 @@ func (s *site) registerPolicies(h holder, role *iam.Role) (urns []any, err error
 		urns = append(urns, attachment.URN())
 	}
 	return urns, nil
+}
+
+// warnOfOtherAccounts logs each permission that the resource's own account has to allow too.
+func (r *registrar) warnOfOtherAccounts(role string, permissions []string) error {
+	for _, description := range permissions {
+		message := fmt.Sprintf("another account must allow the role %s %s, in that resource's own policy (EKS and CodeCommit have none)", role, description)
+		if err := r.ctx.Log.Warn(message, &pulumi.LogArgs{Resource: r.parent}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

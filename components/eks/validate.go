@@ -20,13 +20,13 @@ var (
 )
 
 // Flux names a tenant's session after its namespace and region, and AWS allows 64 characters.
-const longestTenant = 32
+const maxTenantLength = 32
 
-// Validate reports every mistake that shows without asking AWS, one a line. NewFlux calls it.
+// Validate reports every error that can be found without calling AWS, one per line. NewFlux calls it.
 func (a *FluxArgs) Validate() error {
 	v := validator{Place: check.New()}
 	v.Require("cluster", a.Cluster != nil, "the cluster's ARN")
-	v.At("cluster").Text(a.Cluster, normal(amazon.Cluster))
+	v.At("cluster").Text(a.Cluster, normaliseARN(amazon.Cluster))
 	literal, _ := input.Literal(a.Cluster)
 	v.cluster, _ = amazon.Cluster.Parse(literal)
 	v.At("flux").Include(a.install().Validate())
@@ -35,8 +35,8 @@ func (a *FluxArgs) Validate() error {
 	}
 
 	access := v.At("access")
-	v.rights(access, Rights{a.Access.ECR, a.Access.S3, a.Access.KMS, a.Access.CodeCommit})
-	v.each(access.At("clusters"), listed(a.Access.Clusters, amazon.Cluster, only()))
+	v.permissions(access, Rights{a.Access.ECR, a.Access.S3, a.Access.KMS, a.Access.CodeCommit})
+	v.each(access.At("clusters"), permissionsFor(a.Access.Clusters, amazon.Cluster, allowActions()))
 	for _, c := range check.Keys(a.Access.Policies) {
 		v.controller(access.At("policies", string(c)), a, c)
 		v.policies(access.At("policies", string(c)), a.Access.Policies[c])
@@ -45,7 +45,7 @@ func (a *FluxArgs) Validate() error {
 	v.addonsAndTenants(a)
 	for _, name := range check.Keys(a.Syncs) {
 		for _, n := range needsOf(a.Syncs[name]) {
-			v.right(v.At("syncs", name).At(n.at...), n.right)
+			v.permission(v.At("syncs", name).At(n.at...), n.permission)
 		}
 	}
 	if a.Fleet.Includes(fleetstack.Sync) {
@@ -53,14 +53,14 @@ func (a *FluxArgs) Validate() error {
 		for _, name := range builtInNames {
 			builtIns[name] = pulumi.String(name)
 		}
-		v.Include(a.syncArgs(flux.ExistingInstall(a.install()), builtIns, func(h holder) pulumi.StringInput { return pulumi.String(h.name) }).Validate())
+		v.Include(a.syncArgs(flux.ExistingInstall(a.install()), builtIns, func(g grantee) pulumi.StringInput { return pulumi.String(g.name) }).Validate())
 	}
 	if v.Err() != nil {
 		return v.Err()
 	}
-	for _, h := range a.holders() { // only its size is left to go wrong
-		if texts, known := v.literals(h.inputs()); known {
-			_, _, err := h.policy(v.cluster, texts)
+	for _, g := range a.grantees() { // after the checks above, only a policy's size can be wrong
+		if texts, known := v.literals(g.inputs()); known {
+			_, _, err := g.policy(v.cluster, texts)
 			access.Include(err)
 		}
 	}
@@ -84,28 +84,28 @@ func (v validator) literals(inputs pulumi.StringArray) (texts []string, known bo
 	return texts, v.cluster != amazon.ARN{}
 }
 
-func (v validator) right(at check.Place, r right) {
+func (v validator) permission(at check.Place, r permission) {
 	if texts, known := v.literals(r.inputs); known {
 		_, err := r.statements(v.cluster, texts)
 		at.Include(err)
 	}
 }
 
-func (v validator) each(at check.Place, rights []right) {
-	for i, r := range rights {
-		v.right(at.At(strconv.Itoa(i)), r)
+func (v validator) each(at check.Place, permissions []permission) {
+	for i, r := range permissions {
+		v.permission(at.At(strconv.Itoa(i)), r)
 	}
 }
 
 func (v validator) arn(at check.Place, in pulumi.StringInput, form amazon.Form) {
-	v.right(at, listed(pulumi.StringArray{in}, form, only())[0])
+	v.permission(at, permissionsFor(pulumi.StringArray{in}, form, allowActions())[0])
 }
 
-func (v validator) rights(at check.Place, r Rights) {
-	v.each(at.At("ecr"), listed(r.ECR, amazon.Repository, only()))
-	v.each(at.At("s3"), listed(r.S3, amazon.Bucket, only()))
-	v.each(at.At("kms"), listed(r.KMS, amazon.Key, only()))
-	v.each(at.At("codecommit"), listed(r.CodeCommit, amazon.CodeCommit, only()))
+func (v validator) permissions(at check.Place, r Rights) {
+	v.each(at.At("ecr"), permissionsFor(r.ECR, amazon.Repository, allowActions()))
+	v.each(at.At("s3"), permissionsFor(r.S3, amazon.Bucket, allowActions()))
+	v.each(at.At("kms"), permissionsFor(r.KMS, amazon.Key, allowActions()))
+	v.each(at.At("codecommit"), permissionsFor(r.CodeCommit, amazon.CodeCommit, allowActions()))
 }
 
 func (v validator) policies(at check.Place, p Policies) {
@@ -113,7 +113,7 @@ func (v validator) policies(at check.Place, p Policies) {
 		_, err := statementsIn(text)
 		return text, err
 	})
-	v.each(at.At("policyArns"), listed(p.PolicyARNs, amazon.Policy, only()))
+	v.each(at.At("policyArns"), permissionsFor(p.PolicyARNs, amazon.Policy, allowActions()))
 }
 
 func (validator) controller(at check.Place, a *FluxArgs, c flux.Controller) {
@@ -127,7 +127,7 @@ func (v validator) roles(at check.Place, a *FluxArgs) {
 	v.arn(at.At("oidcProvider"), a.Roles.OIDCProvider, amazon.OIDCProvider)
 	v.arn(at.At("permissionsBoundary"), a.Roles.PermissionsBoundary, amazon.Policy)
 	if a.Roles.Path != "" && !rolePath.MatchString(a.Roles.Path) {
-		at.At("path").Fail("%q is not a path in IAM; begin and end it with /", a.Roles.Path)
+		at.At("path").Fail("%q is not an IAM path; begin and end it with /", a.Roles.Path)
 	}
 	for _, c := range check.Keys(a.Roles.Existing) {
 		v.controller(at.At("existing", string(c)), a, c)
@@ -137,25 +137,26 @@ func (v validator) roles(at check.Place, a *FluxArgs) {
 
 func (v validator) addonsAndTenants(a *FluxArgs) {
 	for _, name := range check.Keys(a.Addons) {
-		at, addon := v.At("addons", name), a.Addons[name]
+		at := v.At("addons", name)
+		addon := a.Addons[name]
 		if !addonName.MatchString(name) {
-			at.Fail("%q cannot begin the name of a value; use lower-case letters, digits, hyphens and underscores", name)
+			at.Fail("%q cannot be the prefix of a value's name; use lower-case letters, digits, hyphens and underscores", name)
 		}
-		at.Require("namespace", addon.Namespace != "", "that of the add-on's pods")
+		at.Require("namespace", addon.Namespace != "", "the namespace of the add-on's pods")
 		at.At("namespace").Label(addon.Namespace)
-		at.Require("serviceAccount", addon.ServiceAccount != "", "the account that its pods run as")
+		at.Require("serviceAccount", addon.ServiceAccount != "", "the service account that its pods run as")
 		at.At("serviceAccount").Name(addon.ServiceAccount)
 		v.policies(at, Policies{addon.Policy, addon.PolicyARNs})
 	}
 	for _, namespace := range check.Keys(a.Tenants) {
 		at := v.At("tenants", namespace)
 		at.Label(namespace)
-		v.rights(at, a.Tenants[namespace])
+		v.permissions(at, a.Tenants[namespace])
 		switch {
-		case len(namespace) > longestTenant || namespace == flux.ExistingInstall(&a.Install).Namespace():
-			at.Fail("a tenant needs a namespace of its own, of at most %d characters; choose another", longestTenant)
+		case len(namespace) > maxTenantLength || namespace == flux.ExistingInstall(&a.Install).Namespace():
+			at.Fail("a tenant needs a namespace of its own, of at most %d characters; choose another", maxTenantLength)
 		case !a.Install.AtLeast("2.7.0"):
-			at.Fail("Flux can sign in as a tenant only from 2.7 on; upgrade it")
+			at.Fail("Flux can authenticate as a tenant only from 2.7 on; upgrade it")
 		}
 	}
 }

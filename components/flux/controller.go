@@ -26,7 +26,7 @@ const (
 	SourceWatcher             Controller = "source-watcher"
 )
 
-// Controllers returns all of them.
+// Controllers returns all of Flux's controllers.
 func Controllers() []Controller {
 	return []Controller{
 		SourceController, KustomizeController, HelmController, NotificationController,
@@ -46,12 +46,12 @@ type ControllerSettings struct {
 	Affinity pulumi.Map `yaml:"affinity" data:"true"`
 	// PriorityClassName replaces the pod's priority class.
 	PriorityClassName string `yaml:"priorityClassName"`
-	// FeatureGates switches features on or off. A gate that the controller does not know stops it.
+	// FeatureGates switches features on or off. An unknown feature gate makes the controller exit.
 	FeatureGates map[string]bool `yaml:"featureGates"`
 	// Args are further flags, such as --concurrent=10.
 	Args []string `yaml:"args"`
-	// ServiceAccountAnnotations bind a cloud identity, for example. They are copied to the pod, since
-	// an identity reaches only pods that start after it is set.
+	// ServiceAccountAnnotations are added to the service account, for example to bind a cloud identity. They are
+	// also copied to the pod, so that a change restarts it: only pods that start afterwards get the identity.
 	ServiceAccountAnnotations pulumi.StringMap `yaml:"serviceAccountAnnotations"`
 	// PodAnnotations are added to the pod.
 	PodAnnotations pulumi.StringMap `yaml:"podAnnotations"`
@@ -59,11 +59,11 @@ type ControllerSettings struct {
 	PodLabels map[string]string `yaml:"podLabels"`
 }
 
-// Resources are amounts by resource name, such as {"memory": "2Gi"}.
+// Resources are quantities by resource name, such as {"memory": "2Gi"}.
 type Resources struct {
-	// Requests is what the container is sure to get.
+	// Requests are the amounts that are reserved for the container.
 	Requests map[string]string `yaml:"requests"`
-	// Limits is the most that it may use.
+	// Limits are the most that the container may use.
 	Limits map[string]string `yaml:"limits"`
 }
 
@@ -95,14 +95,14 @@ func (r Resources) validate(at check.Place) {
 	for _, key := range check.Keys(amounts) {
 		for _, name := range check.Keys(amounts[key]) {
 			if _, err := resource.ParseQuantity(amounts[key][name]); err != nil {
-				at.At(key, name).Fail("%q is not an amount; write it as Kubernetes does, such as 500m or 2Gi", amounts[key][name])
+				at.At(key, name).Fail("%q is not a quantity; write it as Kubernetes does, such as 500m or 2Gi", amounts[key][name])
 			}
 		}
 	}
 }
 
-// tune applies the install's settings to a controller's Deployment.
-func (a *InstallArgs) tune(deployment object) {
+// applyControllerSettings applies the install's settings to a controller's Deployment.
+func (a *InstallArgs) applyControllerSettings(deployment object) {
 	controller := Controller(deployment.name())
 	settings := a.Controllers[controller]
 	template := deployment.at("spec", "template")
@@ -126,7 +126,7 @@ func (a *InstallArgs) tune(deployment object) {
 	merge(template, settings.PodLabels, "metadata", "labels")
 }
 
-// flags returns what is added to a controller's command line. The user's come last, and so win.
+// flags returns what is added to a controller's command line. The user's flags come last, and so override ours.
 func (a *InstallArgs) flags(c Controller, version string) []string {
 	var flags []string
 	gates := map[string]bool{}
@@ -140,8 +140,8 @@ func (a *InstallArgs) flags(c Controller, version string) []string {
 		if a.Multitenant {
 			flags = append(flags, "--no-remote-bases=true")
 		}
-		// Without this, a fix or a rollback waits out the failing health check before it.
-		if version != "" && !older(version, "2.7.0") {
+		// Without this, a fix or a rollback has to wait until the previous revision's health check times out.
+		if version != "" && !isOlder(version, "2.7.0") {
 			gates["CancelHealthCheckOnNewRevision"] = true
 		}
 		if a.StrictSubstitution != nil {

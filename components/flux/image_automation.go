@@ -14,20 +14,20 @@ import (
 
 // ImageAutomationArgs are the arguments of NewImageAutomation.
 type ImageAutomationArgs struct {
-	// Install is the Flux that does the work, from NewInstall or ExistingInstall. It must have the image
-	// controllers. The default is one that already runs in DefaultNamespace, and has them.
+	// Install is the Flux that reconciles the objects, from NewInstall or ExistingInstall. It must have the image
+	// controllers. The default is an existing Flux in DefaultNamespace that has them.
 	Install *Install
-	// Namespace holds the objects, and begins each marker. The default is Flux's namespace.
+	// Namespace is the objects' namespace, which is also the first part of each marker. The default is Flux's namespace.
 	Namespace string
 	// Images are the images to watch.
 	Images gitops.Images
-	// ImageUpdates, if given, commits them. It needs either Git of its own, or Source and a Branch.
+	// ImageUpdates, if given, commits new tags to Git. It needs either Git of its own, or Source and a Branch.
 	ImageUpdates *gitops.ImageUpdates
 	// Source names a GitRepository in Namespace whose credentials can push.
 	Source string
 }
 
-// ImageAutomation is the image objects of a Flux whose syncs are made elsewhere.
+// ImageAutomation is the image objects of a Flux whose syncs are managed elsewhere.
 type ImageAutomation struct{ pulumi.ResourceState }
 
 // NewImageAutomation makes Flux watch images and commit them, as the keys Images and ImageUpdates of a
@@ -37,7 +37,10 @@ type ImageAutomation struct{ pulumi.ResourceState }
 func NewImageAutomation(ctx *pulumi.Context, name string, args *ImageAutomationArgs, opts ...pulumi.ResourceOption) (*ImageAutomation, error) {
 	args = cmp.Or(args, &ImageAutomationArgs{})
 	syncs := gitops.Syncs{name: {Namespace: args.Namespace, ObjectName: args.Source, Images: args.Images, ImageUpdates: args.ImageUpdates}}
-	install := cmp.Or(args.Install, ExistingInstall(new(InstallArgs{}.WithControllersFor(syncs))))
+	install := args.Install
+	if install == nil {
+		install = ExistingInstall(new(InstallArgs{}.WithControllersFor(syncs)))
+	}
 	if err := args.validate(name, syncs[name], &install.args); err != nil {
 		return nil, err
 	}
@@ -52,7 +55,7 @@ func NewImageAutomation(ctx *pulumi.Context, name string, args *ImageAutomationA
 		return nil, err
 	}
 	// The namespace is left to whoever owns the syncs.
-	w := syncWriter{Sync: syncs.WithDefaults(install.Namespace())[name], name: name, args: &SyncArgs{Install: install}, registrar: r, after: install.running}
+	w := syncWriter{Sync: syncs.WithDefaults(install.Namespace())[name], name: name, args: &SyncArgs{Install: install}, registrar: r, after: install.deployments}
 	if err := w.writeImages(); err != nil {
 		return nil, fmt.Errorf("image automation %s: %w", name, err)
 	}
@@ -70,7 +73,7 @@ func (a *ImageAutomationArgs) validate(name string, sync gitops.Sync, install *I
 	case u == nil:
 		at.Require("images", len(a.Images) > 0, "the images to watch, or imageUpdates")
 	case (u.Git == nil) == (a.Source == ""):
-		at.At("imageUpdates").Fail("it needs one repository to push to; give either its git, or source")
+		at.At("imageUpdates").Fail("exactly one repository to push to is needed; give either imageUpdates.git or source")
 	default:
 		at.Label(name)
 		at.At("imageUpdates").Require("branch", u.Branch != "" || a.Source == "", "the branch of that source that Flux commits to")
@@ -79,7 +82,7 @@ func (a *ImageAutomationArgs) validate(name string, sync gitops.Sync, install *I
 }
 
 // Markers returns the annotation that declares an object's image markers, for a manifest that Pulumi
-// renders to a file and `fluxfleet-markers apply` then reads. They are given from path to policy:
+// renders to a file and `fluxfleet-markers apply` then reads. The map is from field path to policy:
 //
 //	flux.Markers(map[string]string{"spec.template.spec.containers[name=app].image": "flux-system:app"})
 //

@@ -15,9 +15,9 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/markers"
 )
 
-// automating is syncing with the image app, and updates that use the sync's credentials.
-func automating(change func(*flux.InstallArgs, *gitops.Sync, *gitops.Image)) pulumi.RunFunc {
-	return syncing(func(install *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) {
+// imageProgram is syncProgram with the image app, and updates that use the sync's credentials.
+func imageProgram(change func(*flux.InstallArgs, *gitops.Sync, *gitops.Image)) pulumi.RunFunc {
+	return syncProgram(func(install *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) {
 		image := gitops.Image{Repository: pulumi.String("ghcr.io/acme/app"), SemVer: "1.x"}
 		s.Git.SecretRef, s.ImageUpdates = "key", &gitops.ImageUpdates{}
 		*install = install.WithControllersFor(gitops.Syncs{"": *s})
@@ -27,7 +27,7 @@ func automating(change func(*flux.InstallArgs, *gitops.Sync, *gitops.Image)) pul
 }
 
 func TestUpdatesReadTheBranchOfASourceThatIsPinned(t *testing.T) {
-	stack := fluxtest.Run(t, automating(func(_ *flux.InstallArgs, s *gitops.Sync, _ *gitops.Image) {
+	stack := fluxtest.Run(t, imageProgram(func(_ *flux.InstallArgs, s *gitops.Sync, _ *gitops.Image) {
 		s.Git.Branch, s.Git.Commit = "release", strings.Repeat("a", 40)
 	}))
 	automation := stack.Object("ImageUpdateAutomation", "flux-system/platform")
@@ -40,14 +40,14 @@ func TestUpdatesReadTheBranchOfASourceThatIsPinned(t *testing.T) {
 	assert.True(t, stack.Object("ImagePolicy", "app").After(stack.Object("Deployment", "image-reflector-controller")))
 }
 
-func TestCredentialsThatCanPushHaveASourceOfTheirOwn(t *testing.T) {
-	stack := fluxtest.Run(t, automating(func(_ *flux.InstallArgs, s *gitops.Sync, i *gitops.Image) {
+func TestPushCredentialsGetASeparateSource(t *testing.T) {
+	stack := fluxtest.Run(t, imageProgram(func(_ *flux.InstallArgs, s *gitops.Sync, i *gitops.Image) {
 		s.ImageUpdates = &gitops.ImageUpdates{
 			PushBranch: "images", Git: &gitops.Git{Username: pulumi.String("bot"), Password: pulumi.String("s3cret-push")},
 			SigningKey: pulumi.String("-----BEGIN PGP PRIVATE KEY BLOCK-----\ns3cret"),
 		}
 		*i = gitops.Image{
-			Repository: later("acme/app"), Username: pulumi.String("me"), Password: pulumi.String("s3cret-pull"),
+			Repository: asOutput("acme/app"), Username: pulumi.String("me"), Password: pulumi.String("s3cret-pull"),
 			Numerical: "asc", Pattern: `^main-(?P<n>\d+)$`, Extract: "$n", Digest: "Always", Interval: time.Hour,
 		}
 	}))
@@ -68,27 +68,27 @@ func TestCredentialsThatCanPushHaveASourceOfTheirOwn(t *testing.T) {
 	assert.Empty(t, stack.Exposing("s3cret"))
 }
 
-func TestImageMistakesAreRefusedBeforeAnyObjectOfTheSync(t *testing.T) {
+func TestImageErrorsAreReportedBeforeTheSyncIsRegistered(t *testing.T) {
 	type (
 		install = *flux.InstallArgs
 		sync    = *gitops.Sync
 		image   = *gitops.Image
 	)
 	for want, change := range map[string]func(install, sync, image){
-		"images.app.repository: not an image's repository": func(_ install, _ sync, i image) { i.Repository = pulumi.String("ghcr.io/acme/app:1") },
-		"images.app: the order is missing":                 func(_ install, _ sync, i image) { i.SemVer = "" },
-		"semver and numerical exclude each other":          func(_ install, _ sync, i image) { i.Numerical = "asc" },
-		"images.app.pattern: error parsing regexp":         func(_ install, _ sync, i image) { i.Pattern = "(" },
-		`images.app.extract: "$ts" takes nothing`:          func(_ install, _ sync, i image) { i.Pattern, i.Extract = "(?P<n>.*)", "$ts" },
-		"imageUpdates: needs image-automation-controller":  func(a install, _ sync, _ image) { a.ComponentsExtra = nil },
-		"Flux 2.6.4 has only the beta of the image API":    func(a install, _ sync, _ image) { a.Version = "2.6.4" },
-		"Flux cannot push without credentials":             func(_ install, s sync, _ image) { s.Git.SecretRef = "" },
-		"imageUpdates: branch is missing":                  func(_ install, s sync, _ image) { s.Git.SemVer = "1.x" },
-		"imageUpdates.git.branch: this only says where":    func(_ install, s sync, _ image) { s.ImageUpdates.Git = &gitops.Git{Branch: "b"} },
-		"imageUpdates.path: \"../a\" is not a folder":      func(_ install, s sync, _ image) { s.ImageUpdates.Path = "../a" },
-		"imageUpdates: git is missing":                     func(_ install, s sync, _ image) { s.Git, s.OCI = nil, &gitops.OCI{URL: pulumi.String("oci://h/a")} },
+		"images.app.repository: not an image repository":       func(_ install, _ sync, i image) { i.Repository = pulumi.String("ghcr.io/acme/app:1") },
+		"images.app: the order is missing":                     func(_ install, _ sync, i image) { i.SemVer = "" },
+		"semver and numerical are mutually exclusive":          func(_ install, _ sync, i image) { i.Numerical = "asc" },
+		"images.app.pattern: error parsing regexp":             func(_ install, _ sync, i image) { i.Pattern = "(" },
+		`images.app.extract: "$ts" uses no capture group`:      func(_ install, _ sync, i image) { i.Pattern, i.Extract = "(?P<n>.*)", "$ts" },
+		"imageUpdates: needs image-automation-controller":      func(a install, _ sync, _ image) { a.ComponentsExtra = nil },
+		"Flux 2.6.4 has only the beta of the image API":        func(a install, _ sync, _ image) { a.Version = "2.6.4" },
+		"Flux cannot push without credentials":                 func(_ install, s sync, _ image) { s.Git.SecretRef = "" },
+		"imageUpdates: branch is missing":                      func(_ install, s sync, _ image) { s.Git.SemVer = "1.x" },
+		"imageUpdates.git.branch: imageUpdates.git holds only": func(_ install, s sync, _ image) { s.ImageUpdates.Git = &gitops.Git{Branch: "b"} },
+		"imageUpdates.path: \"../a\" is not a folder":          func(_ install, s sync, _ image) { s.ImageUpdates.Path = "../a" },
+		"imageUpdates: git is missing":                         func(_ install, s sync, _ image) { s.Git, s.OCI = nil, &gitops.OCI{URL: pulumi.String("oci://h/a")} },
 	} {
-		stack, err := fluxtest.Options{}.Try(t, automating(change))
+		stack, err := fluxtest.Options{}.Try(t, imageProgram(change))
 		assert.ErrorContains(t, err, want)
 		assert.Empty(t, stack.OfType("GitRepository"), want)
 	}
@@ -98,7 +98,7 @@ func TestImageMistakesAreRefusedBeforeAnyObjectOfTheSync(t *testing.T) {
 	assert.ErrorContains(t, gitops.Syncs{"a": twice, "b": twice}.Validate("flux-system", nil), "b.images.app: the sync a has an image of this name")
 }
 
-func TestImageAutomationAlone(t *testing.T) {
+func TestImageAutomationWithoutASync(t *testing.T) {
 	program := func(source, branch string) pulumi.RunFunc {
 		return func(ctx *pulumi.Context) error {
 			_, err := flux.NewImageAutomation(ctx, "shop", &flux.ImageAutomationArgs{
@@ -116,7 +116,7 @@ func TestImageAutomationAlone(t *testing.T) {
 	assert.Empty(t, stack.OfType("GitRepository"))
 
 	_, err := fluxtest.Options{}.Try(t, program("", "trunk"))
-	assert.ErrorContains(t, err, "it needs one repository to push to")
+	assert.ErrorContains(t, err, "exactly one repository to push to")
 	_, err = fluxtest.Options{}.Try(t, program("flux-system", ""))
 	assert.ErrorContains(t, err, "branch is missing")
 }

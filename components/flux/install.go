@@ -1,8 +1,8 @@
-// Package flux puts Flux on any Kubernetes cluster and tells it what to pull, through the
-// Kubernetes API. It commits nothing to Git, and needs no write token unless Flux is to update images.
+// Package flux installs Flux on any Kubernetes cluster and configures what it pulls, through the Kubernetes API.
+// It commits nothing to Git, and needs no write token unless Flux is to update images.
 //
-// Install runs the controllers, and Sync carries a description from package gitops to them.
-// Removing either leaves the workloads running.
+// Install runs the controllers, and Sync creates the Flux objects for a description from package gitops. Removing
+// either leaves the workloads running.
 package flux
 
 import (
@@ -26,18 +26,17 @@ type Install struct {
 
 	args     InstallArgs
 	provider pulumi.ProviderResource
-	// running are the Deployments, which come after all else in the install and go before it.
-	running []pulumi.Resource
+	// deployments are created after every other object of the install, and are deleted before them.
+	deployments []pulumi.Resource
 }
 
 // NewInstall installs Flux, and waits until its controllers run. Where `flux install` ran before,
 // it takes the objects over without recreating any.
 //
-// Each object is a resource of its own. The CRDs and the namespace are left behind when the install
-// is removed, since deleting them would take every Flux object in the cluster along.
+// Each object is a Pulumi resource of its own. The CRDs and the namespace are retained when the install is
+// removed, since deleting them would delete every Flux object in the cluster.
 //
-// Give it a provider from NewProvider. Without any, it makes one from the stack's kubernetes:
-// settings.
+// Give it a provider from NewProvider. Without one, it creates a provider from the stack's kubernetes: settings.
 func NewInstall(ctx *pulumi.Context, name string, args *InstallArgs, opts ...pulumi.ResourceOption) (*Install, error) {
 	install := ExistingInstall(args)
 	if err := install.args.Validate(); err != nil {
@@ -73,7 +72,8 @@ func ExistingInstall(args *InstallArgs) *Install {
 // Namespace returns the namespace that Flux runs in.
 func (i *Install) Namespace() string { return i.args.namespace() }
 
-// newComponent registers a component whose objects this Flux acts on, with its provider by default.
+// newComponent registers a component whose objects this Flux reconciles. By default the component uses the
+// install's provider.
 func (i *Install) newComponent(ctx *pulumi.Context, guard *ownership.Guard, token, name string, component ownership.Component, opts []pulumi.ResourceOption) (registrar, error) {
 	if i.provider != nil {
 		opts = append([]pulumi.ResourceOption{pulumi.Providers(i.provider)}, opts...)
@@ -91,7 +91,7 @@ func (i *Install) dependentOutputs(guard *ownership.Guard) pulumi.Map {
 	return pulumi.Map{ownership.InstallOutput: i.URN()}
 }
 
-// register writes the Deployments last. If the cluster refuses a newer CRD, the old Flux then runs on.
+// register writes the Deployments last, so that the old Flux keeps running if the cluster rejects a newer CRD.
 func (i *Install) register(r registrar, objects []object) error {
 	var earlier []pulumi.Resource
 	for stage := range stageCount {
@@ -106,7 +106,7 @@ func (i *Install) register(r registrar, objects []object) error {
 			}
 			earlier = append(earlier, resource)
 			if stage == controllerStage {
-				i.running = append(i.running, resource)
+				i.deployments = append(i.deployments, resource)
 			}
 		}
 	}
@@ -135,7 +135,7 @@ func stageOf(o object) int {
 func (i *Install) prepare(o object) []pulumi.ResourceOption {
 	if i.args.Force {
 		o.annotate(patchForce, "true")
-		o.keepFromGit()
+		o.protectFromGit()
 	}
 	switch o.kind() {
 	case "Service", "ResourceQuota":
@@ -144,8 +144,8 @@ func (i *Install) prepare(o object) []pulumi.ResourceOption {
 	case "ServiceAccount":
 		merge(o, i.args.Controllers[Controller(o.name())].ServiceAccountAnnotations, "metadata", "annotations")
 	case "Deployment":
-		i.args.tune(o)
-		return []pulumi.ResourceOption{within(cmp.Or(i.args.Timeout, defaultInstallTimeout))}
+		i.args.applyControllerSettings(o)
+		return []pulumi.ResourceOption{withTimeout(cmp.Or(i.args.Timeout, defaultInstallTimeout))}
 	}
 	return nil
 }

@@ -20,34 +20,34 @@ import (
 )
 
 const (
-	// DefaultVersion is the release of Flux that is installed unless another is named. It moves with
-	// fluxfleet's releases, so name a version in production.
+	// DefaultVersion is the Flux release that is installed unless another is named. It changes with fluxfleet's
+	// releases, so set a version in production.
 	DefaultVersion = "2.9.5"
 	// DefaultNamespace is where Flux runs unless another namespace is named.
 	DefaultNamespace = fluxapi.DefaultNamespace
 
 	defaultInstallTimeout = 5 * time.Minute
 
-	// Before this release, removing a Kustomization could not leave its workloads.
+	// Before this release, a Kustomization could not be deleted without deleting its workloads.
 	oldestVersion = "2.5.0"
 )
 
 // InstallArgs are the options of `flux install`, and more. The zero value is that command's default.
 type InstallArgs struct {
-	// Version is the release, such as 2.9.5. Its manifests are downloaded once, checked and cached.
+	// Version is the release, such as 2.9.5. Its manifests are downloaded once, verified and cached.
 	// FLUXFLEET_RELEASES_URL names a mirror. The default is DefaultVersion.
 	Version string `yaml:"version" choice:"origin"`
-	// Manifests is a file or URL to install in place of a release: what `flux install --export`
-	// prints. The options from Components to TolerationKeys are then already part of it.
+	// Manifests is a file or URL with the output of `flux install --export`, to install instead of a release. The
+	// options from Components to TolerationKeys are then part of those manifests, and cannot be set here.
 	Manifests string `yaml:"manifests" choice:"origin" path:"true"`
 	// Namespace is where Flux runs. The default is DefaultNamespace.
 	Namespace string `yaml:"namespace"`
 
 	// Components are the controllers to install: by default source, kustomize, helm and notification.
 	Components []Controller `yaml:"components"`
-	// ComponentsExtra are controllers to install beside Components.
+	// ComponentsExtra are controllers to install in addition to Components.
 	ComponentsExtra []Controller `yaml:"componentsExtra"`
-	// Registry holds the controllers' images. The default is ghcr.io/fluxcd.
+	// Registry is the registry of the controllers' images. The default is ghcr.io/fluxcd.
 	Registry string `yaml:"registry"`
 	// ImagePullSecret names the Secret with which the images are pulled.
 	ImagePullSecret string `yaml:"imagePullSecret"`
@@ -64,27 +64,28 @@ type InstallArgs struct {
 	// TolerationKeys are taints that every controller tolerates.
 	TolerationKeys []string `yaml:"tolerationKeys"`
 
-	// Force takes over fields that another tool, such as Helm or `flux bootstrap`, has set to
-	// something else, and keeps Flux from applying or pruning these objects from Git. Taking over from `flux install` does not need it.
+	// Force takes ownership of fields that another tool, such as Helm or `flux bootstrap`, has set to other
+	// values, and stops Flux from applying or pruning these objects from Git. It is not needed to take over from
+	// `flux install`.
 	Force bool `yaml:"force"`
-	// Timeout bounds the wait for each controller to run. The default is 5m.
+	// Timeout limits the wait for each controller to run. The default is 5m.
 	Timeout time.Duration `yaml:"timeout"`
-	// Multitenant locks Flux down: no references across namespaces, no remote bases, and nothing is
-	// applied without a service account. Syncs that name none are given one.
+	// Multitenant turns on Flux's multi-tenancy lockdown: no references across namespaces, no remote bases, and
+	// nothing is applied without a service account. One is created for each sync that names none.
 	Multitenant bool `yaml:"multitenant"`
-	// StrictSubstitution says whether a ${name} without a value is an error, or empty text. Left
-	// unset it is Flux's default, which is strict from 2.9 on.
+	// StrictSubstitution makes a ${name} without a value an error (true) or an empty string (false). The default
+	// is Flux's own, which is strict from 2.9 on.
 	StrictSubstitution *bool `yaml:"strictSubstitution"`
-	// Controllers holds settings for single controllers.
+	// Controllers holds settings for individual controllers.
 	Controllers map[Controller]ControllerSettings `yaml:"controllers"`
-	// Patches change the manifests, before Controllers does.
+	// Patches change the manifests. They are applied before the settings in Controllers.
 	Patches []gitops.Patch `yaml:"patches"`
 
-	// Fleet is set by a fleet's rollout.
+	// Fleet is set by a rollout. Leave it nil in your own program.
 	Fleet *fleetstack.Fleet
 }
 
-// RegistryCredentials sign in to the registry that holds the controllers' images.
+// RegistryCredentials authenticate to the registry that holds the controllers' images.
 type RegistryCredentials struct {
 	// Username is the account's name.
 	Username pulumi.StringInput `yaml:"username"`
@@ -108,34 +109,33 @@ func (a *InstallArgs) controllers() []Controller {
 	})
 }
 
-// Runs reports whether the install has a controller. With Manifests it assumes so.
+// Runs reports whether the install has a controller. With Manifests it is always true.
 func (a *InstallArgs) Runs(c Controller) bool {
 	return a.Manifests != "" || slices.Contains(a.controllers(), c)
 }
 
-// AtLeast reports whether the install is of the given release or a later one. With Manifests it
-// assumes so.
+// AtLeast reports whether the install is of the given release or a later one. With Manifests it is always true.
 func (a *InstallArgs) AtLeast(version string) bool {
-	return a.Manifests != "" || !older(a.version(), version)
+	return a.Manifests != "" || !isOlder(a.version(), version)
 }
 
-func older(version, than string) bool {
+func isOlder(version, than string) bool {
 	v, err := semver.NewVersion(version)
 	return err == nil && v.LessThan(semver.MustParse(than))
 }
 
-// Flux's generator pastes these into YAML as they are, so they may hold no punctuation of YAML's.
+// Flux's generator pastes these into YAML unescaped, so they must contain no YAML syntax.
 var (
 	registryName = regexp.MustCompile(`^[A-Za-z0-9][\w.:/-]*$`)
 	taintKey     = regexp.MustCompile(`^[A-Za-z0-9][\w./-]*$`)
 )
 
-// Validate reports every mistake, one a line, without reading the manifests. NewInstall calls it.
+// Validate reports every error, one per line, without reading the manifests. NewInstall calls it.
 func (a *InstallArgs) Validate() error {
 	at := check.New()
 	at.Choices(a, "origin")
 	if _, err := semver.StrictNewVersion(a.version()); err != nil {
-		at.At("version").Fail("%q is not a release of Flux; give all three numbers, such as %s", a.Version, DefaultVersion)
+		at.At("version").Fail("%q is not a Flux version; give all three numbers, such as %s", a.Version, DefaultVersion)
 	} else if !a.AtLeast(oldestVersion) {
 		at.At("version").Fail("Flux %s cannot leave workloads running when a sync is removed; use %s or later", a.Version, oldestVersion)
 	}
@@ -149,7 +149,7 @@ func (a *InstallArgs) Validate() error {
 	}
 	for i, key := range a.TolerationKeys {
 		if !taintKey.MatchString(key) {
-			at.At("tolerationKeys", strconv.Itoa(i)).Fail("%q is not a taint's key; give the key alone, or use controllers.NAME.tolerations", key)
+			at.At("tolerationKeys", strconv.Itoa(i)).Fail("%q is not a taint key; give only the key, or use controllers.NAME.tolerations", key)
 		}
 	}
 	if c := a.RegistryCredentials; c != nil {
@@ -162,7 +162,7 @@ func (a *InstallArgs) Validate() error {
 	}
 	a.validateControllers(at)
 	if a.Manifests != "" {
-		a.validateReadyMade(at)
+		a.validateWithManifests(at)
 	}
 	return at.Err()
 }
@@ -188,9 +188,11 @@ func (a *InstallArgs) validateControllers(at check.Place) {
 	}
 }
 
-func (a *InstallArgs) validateReadyMade(at check.Place) {
-	if u, err := url.Parse(a.Manifests); release.IsURL(a.Manifests) && (err != nil || u.User != nil || u.RawQuery != "") {
-		at.At("manifests").Fail("the URL may hold a token, before @ or after ?; download the file, and give its path")
+func (a *InstallArgs) validateWithManifests(at check.Place) {
+	u, err := url.Parse(a.Manifests)
+	mayContainToken := err != nil || u.User != nil || u.RawQuery != ""
+	if release.IsURL(a.Manifests) && mayContainToken {
+		at.At("manifests").Fail("the URL has a user or a query, which may contain a token; download the file, and give its path")
 	}
 	given := map[string]bool{
 		"components":          a.Components != nil,
@@ -206,7 +208,7 @@ func (a *InstallArgs) validateReadyMade(at check.Place) {
 	}
 	for _, key := range check.Keys(given) {
 		if given[key] {
-			at.At(key).Fail("cannot change ready manifests; give it to `flux install --export`, or use a patch")
+			at.At(key).Fail("cannot be combined with manifests; pass it to `flux install --export`, or use a patch")
 		}
 	}
 }

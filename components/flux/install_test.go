@@ -19,15 +19,15 @@ const (
 	flags = pod + "containers[0].args"
 )
 
-func installing(args *flux.InstallArgs) pulumi.RunFunc {
+func installProgram(args *flux.InstallArgs) pulumi.RunFunc {
 	return func(ctx *pulumi.Context) error {
 		_, err := flux.NewInstall(ctx, "flux", args)
 		return err
 	}
 }
 
-func TestControllersComeLastAndCRDsAndTheNamespaceStay(t *testing.T) {
-	stack := fluxtest.Run(t, installing(nil))
+func TestControllersComeLastAndCRDsAndTheNamespaceAreRetained(t *testing.T) {
+	stack := fluxtest.Run(t, installProgram(nil))
 	deployments, crds := stack.OfType("Deployment"), stack.OfType("CustomResourceDefinition")
 	require.Len(t, deployments, 4)
 	require.NotEmpty(t, crds)
@@ -42,10 +42,10 @@ func TestControllersComeLastAndCRDsAndTheNamespaceStay(t *testing.T) {
 	assert.True(t, stack.Object("Namespace", "flux-system").Retained)
 }
 
-// The lab's provider is older than some of these settings, so only this test can miss them.
+// The lab's provider is older than some of these settings, so only this test notices if one is missing.
 func TestWithoutAProviderOneIsMadeThatUpdatesInPlaceAndAdopts(t *testing.T) {
 	t.Setenv("PULUMI_K8S_DELETE_UNREACHABLE", "true")
-	stack := fluxtest.Options{Config: map[string]string{"kubernetes:context": "prod"}}.Run(t, installing(nil))
+	stack := fluxtest.Options{Config: map[string]string{"kubernetes:context": "prod"}}.Run(t, installProgram(nil))
 	provider := stack.Object("Deployment", "source-controller").Provider
 	require.NotNil(t, provider)
 	for key, want := range map[string]any{
@@ -71,7 +71,7 @@ func TestAGivenProviderIsUsedByTheSyncsToo(t *testing.T) {
 }
 
 func TestSettingsAndPatchesReachOneController(t *testing.T) {
-	stack := fluxtest.Run(t, installing(&flux.InstallArgs{
+	stack := fluxtest.Run(t, installProgram(&flux.InstallArgs{
 		TolerationKeys: []string{"all"},
 		Patches: []gitops.Patch{{
 			Target: &gitops.Target{Kind: "Deployment", Name: "helm-controller"},
@@ -98,38 +98,38 @@ func TestSettingsAndPatchesReachOneController(t *testing.T) {
 	assert.NotContains(t, stack.Object("Deployment", "source-controller").Get(flags), "--concurrent=9")
 }
 
-func TestKustomizeControllersGates(t *testing.T) {
+func TestKustomizeControllersFeatureGates(t *testing.T) {
 	const cancel, strict = "--feature-gates=CancelHealthCheckOnNewRevision=", "--feature-gates=StrictPostBuildSubstitutions="
 	of := func(args flux.InstallArgs) any {
-		return fluxtest.Run(t, installing(&args)).Object("Deployment", "kustomize-controller").Get(flags)
+		return fluxtest.Run(t, installProgram(&args)).Object("Deployment", "kustomize-controller").Get(flags)
 	}
 	assert.Contains(t, of(flux.InstallArgs{Version: "v2.7.0"}), cancel+"true")
 	assert.NotContains(t, of(flux.InstallArgs{Version: "2.6.4"}), cancel+"true", "an unknown gate stops the controller")
 	assert.Contains(t, of(flux.InstallArgs{StrictSubstitution: new(false)}), strict+"false")
 }
 
-func TestReadyManifests(t *testing.T) {
+func TestInstallingTheUsersOwnManifests(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "flux.yaml")
 	require.NoError(t, os.WriteFile(path, []byte("\ufeff---\r\napiVersion: apps/v1\r\nkind: Deployment\r\nmetadata: {name: source-controller, namespace: gitops}\r\n"), 0o600))
-	stack := fluxtest.Run(t, installing(&flux.InstallArgs{Manifests: path, Namespace: "gitops"}))
+	stack := fluxtest.Run(t, installProgram(&flux.InstallArgs{Manifests: path, Namespace: "gitops"}))
 	assert.Len(t, stack.OfType("Deployment"), 1)
 
-	_, err := fluxtest.Options{}.Try(t, installing(&flux.InstallArgs{Manifests: path}))
-	assert.ErrorContains(t, err, `manifests: they put source-controller in the namespace "gitops"`)
+	_, err := fluxtest.Options{}.Try(t, installProgram(&flux.InstallArgs{Manifests: path}))
+	assert.ErrorContains(t, err, `manifests: the manifests put source-controller in the namespace "gitops"`)
 }
 
 func TestABadInstallRegistersNothing(t *testing.T) {
 	for want, args := range map[string]flux.InstallArgs{
-		"give all three numbers":              {Version: "latest"},
-		"use 2.5.0 or later":                  {Version: "2.4.0"},
-		`did you mean "helm-controller"`:      {Components: []flux.Controller{"helm-controler"}},
-		"source-watcher is not installed":     {Controllers: map[flux.Controller]flux.ControllerSettings{flux.SourceWatcher: {}}},
-		"is not a taint's key":                {TolerationKeys: []string{"a\"\n  hostNetwork: true"}},
-		"registry: cannot change ready":       {Manifests: "flux.yaml", Registry: "mirror"},
-		"patches: kustomize cannot apply":     {Patches: []gitops.Patch{{Patch: "{apiVersion: v1, kind: Service, metadata: {name: none}}"}}},
-		`limits.cpu: "lots" is not an amount`: {Controllers: map[flux.Controller]flux.ControllerSettings{flux.SourceController: {Resources: flux.Resources{Limits: map[string]string{"cpu": "lots"}}}}},
+		"give all three numbers":               {Version: "latest"},
+		"use 2.5.0 or later":                   {Version: "2.4.0"},
+		`did you mean "helm-controller"`:       {Components: []flux.Controller{"helm-controler"}},
+		"source-watcher is not installed":      {Controllers: map[flux.Controller]flux.ControllerSettings{flux.SourceWatcher: {}}},
+		"is not a taint key":                   {TolerationKeys: []string{"a\"\n  hostNetwork: true"}},
+		"registry: cannot be combined":         {Manifests: "flux.yaml", Registry: "mirror"},
+		"patches: kustomize cannot apply":      {Patches: []gitops.Patch{{Patch: "{apiVersion: v1, kind: Service, metadata: {name: none}}"}}},
+		`limits.cpu: "lots" is not a quantity`: {Controllers: map[flux.Controller]flux.ControllerSettings{flux.SourceController: {Resources: flux.Resources{Limits: map[string]string{"cpu": "lots"}}}}},
 	} {
-		stack, err := fluxtest.Options{}.Try(t, installing(&args))
+		stack, err := fluxtest.Options{}.Try(t, installProgram(&args))
 		assert.ErrorContains(t, err, want)
 		assert.Empty(t, stack.Resources)
 	}

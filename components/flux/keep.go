@@ -10,11 +10,11 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 )
 
-// KeepInstall takes the place of a NewInstall with the same name and options, to leave Flux running for
-// someone else to manage. It changes nothing in the cluster. The next update marks the install's objects
-// to be retained, and the one after it drops them from the state. From the first on, a destroy leaves them.
+// KeepInstall replaces a call of NewInstall with the same name and options, to leave Flux running for someone else
+// to manage. It changes nothing in the cluster. The first update marks the install's objects to be retained, and
+// the second drops them from the state. After the first update, a destroy leaves them in the cluster.
 //
-// Where the stack never had that install, it is ExistingInstall.
+// If the stack never had that install, KeepInstall is the same as ExistingInstall.
 func KeepInstall(ctx *pulumi.Context, name string, args *InstallArgs, opts ...pulumi.ResourceOption) (*Install, error) {
 	install := ExistingInstall(args)
 	guard, err := ownership.NewGuard(ctx, installToken, name, install.args.Fleet != nil, opts)
@@ -55,7 +55,8 @@ func KeepInstall(ctx *pulumi.Context, name string, args *InstallArgs, opts ...pu
 	})
 }
 
-// checkInstallStays stops a program that has dropped the NewInstall that a component's objects still need.
+// checkInstallStays returns an error if the program no longer declares the install that a component's objects
+// still need.
 func checkInstallStays(ctx *pulumi.Context, guard *ownership.Guard, token, name string) error {
 	held, err := guard.Held(installToken)
 	if err != nil {
@@ -71,7 +72,7 @@ func checkInstallStays(ctx *pulumi.Context, guard *ownership.Guard, token, name 
 	}
 	for _, old := range previous {
 		if old.URN == held[self].Install && !old.Released && !guard.IsDeclared(old.URN) {
-			return fmt.Errorf("%s %q still needs Flux, but the install %q has left the program, so Pulumi would uninstall it; "+
+			return fmt.Errorf("%s %q still needs Flux, but the install %q was removed from the program, so Pulumi would uninstall it; "+
 				"to leave Flux running, replace flux.NewInstall with flux.KeepInstall", token, name, old.URN.Name())
 		}
 	}

@@ -29,28 +29,44 @@ import (
 )
 
 // Export returns the install's manifests as `flux install --export` would print them, with Patches
-// applied. The options that adjust single controllers, such as Controllers and Multitenant, are not in
+// applied. The options that adjust individual controllers, such as Controllers and Multitenant, are not in
 // them. It fetches the release if that is not in the cache.
 func (a *InstallArgs) Export(ctx context.Context) ([]byte, error) {
 	at := check.New()
-	origin, read := at.At("version"), a.generate
-	if a.Manifests != "" {
-		origin, read = at.At("manifests"), func(ctx context.Context) ([]byte, error) { return release.Manifests(ctx, a.Manifests) }
-	}
-	manifests, err := read(ctx)
-	if err == nil && a.Manifests != "" {
-		err = yamlfile.CheckAliases(manifests)
-	}
+	manifests, err := a.unpatched(ctx)
 	if errors.Is(err, release.ErrUnavailable) {
 		return nil, err
-	} else if origin.Include(err); err != nil {
+	}
+	if err != nil {
+		at.At(a.originKey()).Include(err)
 		return nil, at.Err()
 	}
-	if manifests, err = patch(manifests, a.Patches); err != nil {
+	manifests, err = patch(manifests, a.Patches)
+	if err != nil {
 		at.At("patches").Fail("kustomize cannot apply them: %v; compare them with `flux install --export`", err)
 		return nil, at.Err()
 	}
 	return manifests, nil
+}
+
+// originKey returns the setting that selects the manifests. Errors in the manifests are reported there.
+func (a *InstallArgs) originKey() string {
+	if a.Manifests != "" {
+		return "manifests"
+	}
+	return "version"
+}
+
+// unpatched returns the user's own manifests, or else those that are generated from the release.
+func (a *InstallArgs) unpatched(ctx context.Context) ([]byte, error) {
+	if a.Manifests == "" {
+		return a.generate(ctx)
+	}
+	manifests, err := release.Manifests(ctx, a.Manifests)
+	if err != nil {
+		return nil, err
+	}
+	return manifests, yamlfile.CheckAliases(manifests)
 }
 
 // objects returns the install's manifests, patched.
@@ -60,22 +76,19 @@ func (a *InstallArgs) objects(ctx context.Context) ([]object, error) {
 		return nil, err
 	}
 	at := check.New()
-	origin := at.At("version")
-	if a.Manifests != "" {
-		origin = at.At("manifests")
-	}
 	objects, err := parse(manifests, a.namespace())
-	origin.Include(err)
+	at.At(a.originKey()).Include(err)
 	if c := a.RegistryCredentials; c != nil {
 		objects = append(objects, newPullSecret(a.namespace(), a.ImagePullSecret, pulumi.String(a.options().Registry), c.Username, c.Password))
 	}
 	return objects, at.Err()
 }
 
-// renderings keeps the latest few, since each takes a fifth of a second and a fleet's clusters mostly share one.
+// renderCache keeps the latest rendered manifests. Rendering takes a fifth of a second, and most of a fleet's
+// clusters share the same result.
 var (
-	renderings = lru.New(16)
-	rendering  sync.Mutex
+	renderCache = lru.New(16)
+	renderMutex sync.Mutex
 )
 
 func (a *InstallArgs) generate(ctx context.Context) ([]byte, error) {
@@ -83,15 +96,15 @@ func (a *InstallArgs) generate(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	rendering.Lock()
-	defer rendering.Unlock()
+	renderMutex.Lock()
+	defer renderMutex.Unlock()
 	key := fmt.Sprintf("%x %#v", sha256.Sum256(bundle), a.options())
-	if manifests, isKept := renderings.Get(key); isKept {
+	if manifests, isCached := renderCache.Get(key); isCached {
 		return manifests.([]byte), nil
 	}
 	manifests, err := a.render(bundle)
 	if err == nil {
-		renderings.Add(key, manifests)
+		renderCache.Add(key, manifests)
 	}
 	return manifests, err
 }
@@ -142,17 +155,17 @@ func patch(manifests []byte, patches []gitops.Patch) ([]byte, error) {
 		return nil, err
 	}
 	return inScratchDir(func(dir string) ([]byte, error) {
-		err := errors.Join(
-			os.WriteFile(filepath.Join(dir, "flux.yaml"), manifests, 0o600),
-			os.WriteFile(filepath.Join(dir, "kustomization.yaml"), overlay, 0o600))
-		if err != nil {
+		if err := os.WriteFile(filepath.Join(dir, "flux.yaml"), manifests, 0o600); err != nil {
+			return nil, err
+		}
+		if err := os.WriteFile(filepath.Join(dir, "kustomization.yaml"), overlay, 0o600); err != nil {
 			return nil, err
 		}
 		return kustomization.Build(dir)
 	})
 }
 
-// encodeAll returns structs whose yaml tags are also their keys in a manifest.
+// encodeAll converts structs to maps. Their yaml tags must be their keys in a manifest.
 func encodeAll[T any](items []T) []any {
 	var encoded []any
 	for _, item := range items {
@@ -173,12 +186,14 @@ func inScratchDir(work func(dir string) ([]byte, error)) ([]byte, error) {
 func parse(manifests []byte, namespace string) ([]object, error) {
 	const remedy = "give what `flux install --export` prints"
 	var objects []object
-	for decoder := kubeyaml.NewYAMLToJSONDecoder(bytes.NewReader(manifests)); ; {
+	decoder := kubeyaml.NewYAMLToJSONDecoder(bytes.NewReader(manifests))
+	for {
 		var o object
-		switch err := decoder.Decode(&o); {
+		err := decoder.Decode(&o)
+		switch {
 		case errors.Is(err, io.EOF):
 			if !slices.ContainsFunc(objects, func(o object) bool { return o.kind() == "Deployment" }) {
-				return nil, errors.New("they hold no controller; " + remedy)
+				return nil, errors.New("the manifests contain no controller Deployment; " + remedy)
 			}
 			return objects, nil
 		case err != nil:
@@ -188,7 +203,7 @@ func parse(manifests []byte, namespace string) ([]object, error) {
 		case o.text("apiVersion") == "" || o.kind() == "" || o.name() == "":
 			return nil, fmt.Errorf("document %d lacks apiVersion, kind or name; %s", len(objects)+1, remedy)
 		case o.kind() == "Deployment" && o.namespace() != namespace:
-			return nil, fmt.Errorf("they put %s in the namespace %q, not in %s; set namespace to match", o.name(), o.namespace(), namespace)
+			return nil, fmt.Errorf("the manifests put %s in the namespace %q, not in %s; set namespace to match", o.name(), o.namespace(), namespace)
 		}
 		delete(o, "status")
 		objects = append(objects, o)

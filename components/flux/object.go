@@ -18,7 +18,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
-// Annotations that steer the Kubernetes provider.
+// Annotations that configure the Kubernetes provider.
 const (
 	deletionPropagation = "pulumi.com/deletionPropagationPolicy"
 	fieldManager        = "pulumi.com/patchFieldManager"
@@ -50,7 +50,7 @@ func (o object) text(key string) string {
 	return text
 }
 
-// at returns the map at a path, and makes it if need be.
+// at returns the map at a path, and creates it if it is missing.
 func (o object) at(keys ...string) object {
 	for _, key := range keys {
 		inner, exists := o[key].(map[string]any)
@@ -73,7 +73,8 @@ func (o object) first(key string) object {
 	return object{}
 }
 
-// set leaves a zero value out, so that the field stays free for others to own: `flux suspend`, say.
+// set sets a field unless the value is zero. An unset field stays free for another field manager, such as `flux
+// suspend`, to own.
 func (o object) set(key string, value any) object {
 	if value != nil && !reflect.ValueOf(value).IsZero() {
 		o[key] = value
@@ -88,26 +89,26 @@ func (o object) add(key string, item any) {
 
 func (o object) annotate(key, value string) { o.at("metadata", "annotations")[key] = value }
 
-// keepFromGit makes a Kustomization that also holds the object, as after `flux bootstrap`, neither
-// write it nor prune it when it leaves Git.
-func (o object) keepFromGit() {
+// protectFromGit stops a Kustomization that also contains the object, as after `flux bootstrap`, from applying it,
+// and from pruning it when it is removed from Git.
+func (o object) protectFromGit() {
 	o.annotate(fluxapi.ReconcilePolicy, fluxapi.Disabled)
 	o.annotate(fluxapi.PrunePolicy, fluxapi.Disabled)
 }
 
-// outlivesStack reports whether the object is never deleted, since that would take others along.
-func (o object) outlivesStack() bool {
+// isRetained reports whether the object is never deleted, because deleting it would delete other objects too.
+func (o object) isRetained() bool {
 	return o.kind() == "Namespace" || o.kind() == "CustomResourceDefinition"
 }
 
-// merge copies entries into the map at a path, which is made only if there are some.
+// merge copies entries into the map at a path, which is created only if there are entries.
 func merge[V any](o object, entries map[string]V, path ...string) {
 	for key, value := range entries {
 		o.at(path...)[key] = value
 	}
 }
 
-// newSecret returns a Secret with those of the entries that are given, or nil if none is.
+// newSecret returns a Secret with the entries that are not nil. It returns nil if there are none.
 func newSecret(namespace, name string, entries pulumi.StringMap) object {
 	given := pulumi.StringMap{}
 	for key, entry := range entries {
@@ -121,7 +122,7 @@ func newSecret(namespace, name string, entries pulumi.StringMap) object {
 	return secretOf(namespace, name, given.ToStringMapOutput())
 }
 
-// secretOf writes data, not stringData, from which a server-side apply cannot remove a key.
+// secretOf returns a Secret. It uses data, because a server-side apply cannot remove a key from stringData.
 func secretOf(namespace, name string, entries pulumi.StringMapOutput) object {
 	data := entries.ApplyT(func(texts map[string]string) map[string]string {
 		encoded := map[string]string{}
@@ -133,7 +134,7 @@ func secretOf(namespace, name string, entries pulumi.StringMapOutput) object {
 	return newObject("v1", "Secret", namespace, name).set("data", data)
 }
 
-// newPullSecret returns a Secret that signs in to a registry.
+// newPullSecret returns a Secret with the credentials of a registry.
 func newPullSecret(namespace, name string, registry, username, password pulumi.StringInput) object {
 	type login struct {
 		Username string `json:"username"`
@@ -150,7 +151,7 @@ func newPullSecret(namespace, name string, registry, username, password pulumi.S
 	return newSecret(namespace, name, pulumi.StringMap{".dockerconfigjson": config}).set("type", "kubernetes.io/dockerconfigjson")
 }
 
-// duration writes a duration as people do. Go's own 1h0m0s is refused where hours are.
+// duration formats a duration in its largest whole unit, such as 1h for Go's 1h0m0s.
 func duration(d time.Duration) string {
 	if d%time.Hour == 0 {
 		return fmt.Sprintf("%dh", d/time.Hour)
@@ -158,6 +159,7 @@ func duration(d time.Duration) string {
 	return withoutHours(d)
 }
 
+// withoutHours formats a duration in minutes or seconds, for fields such as a source's timeout that reject hours.
 func withoutHours(d time.Duration) string {
 	if d%time.Minute == 0 {
 		return fmt.Sprintf("%dm", d/time.Minute)
@@ -165,12 +167,13 @@ func withoutHours(d time.Duration) string {
 	return fmt.Sprintf("%ds", d/time.Second)
 }
 
-func within(d time.Duration) pulumi.ResourceOption {
+// withTimeout returns the option that limits each operation on a resource to d.
+func withTimeout(d time.Duration) pulumi.ResourceOption {
 	return pulumi.Timeouts(&pulumi.CustomTimeouts{Create: d.String(), Update: d.String(), Delete: d.String()})
 }
 
-// registered is an object that Pulumi manages.
-type registered struct {
+// objectResource is an object that Pulumi manages.
+type objectResource struct {
 	pulumi.CustomResourceState
 	Metadata pulumi.MapOutput `pulumi:"metadata"`
 }
@@ -198,11 +201,12 @@ func (r registrar) options(opts ...pulumi.ResourceOption) []pulumi.ResourceOptio
 	return utilities.PkgResourceDefaultOpts(append(opts, pulumi.Parent(r.parent), pulumi.Provider(r.provider)))
 }
 
-// register names the resource after the object's identity in Kubernetes and nothing else. If one
-// object could change its Pulumi name, Pulumi would write it under the new and delete it under the old.
-func (r registrar) register(o object, opts ...pulumi.ResourceOption) (*registered, error) {
-	// A fixed manager, and this one, is what lets an update take over from `flux install` and from
-	// its own earlier self after a crash.
+// register registers an object. The resource's name depends only on the component and the object's identity in
+// Kubernetes. If an object's Pulumi name could change, Pulumi would write it under the new name and then delete it
+// under the old one.
+func (r registrar) register(o object, opts ...pulumi.ResourceOption) (*objectResource, error) {
+	// Always using the field manager of `flux install` lets an update take over objects from that command, and
+	// from an earlier update that crashed.
 	if o.at("metadata", "annotations")[fieldManager] == nil {
 		o.annotate(fieldManager, fluxapi.FluxFieldManager)
 	}
@@ -218,13 +222,14 @@ func (r registrar) register(o object, opts ...pulumi.ResourceOption) (*registere
 	if !strings.Contains(apiVersion, "/") {
 		apiVersion = "core/" + apiVersion
 	}
-	token, id := "kubernetes:"+apiVersion+":"+o.kind(), path.Join(o.namespace(), o.name())
+	token := "kubernetes:" + apiVersion + ":" + o.kind()
+	id := path.Join(o.namespace(), o.name())
 	name := path.Join(r.name, id)
-	if o.outlivesStack() {
+	if o.isRetained() {
 		opts = append(opts, pulumi.RetainOnDelete(true))
 	} else {
 		opts = append(opts, r.guard.ClaimObject(token, name, id))
 	}
-	resource := new(registered)
+	resource := new(objectResource)
 	return resource, r.ctx.RegisterResource(token, name, kubernetes.UntypedArgs(o), resource, r.options(opts...)...)
 }

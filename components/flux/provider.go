@@ -19,9 +19,9 @@ type ProviderArgs struct {
 	Kubeconfig pulumi.StringInput
 	// Context is the context to use. The default is the kubeconfig's current one.
 	Context string
-	// ClusterID is any text that stays the same for as long as the cluster does. While it does, a
-	// new address, certificate or proxy in the kubeconfig replaces nothing; when it changes,
-	// everything is replaced. The default is the name that the provider first had.
+	// ClusterID is any string that stays the same for the cluster's lifetime. While it is unchanged, a new
+	// address, certificate or proxy in the kubeconfig replaces no resource. When it changes, every resource is
+	// replaced. The default is the name that the provider first had.
 	ClusterID pulumi.StringInput
 }
 
@@ -86,19 +86,21 @@ func providerSettings(clusterID string) *kubernetes.ProviderArgs {
 		EnableConfigMapMutable: pulumi.Bool(true),
 		EnableSecretMutable:    pulumi.Bool(true),
 		UpsertExistingObjects:  pulumi.Bool(true),
-		// Spelt out so that the environment cannot turn an outage into lost or false state.
+		// Set explicitly, so that an environment variable cannot make an outage drop resources from the state, or
+		// record updates that never happened.
 		DeleteUnreachable:     pulumi.Bool(false),
 		SkipUpdateUnreachable: pulumi.Bool(false),
 	}
 }
 
-// providerOf returns the Kubernetes provider that a component was given. Pulumi's default one
-// lacks our settings, so in its place comes one that reaches the same cluster.
+// providerOf returns the Kubernetes provider that a component was given. If there is none, it creates one for the
+// same cluster as Pulumi's default provider, which lacks the settings that Flux needs.
 func providerOf(ctx *pulumi.Context, name string, component ownership.Component, takesObjectsOver bool) (pulumi.ProviderResource, error) {
 	if given := component.GetProvider("kubernetes:core/v1:Namespace"); given != nil {
 		return given, nil
 	}
-	stack, settings := config.New(ctx, "kubernetes"), providerSettings(name)
+	stack := config.New(ctx, "kubernetes")
+	settings := providerSettings(name)
 	if kubeconfig, err := stack.TrySecret("kubeconfig"); err == nil {
 		settings.Kubeconfig = kubeconfig
 	}

@@ -15,19 +15,18 @@ import (
 
 // SyncArgs say what a cluster's Flux pulls.
 type SyncArgs struct {
-	// Install is the Flux that does the work, from NewInstall or ExistingInstall. The default is
-	// one that already runs in DefaultNamespace.
+	// Install is the Flux that reconciles the syncs, from NewInstall or ExistingInstall. The default is an
+	// existing Flux in DefaultNamespace.
 	Install *Install
 	// Syncs are the sources, and what is applied from each.
 	Syncs gitops.Syncs
-	// BuiltIns are facts about the cluster, such as cluster_name. They join the values of each sync
-	// that has some, and can be used in any path.
+	// BuiltIns are values that describe the cluster, such as cluster_name. They are added to each sync that has
+	// values of its own, and can be used in the path of any kustomization.
 	BuiltIns pulumi.StringMap
-	// Identities holds, by namespace, the cloud identity that its syncs sign in as.
+	// Identities holds, by namespace, the cloud identity that its syncs authenticate as.
 	Identities map[string]Identity
-	// Gated says that the caller watches the kustomizations itself, as a fleet's rollout does. The
-	// update then waits for the sources alone, and Flux does not act on new values until the
-	// source is in place.
+	// Gated means that the caller checks the kustomizations' health itself, as a rollout does. The update then
+	// waits only for the sources, and Flux does not apply new values until the source is ready.
 	Gated bool
 }
 
@@ -50,7 +49,8 @@ func NewSync(ctx *pulumi.Context, name string, args *SyncArgs, opts ...pulumi.Re
 	if err := args.Validate(); err != nil {
 		return nil, err
 	}
-	install, component := args.install(), new(Sync)
+	install := args.install()
+	component := new(Sync)
 	guard, err := ownership.NewGuard(ctx, syncToken, name, args.Gated, opts)
 	if err != nil {
 		return nil, err
@@ -81,12 +81,14 @@ func NewSync(ctx *pulumi.Context, name string, args *SyncArgs, opts ...pulumi.Re
 
 func (a *SyncArgs) install() *Install { return cmp.Or(a.Install, ExistingInstall(nil)) }
 
-// Validate reports every mistake, one a line. NewSync calls it.
+// Validate reports every error, one per line. NewSync calls it.
 func (a *SyncArgs) Validate() error {
-	top, flux := check.New(), a.install().args
+	top := check.New()
+	flux := a.install().args
 	top.At("syncs").Include(a.Syncs.Validate(flux.namespace(), a.BuiltIns))
 	for _, name := range check.Keys(a.Syncs) {
-		at, sync := top.At("syncs", name), a.Syncs[name]
+		at := top.At("syncs", name)
+		sync := a.Syncs[name]
 		needs := func(at check.Place, c Controller) {
 			if !flux.Runs(c) {
 				at.Fail("needs %s, which is not installed; add it to components", c)
@@ -104,18 +106,24 @@ func (a *SyncArgs) Validate() error {
 			flux.validateGit(at.At("git"), sync.Git)
 		}
 		flux.validateImages(at, sync)
-		for _, other := range check.Keys(a.Syncs) {
-			own := fluxapi.PushSource(name)
-			if sync.ImageUpdates != nil && sync.ImageUpdates.Git != nil && (other == own || a.Syncs[other].ObjectName == own) {
-				at.At("imageUpdates", "git").Fail("its objects would be named %s, as are those of the sync %s; rename one", own, other)
-			}
+		if sync.ImageUpdates != nil && sync.ImageUpdates.Git != nil {
+			a.validatePushSourceName(at.At("imageUpdates", "git"), fluxapi.PushSource(name))
 		}
 	}
 	return top.Err()
 }
 
+func (a *SyncArgs) validatePushSourceName(at check.Place, name string) {
+	for _, other := range check.Keys(a.Syncs) {
+		if other == name || a.Syncs[other].ObjectName == name {
+			at.Fail("its objects would be named %s, which the sync %s already uses; rename one", name, other)
+		}
+	}
+}
+
 func (a *InstallArgs) validateNamespace(at check.Place, namespace string) {
-	if all := a.WatchAllNamespaces; all != nil && !*all && namespace != "" && namespace != a.namespace() {
+	watchesOwnOnly := a.WatchAllNamespaces != nil && !*a.WatchAllNamespaces
+	if watchesOwnOnly && namespace != "" && namespace != a.namespace() {
 		at.Fail("Flux watches only %s; move the sync there, or remove watchAllNamespaces", a.namespace())
 	}
 }
@@ -125,14 +133,16 @@ func (a *InstallArgs) validateGit(at check.Place, git *gitops.Git) {
 		at.Require("sshKey", git.SSHKey != nil, "the private half of a deploy key")
 	}
 	if git.Provider == "aws" && !a.AtLeast("2.9.0") {
-		at.Fail("Flux %s cannot sign in to CodeCommit with a role; use 2.9 or later, or give credentials", a.version())
+		at.Fail("Flux %s cannot authenticate to CodeCommit with an IAM role; use 2.9 or later, or give credentials", a.version())
 	}
 }
 
-// registerNamespaces returns, for each namespace that holds a sync, what its objects must wait for.
-// They come after the controllers and so go before them, while their finalizers can still be cleared.
+// registerNamespaces returns, for each namespace that holds a sync, the resources that its objects must wait for.
+// The objects are created after the controllers, and so are deleted before them, while the controllers can still
+// remove their finalizers.
 func registerNamespaces(r registrar, syncs gitops.Syncs, args *SyncArgs) (map[string][]pulumi.Resource, error) {
-	install, needed := args.install(), map[string][]object{}
+	install := args.install()
+	needed := map[string][]object{}
 	for _, sync := range syncs {
 		needed[sync.Namespace] = nil
 	}
@@ -141,10 +151,12 @@ func registerNamespaces(r registrar, syncs gitops.Syncs, args *SyncArgs) (map[st
 	}
 	ready := map[string][]pulumi.Resource{}
 	for _, namespace := range check.Keys(needed) {
-		objects, after := needed[namespace], slices.Clone(install.running)
+		objects := needed[namespace]
+		after := slices.Clone(install.deployments)
 		if namespace != install.Namespace() {
 			o := newObject("v1", "Namespace", "", namespace)
-			o.annotate(fieldManager, fluxapi.FieldManager) // as flux, it would erase the labels that `flux create tenant` set
+			// Under Flux's own field manager, this would remove the labels that `flux create tenant` set.
+			o.annotate(fieldManager, fluxapi.FieldManager)
 			objects = append([]object{o}, objects...)
 		}
 		for _, o := range objects {
@@ -159,7 +171,7 @@ func registerNamespaces(r registrar, syncs gitops.Syncs, args *SyncArgs) (map[st
 	return ready, nil
 }
 
-// syncWriter registers the objects of one sync, whose defaults are spelt out.
+// syncWriter registers the objects of one sync, whose defaults are filled in.
 type syncWriter struct {
 	gitops.Sync
 	name      string
@@ -168,7 +180,7 @@ type syncWriter struct {
 	// after is what the next object waits for.
 	after []pulumi.Resource
 	// source is the source object, once it is registered.
-	source *registered
+	source *objectResource
 }
 
 func (w *syncWriter) write() error {
@@ -188,21 +200,22 @@ func (w *syncWriter) write() error {
 	return w.writeReceiver()
 }
 
-// register adds an object after all that has been required so far.
-func (w *syncWriter) register(o object, opts ...pulumi.ResourceOption) (*registered, error) {
-	// These objects are ours to state, also when adopted from Git or after a hand edit.
+// register adds an object that depends on every prerequisite so far.
+func (w *syncWriter) register(o object, opts ...pulumi.ResourceOption) (*objectResource, error) {
+	// Pulumi owns these objects' fields, even if they were adopted from Git or edited by hand.
 	o.annotate(patchForce, "true")
 	if w.args.install().args.Force {
-		o.keepFromGit()
+		o.protectFromGit()
 	}
 	// They own nothing, so a delete need not wait for the garbage collector to learn of their kinds.
 	o.annotate(deletionPropagation, "background")
 	return w.registrar.register(o, append(opts, pulumi.DependsOn(w.after))...)
 }
 
-// require adds objects side by side, nil ones aside, and makes all later ones wait for them.
-func (w *syncWriter) require(objects ...object) ([]*registered, error) {
-	var resources []*registered
+// addPrerequisites registers objects in parallel, and makes every later object depend on them. It skips nil
+// objects.
+func (w *syncWriter) addPrerequisites(objects ...object) ([]*objectResource, error) {
+	var resources []*objectResource
 	for _, o := range objects {
 		if o != nil {
 			resource, err := w.register(o)

@@ -6,16 +6,17 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
-// Identity is a service account that is bound to a cloud identity. Flux signs in as it for the syncs
-// of one namespace, in place of its controllers' own.
+// Identity is a service account that is bound to a cloud identity. Flux uses it for the syncs
+// of one namespace, instead of its controllers' own identity.
 type Identity struct {
-	// ServiceAccountName names the account, which is made.
+	// ServiceAccountName is the name of the service account, which is created.
 	ServiceAccountName string
-	// Annotations bind it, as the cloud wants.
+	// Annotations bind the account to the cloud identity.
 	Annotations pulumi.StringMap
 }
 
-// objects lets the controllers ask for the account's tokens, which from Flux 2.10 on they may not by default.
+// objects returns the service account, and the RBAC objects that let the controllers request its tokens. From Flux
+// 2.10 on, they lack that permission by default.
 func (i Identity) objects(namespace string, install *InstallArgs) []object {
 	const rbac = "rbac.authorization.k8s.io"
 	account := newObject("v1", "ServiceAccount", namespace, i.ServiceAccountName)
@@ -34,5 +35,5 @@ func (i Identity) objects(namespace string, install *InstallArgs) []object {
 	return []object{account, role, binding}
 }
 
-// identity returns the name of the account that the sync signs in as, or nothing.
+// identity returns the name of the service account that the sync authenticates as, or "".
 func (w *syncWriter) identity() string { return w.args.Identities[w.Namespace].ServiceAccountName }

@@ -13,40 +13,43 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
-const (
-	// Nothing reads the artifact of the source that only holds the credentials to push with.
-	pushSourceInterval = 24 * time.Hour
-)
+// pushSourceInterval is long, because that source only holds push credentials and nothing reads its artifact.
+const pushSourceInterval = 24 * time.Hour
 
-// writeImages waits for none of the image objects: a registry that is down, or has no tag yet, is no
-// reason to hold a change back.
+// fork returns a copy of the writer. Prerequisites that are added to the copy do not affect the original.
+func (w *syncWriter) fork() *syncWriter { return new(*w) }
+
+// writeImages does not wait for the image objects to be ready. A registry that is down, or has no matching tag
+// yet, must not block a change.
 func (w *syncWriter) writeImages() error {
 	for _, key := range check.Keys(w.Images) {
-		// Each has a writer of its own, so that they do not wait for one another.
-		if err := new(*w).writeImage(key, w.Images[key]); err != nil {
+		// Each image gets a writer of its own, so that the images do not depend on one another.
+		if err := w.fork().writeImage(key, w.Images[key]); err != nil {
 			return err
 		}
 	}
 	if w.ImageUpdates == nil {
 		return nil
 	}
-	return new(*w).writeUpdates(w.ImageUpdates)
+	return w.fork().writeUpdates(w.ImageUpdates)
 }
 
 func (w *syncWriter) writeImage(key string, image gitops.Image) error {
 	repository := newFluxObject(fluxapi.ImageRepository, w.Namespace, key)
 	spec := repository.at("spec").set("image", image.Repository).set("interval", duration(image.Interval)).
 		set("provider", image.Provider).set("insecure", image.Insecure).set("serviceAccountName", image.ServiceAccountName)
-	w.signIn(spec, image.Source())
+	w.setIdentity(spec, image.Source())
 	var login object
 	if image.Password != nil {
 		login = newPullSecret(w.Namespace, fluxapi.ImageLoginSecret(key), input.Convert(image.Repository, registryOf), image.Username, image.Password)
 	}
 	tls := newSecret(w.Namespace, fluxapi.ImageCASecret(key), pulumi.StringMap{"ca.crt": image.CA})
-	if _, err := w.require(refer(spec, "secretRef", login, image.SecretRef), refer(spec, "certSecretRef", tls, "")); err != nil {
+	setSecretRef(spec, "secretRef", login, image.SecretRef)
+	setSecretRef(spec, "certSecretRef", tls, "")
+	if _, err := w.addPrerequisites(login, tls); err != nil {
 		return err
 	}
-	if _, err := w.require(repository); err != nil {
+	if _, err := w.addPrerequisites(repository); err != nil {
 		return err
 	}
 
@@ -71,14 +74,14 @@ func (w *syncWriter) writeImage(key string, image gitops.Image) error {
 	return err
 }
 
-// registryOf knows that an image without a host is in Docker Hub.
+// registryOf returns an image's registry host, which is Docker Hub if the image names none.
 func registryOf(image string) (string, error) {
 	repository, err := name.NewRepository(image)
 	return repository.RegistryStr(), err
 }
 
-// writeUpdates always names the branch to check out. Left to itself, Flux would take the source's
-// reference, which in a fleet is the commit that the run has pinned.
+// writeUpdates always names the branch to check out. By default Flux would use the source's reference, which in a
+// fleet is the commit that the run has pinned.
 func (w *syncWriter) writeUpdates(u *gitops.ImageUpdates) error {
 	automation := newFluxObject(fluxapi.ImageUpdateAutomation, w.Namespace, w.name)
 	spec := automation.at("spec").set("interval", duration(u.Interval)).set("suspend", u.Suspend)
@@ -88,19 +91,21 @@ func (w *syncWriter) writeUpdates(u *gitops.ImageUpdates) error {
 	commit := spec.at("git", "commit").set("messageTemplate", u.Message)
 	commit.at("author").set("name", u.AuthorName).set("email", u.AuthorEmail)
 	if key := newSecret(w.Namespace, fluxapi.SigningKeySecret(w.name), pulumi.StringMap{"git.asc": u.SigningKey}); key != nil {
-		if _, err := w.require(refer(commit.at("signingKey"), "secretRef", key, "")); err != nil {
+		setSecretRef(commit.at("signingKey"), "secretRef", key, "")
+		if _, err := w.addPrerequisites(key); err != nil {
 			return err
 		}
 	}
 
 	source := w
 	if u.Git != nil {
-		// Flux takes the credentials from a GitRepository, so those that can push need their own.
-		git, own := w.PushSource().Git, fluxapi.PushSource(w.name)
+		// Flux takes the credentials from a GitRepository, so separate push credentials need a second one.
+		git := w.PushSource().Git
 		git.Branch = u.Branch
-		source = new(*w)
-		source.name, source.Sync = own, gitops.Sync{
-			Git: git, Namespace: w.Namespace, ObjectName: own, Interval: pushSourceInterval, Timeout: w.Timeout, Suspend: u.Suspend, Gate: w.Gate,
+		source = w.fork()
+		source.name = fluxapi.PushSource(w.name)
+		source.Sync = gitops.Sync{
+			Git: git, Namespace: w.Namespace, ObjectName: source.name, Interval: pushSourceInterval, Timeout: w.Timeout, Suspend: u.Suspend, Gate: w.Gate,
 		}
 		if err := source.writeSource(); err != nil {
 			return err
@@ -112,7 +117,7 @@ func (w *syncWriter) writeUpdates(u *gitops.ImageUpdates) error {
 }
 
 // WithControllersFor returns the arguments with the image controllers that the syncs need switched on.
-// Ready manifests are left as they are.
+// Arguments with Manifests are returned unchanged.
 func (a InstallArgs) WithControllersFor(syncs gitops.Syncs) InstallArgs {
 	for _, key := range check.Keys(syncs) {
 		for _, c := range imageControllers(syncs[key]) {
@@ -124,7 +129,7 @@ func (a InstallArgs) WithControllersFor(syncs gitops.Syncs) InstallArgs {
 	return a
 }
 
-// imageControllers returns those that a sync needs. Updates are of no use without policies.
+// imageControllers returns the controllers that a sync needs. Updates depend on policies, and so need both.
 func imageControllers(sync gitops.Sync) []Controller {
 	switch {
 	case sync.ImageUpdates != nil:
@@ -135,7 +140,7 @@ func imageControllers(sync gitops.Sync) []Controller {
 	return nil
 }
 
-// validateImages records what keeps this install from doing a sync's image automation.
+// validateImages records each reason why this install cannot run a sync's image automation.
 func (a *InstallArgs) validateImages(at check.Place, sync gitops.Sync) {
 	if sync.ImageUpdates == nil {
 		at = at.At("images")
@@ -155,9 +160,10 @@ func (a *InstallArgs) validateImages(at check.Place, sync gitops.Sync) {
 	if push.Git == nil {
 		return
 	}
-	// A URL that is still to be read may be one that gets a cloud identity.
-	if _, known := input.Literal(push.Git.URL); known && push.Git.Provider == "" && !push.HasCredentials() {
-		at.Fail("Flux cannot push without credentials; give some that can write in imageUpdates.git, or provider: generic there if the server wants none")
+	// A URL that is not yet resolved may turn out to be one that uses a cloud identity.
+	_, known := input.Literal(push.Git.URL)
+	if known && push.Git.Provider == "" && !push.HasCredentials() {
+		at.Fail("Flux cannot push without credentials; give credentials with write access in imageUpdates.git, or set provider: generic there if the server needs none")
 	}
 	if sync.ImageUpdates.Git != nil {
 		a.validateGit(at.At("git"), push.Git)

@@ -6,7 +6,6 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/gitops"
-	"github.com/fluxfleet/fluxfleet/components/internal/bridge"
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
@@ -32,7 +31,7 @@ func (w *syncWriter) writeKustomizations(values writtenValues) error {
 		o := w.kustomization(k, values)
 		o.at("spec").set("serviceAccountName", account)
 
-		// Pulumi keeps the order too: left to Flux, each level of dependsOn costs 30 seconds.
+		// Pulumi enforces the order too. If only Flux did, each level of dependsOn would add 30 seconds.
 		var needs []pulumi.Resource
 		for _, other := range k.DependsOn {
 			if err := write(other); err != nil {
@@ -42,16 +41,18 @@ func (w *syncWriter) writeKustomizations(values writtenValues) error {
 			o.at("spec").add("dependsOn", map[string]any{"name": w.Kustomizations[other].ObjectName})
 		}
 		if k.SOPS != nil {
+			decryption := o.at("spec", "decryption").set("provider", "sops")
 			if *k.SOPS == (gitops.SOPS{}) {
-				o.at("spec", "decryption").set("serviceAccountName", w.identity())
+				decryption.set("serviceAccountName", w.identity())
 			}
 			keys := newSecret(w.Namespace, fluxapi.SOPSSecret(k.ObjectName), pulumi.StringMap{"identity.agekey": k.SOPS.AgeKey, "identity.asc": k.SOPS.PGPKey})
-			if _, err := w.require(refer(o.at("spec", "decryption").set("provider", "sops"), "secretRef", keys, k.SOPS.SecretRef)); err != nil {
+			setSecretRef(decryption, "secretRef", keys, k.SOPS.SecretRef)
+			if _, err := w.addPrerequisites(keys); err != nil {
 				return err
 			}
 		}
-		// Flux's errors quote the manifests, with the secrets filled in.
-		written[name], err = w.register(o, pulumi.DependsOn(needs), within(k.Timeout+queueTime), pulumi.AdditionalSecretOutputs([]string{"status"}))
+		// The status is secret because Flux's errors quote the manifests after substitution.
+		written[name], err = w.register(o, pulumi.DependsOn(needs), withTimeout(k.Timeout+queueTime), pulumi.AdditionalSecretOutputs([]string{"status"}))
 		return err
 	}
 	for _, name := range check.Keys(w.Kustomizations) {
@@ -70,7 +71,9 @@ func (w *syncWriter) kustomization(k gitops.Kustomization, values writtenValues)
 		o.annotate(waitFor, readyAfterRequest)
 	}
 	spec := o.at("spec")
-	spec["prune"], spec["wait"], spec["deletionPolicy"] = k.Prune, *k.Wait, "Orphan"
+	spec["prune"] = k.Prune
+	spec["wait"] = *k.Wait
+	spec["deletionPolicy"] = "Orphan"
 	if w.DeleteWorkloads {
 		spec["deletionPolicy"] = "Delete"
 	}
@@ -81,9 +84,10 @@ func (w *syncWriter) kustomization(k gitops.Kustomization, values writtenValues)
 
 	from := k.SubstituteFrom
 	if values.Used && *k.Substitute {
-		// Neither is optional: were one missing, defaults would be applied in place of its values.
+		// Neither is optional. If one were missing, Flux would apply the manifests' defaults instead of its
+		// values.
 		from = slices.Concat([]gitops.ValuesSource{{Kind: "ConfigMap", Name: values.ValuesName}, {Kind: "Secret", Name: values.SecretsName}}, from)
-		spec.at("postBuild", "substitute")[bridge.TokenName] = values.token
+		spec.at("postBuild", "substitute")[fluxapi.ValuesTokenVariable] = values.token
 	}
 	if len(from) > 0 {
 		spec.at("postBuild")["substituteFrom"] = encodeAll(from)
@@ -92,8 +96,9 @@ func (w *syncWriter) kustomization(k gitops.Kustomization, values writtenValues)
 	return o
 }
 
-// writeAccount returns the account that the kustomizations are applied as. Under lockdown they
-// need one: in Flux's namespace the controller's own, and elsewhere one that rules that namespace.
+// writeAccount returns the service account that Flux impersonates to apply the kustomizations. Multi-tenancy
+// lockdown requires one. In Flux's namespace it is the controller's own. In any other, an account with full access
+// to that namespace is created.
 func (w *syncWriter) writeAccount() (string, error) {
 	install := w.args.install()
 	switch {
@@ -106,6 +111,6 @@ func (w *syncWriter) writeAccount() (string, error) {
 	binding := newObject("rbac.authorization.k8s.io/v1", "RoleBinding", w.Namespace, name)
 	binding.at("roleRef").set("apiGroup", "rbac.authorization.k8s.io").set("kind", "ClusterRole").set("name", "cluster-admin")
 	binding.add("subjects", map[string]any{"kind": "ServiceAccount", "name": name, "namespace": w.Namespace})
-	_, err := w.require(newObject("v1", "ServiceAccount", w.Namespace, name), binding)
+	_, err := w.addPrerequisites(newObject("v1", "ServiceAccount", w.Namespace, name), binding)
 	return name, err
 }

@@ -17,7 +17,9 @@ func (w *syncWriter) writeReceiver() error {
 	receiver := newFluxObject(fluxapi.Receiver, w.Namespace, w.name)
 	spec := receiver.at("spec").set("type", w.Receiver.Type).set("events", w.Receiver.Events)
 	spec.add("resources", map[string]any{"kind": w.SourceKind(), "name": w.ObjectName})
-	if _, err := w.require(refer(spec, "secretRef", newSecret(w.Namespace, fluxapi.WebhookSecret(w.name), pulumi.StringMap{"token": w.Receiver.Token}), "")); err != nil {
+	token := newSecret(w.Namespace, fluxapi.WebhookSecret(w.name), pulumi.StringMap{"token": w.Receiver.Token})
+	setSecretRef(spec, "secretRef", token, "")
+	if _, err := w.addPrerequisites(token); err != nil {
 		return err
 	}
 	_, err := w.register(receiver)

@@ -15,7 +15,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// queueTime is allowed, beyond Flux's own timeout, for a controller to get round to an object.
+// queueTime is added to Flux's own timeout, for the time that an object waits in a controller's work queue.
 const queueTime = time.Minute
 
 func (w *syncWriter) writeSource() error {
@@ -32,14 +32,14 @@ func (w *syncWriter) writeSource() error {
 	default:
 		secrets = w.describeAzureBlob(spec, w.AzureBlob)
 	}
-	w.signIn(spec, w.Sync)
-	if _, err := w.require(secrets...); err != nil {
+	w.setIdentity(spec, w.Sync)
+	if _, err := w.addPrerequisites(secrets...); err != nil {
 		return err
 	}
 	if w.Awaited() {
 		source.annotate(waitFor, "condition=Ready")
 	}
-	resource, err := w.register(source, within(w.Timeout+queueTime))
+	resource, err := w.register(source, withTimeout(w.Timeout+queueTime))
 	w.source = resource
 	w.waitFor(resource)
 	return err
@@ -53,24 +53,27 @@ func (w *syncWriter) sourceGeneration() pulumi.StringOutput {
 	}).(pulumi.StringOutput)
 }
 
-// signIn makes an object that uses a cloud identity use its namespace's, if there is one.
-func (w *syncWriter) signIn(spec object, source gitops.Sync) {
+// setIdentity makes an object that authenticates with a cloud identity use its namespace's service account, if
+// there is one.
+func (w *syncWriter) setIdentity(spec object, source gitops.Sync) {
 	if provider := spec.text("provider"); provider != "" && provider != "generic" && !source.HasCredentials() {
 		spec.set("serviceAccountName", w.identity())
 	}
 }
 
-// refer points a field at one of our Secrets or, if there is none, at the one that the user named.
-func refer(spec object, field string, secret object, existing string) object {
+// setSecretRef points a field at a Secret that we create or, if that is nil, at the existing one that the user named.
+func setSecretRef(spec object, field string, secret object, existing string) {
+	name := existing
 	if secret != nil {
-		existing = secret.name()
+		name = secret.name()
 	}
-	if existing != "" {
-		spec.at(field)["name"] = existing
+	if name != "" {
+		spec.at(field)["name"] = name
 	}
-	return secret
 }
 
+// describeGit fills in the source's spec, and returns the Secrets that it refers to, of which any may be nil. The
+// other describe methods do the same.
 func (w *syncWriter) describeGit(spec object, g *gitops.Git) []object {
 	spec.set("url", input.Convert(g.URL, address.Git)).set("provider", g.Provider).set("ignore", g.Ignore)
 	spec.at("ref").set("branch", g.Branch).set("tag", g.Tag).set("semver", g.SemVer).set("commit", strings.ToLower(g.Commit))
@@ -84,7 +87,7 @@ func (w *syncWriter) describeGit(spec object, g *gitops.Git) []object {
 		entries["githubAppPrivateKey"] = app.PrivateKey
 		entries["githubAppBaseURL"] = app.BaseURL
 	}
-	return []object{refer(spec, "secretRef", newSecret(w.Namespace, fluxapi.CredentialsSecret(w.name), entries), g.SecretRef)}
+	return w.credentials(spec, entries, g.SecretRef)
 }
 
 func (w *syncWriter) describeOCI(spec object, o *gitops.OCI) []object {
@@ -101,10 +104,14 @@ func (w *syncWriter) describeOCI(spec object, o *gitops.OCI) []object {
 		login = newPullSecret(w.Namespace, fluxapi.RegistrySecret(w.name), url.ApplyT(address.Host).(pulumi.StringOutput), o.Username, o.Password)
 	}
 	tls := newSecret(w.Namespace, fluxapi.TLSSecret(w.name), pulumi.StringMap{"ca.crt": o.CA, "tls.crt": o.ClientCertificate, "tls.key": o.ClientKey})
-	secrets := []object{refer(spec, "secretRef", login, o.SecretRef), refer(spec, "certSecretRef", tls, "")}
+	setSecretRef(spec, "secretRef", login, o.SecretRef)
+	setSecretRef(spec, "certSecretRef", tls, "")
+	secrets := []object{login, tls}
 	if v := o.Verify; v != nil {
 		verify := spec.at("verify").set("provider", cmp.Or(v.Provider, "cosign")).set("matchOIDCIdentity", encodeAll(v.Identities))
-		secrets = append(secrets, refer(verify, "secretRef", newSecret(w.Namespace, fluxapi.VerificationSecret(w.name), v.Files), ""))
+		keys := newSecret(w.Namespace, fluxapi.VerificationSecret(w.name), v.Files)
+		setSecretRef(verify, "secretRef", keys, "")
+		secrets = append(secrets, keys)
 	}
 	return secrets
 }
@@ -113,8 +120,7 @@ func (w *syncWriter) describeBucket(spec object, b *gitops.Bucket) []object {
 	url := input.Convert(b.URL, address.Endpoint)
 	spec.set("endpoint", url.ApplyT(address.Host)).set("insecure", url.ApplyT(address.IsPlainHTTP)).set("bucketName", b.Name).
 		set("region", b.Region).set("prefix", b.Prefix).set("provider", b.Provider).set("ignore", b.Ignore)
-	keys := newSecret(w.Namespace, fluxapi.CredentialsSecret(w.name), pulumi.StringMap{"accesskey": b.AccessKey, "secretkey": b.SecretKey})
-	return []object{refer(spec, "secretRef", keys, b.SecretRef)}
+	return w.credentials(spec, pulumi.StringMap{"accesskey": b.AccessKey, "secretkey": b.SecretKey}, b.SecretRef)
 }
 
 func (w *syncWriter) describeAzureBlob(spec object, b *gitops.AzureBlob) []object {
@@ -129,5 +135,12 @@ func (w *syncWriter) describeAzureBlob(spec object, b *gitops.AzureBlob) []objec
 			entries["clientCertificateSendChain"] = pulumi.String("true")
 		}
 	}
-	return []object{refer(spec, "secretRef", newSecret(w.Namespace, fluxapi.CredentialsSecret(w.name), entries), b.SecretRef)}
+	return w.credentials(spec, entries, b.SecretRef)
+}
+
+// credentials points the source at its credentials, and returns the Secret to create for them.
+func (w *syncWriter) credentials(spec object, entries pulumi.StringMap, existing string) []object {
+	secret := newSecret(w.Namespace, fluxapi.CredentialsSecret(w.name), entries)
+	setSecretRef(spec, "secretRef", secret, existing)
+	return []object{secret}
 }

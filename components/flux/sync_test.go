@@ -31,8 +31,8 @@ func platform() gitops.Sync {
 	}
 }
 
-// syncing is a program with an install and the sync platform, after a change to their arguments.
-func syncing(change func(*flux.InstallArgs, *flux.SyncArgs, *gitops.Sync)) pulumi.RunFunc {
+// syncProgram is a program with an install and the sync platform, after a change to their arguments.
+func syncProgram(change func(*flux.InstallArgs, *flux.SyncArgs, *gitops.Sync)) pulumi.RunFunc {
 	return func(ctx *pulumi.Context) (err error) {
 		installArgs, args, sync := new(flux.InstallArgs), new(flux.SyncArgs), platform()
 		change(installArgs, args, &sync)
@@ -46,10 +46,10 @@ func syncing(change func(*flux.InstallArgs, *flux.SyncArgs, *gitops.Sync)) pulum
 }
 
 func runSync(t *testing.T, change func(*gitops.Sync)) *fluxtest.Stack {
-	return fluxtest.Run(t, syncing(func(_ *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) { change(s) }))
+	return fluxtest.Run(t, syncProgram(func(_ *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) { change(s) }))
 }
 
-func later(text string) pulumi.StringOutput { return pulumi.String(text).ToStringOutput() }
+func asOutput(text string) pulumi.StringOutput { return pulumi.String(text).ToStringOutput() }
 
 func TestValuesThenSourceThenKustomizations(t *testing.T) {
 	stack := runSync(t, func(*gitops.Sync) {})
@@ -73,8 +73,8 @@ func TestValuesThenSourceThenKustomizations(t *testing.T) {
 func TestEachValueHasAFormThatSurvivesYAML(t *testing.T) {
 	values := runSync(t, func(s *gitops.Sync) {
 		s.Values = pulumi.Map{
-			"account": later("012345678901"), "replicas": pulumi.Int(3), "on": pulumi.Bool(true),
-			"lines": pulumi.String("a\n<b>"), "subnets": pulumi.StringArray{pulumi.String("a"), later("b")},
+			"account": asOutput("012345678901"), "replicas": pulumi.Int(3), "on": pulumi.Bool(true),
+			"lines": pulumi.String("a\n<b>"), "subnets": pulumi.StringArray{pulumi.String("a"), asOutput("b")},
 		}
 	}).Object("ConfigMap", "platform-values")
 	assert.Subset(t, values.Get("data"), map[string]any{
@@ -83,7 +83,7 @@ func TestEachValueHasAFormThatSurvivesYAML(t *testing.T) {
 	})
 }
 
-func TestSecrecyFollowsPositionAndTaint(t *testing.T) {
+func TestListedSecretsAndSecretOutputsStaySecret(t *testing.T) {
 	stack := runSync(t, func(s *gitops.Sync) {
 		s.Git.Username, s.Git.Password = pulumi.String("me"), pulumi.String("s3cret-git")
 		s.Values["tainted"] = pulumi.ToSecret("s3cret-output")
@@ -117,8 +117,8 @@ func TestTheTokenChangesWithAValueOrASecretAndOnlyThen(t *testing.T) {
 }
 
 func TestSubstitutionIsOnOnlyWhereItIsWanted(t *testing.T) {
-	stack := fluxtest.Run(t, syncing(func(_ *flux.InstallArgs, args *flux.SyncArgs, s *gitops.Sync) {
-		args.BuiltIns, s.Values = pulumi.StringMap{"cluster_name": later("dev")}, nil
+	stack := fluxtest.Run(t, syncProgram(func(_ *flux.InstallArgs, args *flux.SyncArgs, s *gitops.Sync) {
+		args.BuiltIns, s.Values = pulumi.StringMap{"cluster_name": asOutput("dev")}, nil
 		s.Kustomizations["infra"] = gitops.Kustomization{Path: "clusters/${cluster_name}"}
 	}))
 	assert.Empty(t, stack.OfType("ConfigMap"))
@@ -130,7 +130,7 @@ func TestSubstitutionIsOnOnlyWhereItIsWanted(t *testing.T) {
 	assert.NotNil(t, stack.Object("Kustomization", "platform-apps").Get(token))
 }
 
-func TestWhoWaitsAndWhoWakesFlux(t *testing.T) {
+func TestWaitsAndTheWatchLabelDependOnWhoChecksHealth(t *testing.T) {
 	const ready = "condition=Ready"
 	const readyAfterRequest = "jsonpath={.status.conditions[?(@.type=='Ready')&&(@.observedGeneration==$.metadata.generation)" +
 		"&&($.status.lastHandledReconcileAt==$.metadata.annotations['reconcile.fluxcd.io/requestedAt'])].status}=True"
@@ -142,16 +142,16 @@ func TestWhoWaitsAndWhoWakesFlux(t *testing.T) {
 		{true, true, ready, nil, nil},
 		{true, false, nil, nil, "Enabled"},
 	} {
-		stack := fluxtest.Run(t, syncing(func(_ *flux.InstallArgs, args *flux.SyncArgs, s *gitops.Sync) { args.Gated, s.Gate = c.gated, &c.gate }))
+		stack := fluxtest.Run(t, syncProgram(func(_ *flux.InstallArgs, args *flux.SyncArgs, s *gitops.Sync) { args.Gated, s.Gate = c.gated, &c.gate }))
 		assert.Equal(t, c.source, stack.Object("GitRepository", "platform").Get(waitFor), c)
 		assert.Equal(t, c.kustomization, stack.Object("Kustomization", "platform-apps").Get(waitFor), c)
 		assert.Equal(t, c.label, stack.Object("ConfigMap", "platform-values").Get(watchLabel), c)
 	}
 }
 
-func TestAURLIsNormalisedOrRefusedOnceItIsKnown(t *testing.T) {
+func TestAURLIsNormalisedOrRejectedOnceItIsKnown(t *testing.T) {
 	source := runSync(t, func(s *gitops.Sync) {
-		s.Git = &gitops.Git{URL: later("git@github.com:acme/platform.git"), SecretRef: "deploy-key"}
+		s.Git = &gitops.Git{URL: asOutput("git@github.com:acme/platform.git"), SecretRef: "deploy-key"}
 		s.Interval, s.Timeout = time.Hour, time.Hour
 	}).Object("GitRepository", "platform")
 	assert.Equal(t, map[string]any{
@@ -159,8 +159,8 @@ func TestAURLIsNormalisedOrRefusedOnceItIsKnown(t *testing.T) {
 		"interval": "1h", "timeout": "60m",
 	}, source.Get("spec"))
 
-	stack, err := fluxtest.Options{}.Try(t, syncing(func(_ *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) {
-		s.Git.URL = later("https://me:t0ken@github.com/acme/platform")
+	stack, err := fluxtest.Options{}.Try(t, syncProgram(func(_ *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) {
+		s.Git.URL = asOutput("https://me:t0ken@github.com/acme/platform")
 	}))
 	assert.ErrorContains(t, err, "holds a token")
 	assert.Empty(t, stack.Exposing("t0ken"))
@@ -168,19 +168,19 @@ func TestAURLIsNormalisedOrRefusedOnceItIsKnown(t *testing.T) {
 
 func TestOutputsAreCheckedWhenTheyAreKnown(t *testing.T) {
 	for want, change := range map[string]func(*gitops.Sync){
-		"move the largest, big, to Git": func(s *gitops.Sync) { s.Values["big"] = later(strings.Repeat("x", 1<<20)) },
+		"move the largest, big, to Git": func(s *gitops.Sync) { s.Values["big"] = asOutput(strings.Repeat("x", 1<<20)) },
 		"colour is secret": func(s *gitops.Sync) {
 			s.Values["colour"], s.Kustomizations["infra"] = pulumi.ToSecret("red"), gitops.Kustomization{Path: "${colour}"}
 		},
 	} {
-		_, err := fluxtest.Options{}.Try(t, syncing(func(_ *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) { change(s) }))
+		_, err := fluxtest.Options{}.Try(t, syncProgram(func(_ *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) { change(s) }))
 		assert.ErrorContains(t, err, want)
 	}
 }
 
 func TestAPreviewWorksWhileInputsAreUnknown(t *testing.T) {
 	unknown := pulumi.UnsafeUnknownOutput(nil).ApplyT(func(any) string { return "" }).(pulumi.StringOutput)
-	stack := fluxtest.Options{Preview: true}.Run(t, syncing(func(_ *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) {
+	stack := fluxtest.Options{Preview: true}.Run(t, syncProgram(func(_ *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) {
 		s.Git.URL, s.Secrets = unknown, pulumi.Map{"key": unknown}
 	}))
 	assert.Equal(t, fluxtest.Unknown, stack.Object("GitRepository", "platform").Get("spec.url"))
@@ -189,7 +189,7 @@ func TestAPreviewWorksWhileInputsAreUnknown(t *testing.T) {
 
 func TestLockdownGivesEachSyncAnAccount(t *testing.T) {
 	in := func(namespace string) *fluxtest.Stack {
-		return fluxtest.Run(t, syncing(func(install *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) {
+		return fluxtest.Run(t, syncProgram(func(install *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) {
 			install.Multitenant, s.Namespace = true, namespace
 		}))
 	}
@@ -219,8 +219,8 @@ func TestTheWebhookPathIsKnownBeforehandAndSecret(t *testing.T) {
 	})
 }
 
-func TestASyncThatTheInstallCannotServeIsRefused(t *testing.T) {
-	_, err := fluxtest.Options{}.Try(t, syncing(func(install *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) {
+func TestASyncThatTheInstallCannotServeIsRejected(t *testing.T) {
+	_, err := fluxtest.Options{}.Try(t, syncProgram(func(install *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) {
 		install.Components, install.WatchAllNamespaces, s.Namespace = []flux.Controller{flux.SourceController}, new(false), "team"
 	}))
 	assert.ErrorContains(t, err, "syncs.platform.kustomizations: needs kustomize-controller")

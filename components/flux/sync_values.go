@@ -9,11 +9,13 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
-// writtenValues are a sync's values, and where they went.
+// writtenValues are a sync's values, and the objects that store them.
 type writtenValues struct {
 	bridge.Values
 	bridge.Location
-	// token changes whenever a value does. It is nil when nothing was written.
+	// token changes whenever a value does. A changed ConfigMap does not change a Kustomization's generation, so
+	// without the token nothing would show whether Flux has applied the new values. It is nil when nothing was
+	// written.
 	token pulumi.StringInput
 }
 
@@ -36,24 +38,24 @@ func (w *syncWriter) writeValues() (writtenValues, error) {
 	if len(w.HelmValues) > 0 {
 		objects = append(objects, newSecret(w.Namespace, where.HelmValuesName, pulumi.StringMap{where.HelmValuesKey: bridge.Helm(w.HelmValues)}))
 	}
-	// With this label Flux applies new values at once: to the old commit, if the new one is still
-	// on its way. A gate asks for the reconcile itself, when both are in place.
+	// With this label Flux applies new values immediately, even to the old commit if the new one has not been
+	// fetched yet. A rollout's health check instead requests the reconcile itself, once both are in place.
 	if !w.args.Gated || !w.Awaited() {
 		for _, o := range objects {
 			o.at("metadata", "labels")[fluxapi.WatchLabel] = fluxapi.WatchEnabled
 		}
 	}
 
-	resources, err := w.require(objects...)
+	resources, err := w.addPrerequisites(objects...)
 	if len(resources) > 0 {
 		values.token = versionsOf(resources)
 	}
 	return values, err
 }
 
-// versionsOf joins the objects' resource versions. Unlike a hash, they give away nothing of a
-// secret, and exist only once the write is done.
-func versionsOf(resources []*registered) pulumi.StringOutput {
+// versionsOf joins the objects' resource versions. Unlike a hash, they reveal nothing about a secret, and exist
+// only once the write is done.
+func versionsOf(resources []*objectResource) pulumi.StringOutput {
 	var metadata pulumi.MapArray
 	for _, resource := range resources {
 		metadata = append(metadata, resource.Metadata)

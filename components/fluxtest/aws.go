@@ -7,7 +7,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 )
 
-// awsOutputs returns what AWS adds to a resource, or answers to a look-up. Every cluster has an IAM
+// awsOutputs returns the outputs that AWS adds to a resource, or the result of a lookup. Every cluster has an IAM
 // OIDC provider, and every role is in the account 012345678901.
 func awsOutputs(token string, inputs resource.PropertyMap) map[string]any {
 	type object = map[string]any

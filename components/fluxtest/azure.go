@@ -6,9 +6,9 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 )
 
-// azureOutputs returns what Azure adds to a resource, or answers to a look-up. Clusters have an OIDC
-// issuer and workload identity, and nothing else exists beforehand but identities, the extension and
-// Container Apps environments.
+// azureOutputs returns the outputs that Azure adds to a resource, or the result of a lookup. Every cluster has an
+// OIDC issuer and workload identity. The only other resources that a lookup finds are identities, the extension
+// and Container Apps environments.
 func azureOutputs(token string, inputs resource.PropertyMap) map[string]any {
 	switch name := strings.TrimPrefix(token[strings.LastIndex(token, ":")+1:], "get"); name {
 	case "ManagedCluster", "ConnectedCluster":

@@ -1,12 +1,12 @@
-// Package fluxtest runs a Pulumi program against mocks, for unit tests. It needs no Pulumi CLI, no
-// cluster and no network, and tells what was registered, in which order, and what is secret.
+// Package fluxtest runs a Pulumi program against mocks, for unit tests. It needs no Pulumi CLI, no cluster and no
+// network. It reports what was registered, in which order, and what is secret.
 //
 //	stack := fluxtest.Run(t, program)
 //	source := stack.Object("GitRepository", "platform")
 //	if source.Get("spec.ref.branch") != "main" { … }
 //
-// The mocks are stand-ins: they answer as the providers do, but check nothing against a schema.
-// So is the Flux release that an install is made from, unless Options says otherwise.
+// The mocks are stand-ins: they answer as the providers do, but validate nothing against a schema. The Flux
+// release that an install is rendered from is a stand-in too, unless Options.RealRelease is set.
 package fluxtest
 
 import (

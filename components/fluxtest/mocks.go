@@ -30,8 +30,9 @@ func (m *mocks) NewResource(args pulumi.MockResourceArgs) (string, resource.Prop
 	outputs := args.Inputs.Copy()
 	if strings.HasPrefix(args.TypeToken, "kubernetes:") && outputs["metadata"].IsObject() {
 		metadata := outputs["metadata"].ObjectValue().Copy()
-		// Like the real one, it changes when the object does.
-		metadata["resourceVersion"] = resource.NewProperty(fmt.Sprint(crc32.ChecksumIEEE(fmt.Append(nil, plain(resource.NewProperty(args.Inputs))))))
+		// As in a real cluster, the resourceVersion changes when the object does.
+		content := fmt.Append(nil, plain(resource.NewProperty(args.Inputs)))
+		metadata["resourceVersion"] = resource.NewProperty(fmt.Sprint(crc32.ChecksumIEEE(content)))
 		outputs["metadata"] = resource.NewProperty(metadata)
 	}
 	maps.Copy(outputs, resource.NewPropertyMapFromMap(cloudOutputs(args.TypeToken, args.Inputs)))

@@ -7,7 +7,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/release"
 )
 
-// standInRelease returns the least that Flux's generator can make an install from.
+// standInRelease returns the smallest release from which Flux's generator can render an install.
 func standInRelease() ([]byte, error) {
 	files := fstest.MapFS{
 		"rbac.yaml":     {Data: []byte(standInRBAC), Mode: 0o644},

@@ -10,7 +10,7 @@ import (
 // Unknown is what Get returns for an input that a preview does not know yet.
 const Unknown = "[unknown]"
 
-// Resource is one registration.
+// Resource is one resource that the program registered.
 //
 // Its methods take paths in Pulumi's notation: spec.ref.branch, spec.dependsOn[0].name or
 // metadata.labels["app.kubernetes.io/name"]. The empty path is all inputs.
@@ -83,7 +83,8 @@ func (r *Resource) find(path string) (value resource.PropertyValue, secret bool)
 		}
 		value, _ = resource.PropertyPath{step}.Get(value)
 		for value.IsSecret() {
-			value, secret = value.SecretValue().Element, true
+			value = value.SecretValue().Element
+			secret = true
 		}
 	}
 	return value, secret

@@ -35,7 +35,7 @@ func (s *Stack) Object(kind, name string) *Resource {
 	})
 }
 
-// Resource returns the resource of a type (see OfType) whose Pulumi name holds the given text. It
+// Resource returns the resource of a type (see OfType) whose Pulumi name contains the given text. It
 // fails the test unless there is exactly one.
 func (s *Stack) Resource(typeName, namePart string) *Resource {
 	s.t.Helper()
@@ -52,8 +52,8 @@ func (s *Stack) only(typeName, name string, matches func(*Resource) bool) *Resou
 	return found[0]
 }
 
-// Exposing returns the resources that hold a text, as it is or in base64, in an input that is not
-// marked secret. Such an input is stored and shown in the clear.
+// Exposing returns the resources that contain a string, literally or in base64, in an input that is not marked
+// secret. Pulumi stores and shows such an input in plain text.
 func (s *Stack) Exposing(text string) []*Resource {
 	return slices.DeleteFunc(slices.Clone(s.Resources), func(r *Resource) bool {
 		return !exposes(resource.NewProperty(r.inputs), text)

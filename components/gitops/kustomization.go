@@ -8,42 +8,42 @@ import (
 
 // Kustomization is one folder of a source that Flux applies.
 type Kustomization struct {
-	// Path is the folder, from the source's root. ${name} in it stands for one of the sync's plain
+	// Path is the folder, relative to the source's root. A ${name} in it is replaced by one of the sync's plain
 	// values. The default is the root.
 	Path string `yaml:"path"`
 	// DependsOn names kustomizations of the same sync that must be ready first.
 	DependsOn []string `yaml:"dependsOn"`
-	// Prune deletes objects that leave the folder.
+	// Prune deletes objects from the cluster when they are removed from the folder.
 	Prune bool `yaml:"prune"`
 	// Force recreates objects whose immutable fields change.
 	Force bool `yaml:"force"`
-	// Wait makes the kustomization ready only when all that it applied is. The default is true.
+	// Wait makes the kustomization ready only when every object that it applied is ready. The default is true.
 	Wait *bool `yaml:"wait"`
 	// TargetNamespace puts every object in this namespace.
 	TargetNamespace string `yaml:"targetNamespace"`
 	// Patches change objects before they are applied.
 	Patches []Patch `yaml:"patches"`
-	// SOPS decrypts encrypted Secrets. Left empty, it uses the controller's cloud identity.
+	// SOPS decrypts encrypted Secrets. With no keys in it, it uses the controller's cloud identity.
 	SOPS *SOPS `yaml:"sops"`
 
-	// Substitute, when false, keeps the sync's values out of this folder, so that its ${…} stay as
-	// they are. The default is true.
+	// Substitute, when false, turns off substitution of the sync's values in this folder, so that each ${…} stays
+	// as it is. The default is true.
 	Substitute *bool `yaml:"substitute"`
-	// SubstituteFrom reads more values from objects in the sync's namespace. Later ones win, and
-	// all of them win over the sync's values.
+	// SubstituteFrom reads more values from objects in the sync's namespace. Later objects override earlier ones,
+	// and all of them override the sync's values.
 	SubstituteFrom []ValuesSource `yaml:"substituteFrom"`
-	// Values are plain values for this folder alone. They win over all others.
+	// Values are plain values for this folder only. They override all other values.
 	Values map[string]string `yaml:"values"`
 
 	// Interval is how often drift is corrected. The default is 10m.
 	Interval time.Duration `yaml:"interval"`
-	// RetryInterval is the pause after a failure. The default is 1m.
+	// RetryInterval is how long Flux waits before it retries after a failure. The default is 1m.
 	RetryInterval time.Duration `yaml:"retryInterval"`
-	// Timeout bounds one apply, with its wait. The default is 5m.
+	// Timeout limits one apply, including the wait for readiness. The default is 5m.
 	Timeout time.Duration `yaml:"timeout"`
 	// Suspend stops Flux from applying this folder.
 	Suspend bool `yaml:"suspend"`
-	// ObjectName names the Kustomization object, to adopt one that exists. The default is
+	// ObjectName is the name of the Kustomization object. Set it to adopt an existing one. The default is
 	// <sync>-<name>.
 	ObjectName string `yaml:"objectName"`
 }
@@ -52,7 +52,8 @@ type Kustomization struct {
 type Patch struct {
 	// Patch is the text of a strategic merge patch or a JSON 6902 patch.
 	Patch string `yaml:"patch"`
-	// Target selects the objects to change. A strategic merge patch can name its own.
+	// Target selects the objects to change. It is optional for a strategic merge patch, which names its object
+	// itself.
 	Target *Target `yaml:"target"`
 }
 

@@ -2,7 +2,7 @@ package gitops
 
 import "github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-// Git is a Git repository. It takes at most one way to sign in.
+// Git is a Git repository. At most one authentication method may be set.
 type Git struct {
 	// URL is the clone URL, in any form that Git hosts show: HTTPS, ssh:// or git@host:org/repo.
 	URL pulumi.StringInput `yaml:"url"`
@@ -20,29 +20,29 @@ type Git struct {
 	SSHKey pulumi.StringInput `yaml:"sshKey" choice:"credential=ssh" secret:"true"`
 	// KnownHosts holds the server's public keys, as ssh-keyscan prints them.
 	KnownHosts pulumi.StringInput `yaml:"knownHosts" choice:"credential=ssh"`
-	// Username signs in over HTTPS, with Password.
+	// Username is the user name for HTTPS basic authentication. It needs Password.
 	Username pulumi.StringInput `yaml:"username" choice:"credential=basic"`
 	// Password is a password or an access token.
 	Password pulumi.StringInput `yaml:"password" choice:"credential=basic" secret:"true"`
-	// GitHubApp signs in as a GitHub App.
+	// GitHubApp authenticates as a GitHub App.
 	GitHubApp *GitHubApp `yaml:"githubApp" choice:"credential"`
 	// SecretRef names a Secret in the sync's namespace that already holds the credentials.
 	SecretRef string `yaml:"secretRef" choice:"credential"`
-	// Provider is aws or azure to sign in with the controller's cloud identity, or github when
+	// Provider is aws or azure to authenticate with the controller's cloud identity, or github when
 	// SecretRef holds a GitHub App.
 	Provider string `yaml:"provider"`
 
-	// CA is the PEM certificate of a private authority that signed the server's.
+	// CA is the PEM certificate of the private CA that signed the server's certificate.
 	CA pulumi.StringInput `yaml:"ca" credential:"true"`
-	// Ignore leaves files out, in .gitignore syntax.
+	// Ignore lists files to exclude, in .gitignore syntax.
 	Ignore string `yaml:"ignore"`
 }
 
-// GitHubApp is an app's installation on the repository's owner.
+// GitHubApp is a GitHub App that is installed on the account that owns the repository.
 type GitHubApp struct {
-	// AppID is the app's number.
+	// AppID is the app's numeric ID.
 	AppID pulumi.StringInput `yaml:"appId"`
-	// InstallationID is the installation's number.
+	// InstallationID is the installation's numeric ID.
 	InstallationID pulumi.StringInput `yaml:"installationId"`
 	// PrivateKey is the app's key in PEM form.
 	PrivateKey pulumi.StringInput `yaml:"privateKey" secret:"true"`
@@ -62,30 +62,30 @@ type OCI struct {
 	// Digest is the artifact's sha256:… digest.
 	Digest string `yaml:"digest" choice:"ref"`
 
-	// Username signs in, with Password.
+	// Username is the registry user name. It needs Password.
 	Username pulumi.StringInput `yaml:"username" choice:"credential=basic"`
 	// Password is a password or an access token.
 	Password pulumi.StringInput `yaml:"password" choice:"credential=basic" secret:"true"`
 	// SecretRef names an image pull Secret in the sync's namespace.
 	SecretRef string `yaml:"secretRef" choice:"credential"`
-	// ServiceAccountName names an account in the sync's namespace whose pull secrets are used.
+	// ServiceAccountName names a service account in the sync's namespace whose pull secrets are used.
 	ServiceAccountName string `yaml:"serviceAccountName" choice:"credential"`
-	// Provider is aws, azure or gcp to sign in with the controller's cloud identity.
+	// Provider is aws, azure or gcp to authenticate with the controller's cloud identity.
 	Provider string `yaml:"provider"`
 
 	// Insecure allows plain HTTP.
 	Insecure bool `yaml:"insecure"`
-	// CA is the PEM certificate of a private authority that signed the registry's.
+	// CA is the PEM certificate of the private CA that signed the registry's certificate.
 	CA pulumi.StringInput `yaml:"ca" credential:"true"`
-	// ClientCertificate, in PEM form, is shown to a registry that asks for one. It needs ClientKey.
+	// ClientCertificate is a PEM certificate for mutual TLS with the registry. It needs ClientKey.
 	ClientCertificate pulumi.StringInput `yaml:"clientCertificate" credential:"true"`
 	// ClientKey is the PEM key of ClientCertificate.
 	ClientKey pulumi.StringInput `yaml:"clientKey" secret:"true"`
 	// Layer picks one layer of the artifact. The default is the first.
 	Layer *Layer `yaml:"layer"`
-	// Verify refuses an artifact without a good signature.
+	// Verify rejects an artifact that has no valid signature.
 	Verify *Verification `yaml:"verify"`
-	// Ignore leaves files out, in .gitignore syntax.
+	// Ignore lists files to exclude, in .gitignore syntax.
 	Ignore string `yaml:"ignore"`
 }
 
@@ -115,7 +115,7 @@ type Signer struct {
 	Subject string `yaml:"subject"`
 }
 
-// Bucket is a bucket in S3, or in a store that speaks its protocol.
+// Bucket is a bucket in S3, or in an S3-compatible store.
 type Bucket struct {
 	// URL is the store's endpoint, such as https://s3.eu-west-1.amazonaws.com.
 	URL pulumi.StringInput `yaml:"url"`
@@ -126,16 +126,16 @@ type Bucket struct {
 	// Prefix limits the fetch to keys that begin with it.
 	Prefix string `yaml:"prefix"`
 
-	// AccessKey signs in, with SecretKey.
+	// AccessKey is the access key ID. It needs SecretKey.
 	AccessKey pulumi.StringInput `yaml:"accessKey" choice:"credential=keys"`
 	// SecretKey is the secret of AccessKey.
 	SecretKey pulumi.StringInput `yaml:"secretKey" choice:"credential=keys" secret:"true"`
 	// SecretRef names a Secret in the sync's namespace that already holds the credentials.
 	SecretRef string `yaml:"secretRef" choice:"credential"`
-	// Provider is aws or gcp to sign in with the controller's cloud identity.
+	// Provider is aws or gcp to authenticate with the controller's cloud identity.
 	Provider string `yaml:"provider"`
 
-	// Ignore leaves files out, in .gitignore syntax.
+	// Ignore lists files to exclude, in .gitignore syntax.
 	Ignore string `yaml:"ignore"`
 }
 
@@ -151,7 +151,7 @@ type AzureBlob struct {
 	AccountKey pulumi.StringInput `yaml:"accountKey" choice:"credential" secret:"true"`
 	// SASToken is a shared access signature.
 	SASToken pulumi.StringInput `yaml:"sasToken" choice:"credential" secret:"true"`
-	// ServicePrincipal signs in as an Entra application.
+	// ServicePrincipal authenticates as an Entra application.
 	ServicePrincipal *ServicePrincipal `yaml:"servicePrincipal" choice:"credential"`
 	// NodeIdentity is the client ID of a managed identity that is assigned to the cluster's nodes.
 	NodeIdentity pulumi.StringInput `yaml:"nodeIdentity" choice:"credential"`
@@ -169,8 +169,8 @@ type ServicePrincipal struct {
 	ClientSecret pulumi.StringInput `yaml:"clientSecret" choice:"proof" secret:"true"`
 	// Certificate holds the certificate and its key, in PEM form.
 	Certificate pulumi.StringInput `yaml:"certificate" choice:"proof=certificate" secret:"true"`
-	// CertificatePassword opens Certificate.
+	// CertificatePassword is the password of Certificate.
 	CertificatePassword pulumi.StringInput `yaml:"certificatePassword" choice:"proof=certificate" secret:"true"`
-	// SendChain sends the certificate's chain, for sign-in by subject name and issuer.
+	// SendChain sends the certificate's chain, for authentication by subject name and issuer.
 	SendChain bool `yaml:"sendChain" choice:"proof=certificate"`
 }

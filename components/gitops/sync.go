@@ -1,9 +1,9 @@
-// Package gitops describes what a cluster pulls, for any cloud: sources, kustomizations and values.
-// It registers nothing. A carrier, such as package flux, turns the description into resources.
+// Package gitops describes what Flux pulls on a cluster, in the same way for every cloud: sources, kustomizations
+// and values. It registers no resources. The packages flux, aks and eks turn a description into Pulumi resources.
 //
-// Structure (names, durations, switches) is plain Go, and is checked before anything is registered.
-// What other resources produce (URLs, credentials, values) is a Pulumi input. The yaml tags are the
-// keys of the fleet file and of stack config.
+// Structure (names, durations, flags) is plain Go, and is validated before anything is registered. What other
+// resources produce (URLs, credentials, values) is a Pulumi input. The yaml tags are the keys of the fleet file
+// and of stack config.
 package gitops
 
 import (
@@ -25,14 +25,14 @@ const (
 	defaultApplyTimeout   = 5 * time.Minute
 	defaultRetryInterval  = time.Minute
 
-	// A source pinned to a commit clones the whole history at each interval, and has nothing to find.
+	// A source that is pinned to a commit cannot change, and each poll would clone its whole history.
 	pinnedInterval = 24 * time.Hour
 )
 
 // Syncs are the syncs of one cluster, by name.
 type Syncs map[string]Sync
 
-// Sync is one source, what is applied from it, and the values that are filled in on the way.
+// Sync is one source, the kustomizations that are applied from it, and the values that are substituted into them.
 type Sync struct {
 	// Exactly one of Git, OCI, Bucket and AzureBlob is the source.
 	Git       *Git       `yaml:"git" choice:"source"`
@@ -40,44 +40,49 @@ type Sync struct {
 	Bucket    *Bucket    `yaml:"bucket" choice:"source"`
 	AzureBlob *AzureBlob `yaml:"azureBlob" choice:"source"`
 
-	// Kustomizations are the folders to apply, by name. It is required; an empty map asks for the
-	// source alone.
+	// Kustomizations are the folders to apply, by name. It is required. An empty map creates only the source.
 	Kustomizations map[string]Kustomization `yaml:"kustomizations"`
 
-	// Values fill in ${name} in the manifests. Each also has a companion, ${name_json}: its text as
-	// a JSON string, the form in which numbers, booleans and line breaks survive. Lists and maps
-	// arrive as JSON. A value that Pulumi knows to be secret is treated as one of Secrets.
+	// Values are substituted for ${name} in the manifests. Each is also available as ${name_json}, its text as a
+	// JSON string, which keeps numbers, booleans and line breaks from being reinterpreted as YAML. Lists and maps
+	// are encoded as JSON. A value that Pulumi marks as secret is treated as one of Secrets.
 	Values pulumi.Map `yaml:"values"`
 	// Secrets are values that are kept in a Kubernetes Secret.
 	Secrets pulumi.Map `yaml:"secrets" secret:"true"`
-	// HelmValues is one typed document for a HelmRelease's valuesFrom. It is kept in a Secret.
+	// HelmValues is one YAML document, with its types preserved, for a HelmRelease's valuesFrom. It is stored in a
+	// Secret.
 	HelmValues pulumi.Map `yaml:"helmValues" data:"true"`
 
-	// Namespace holds the sync's own objects. The default is Flux's namespace.
+	// Namespace is the namespace of the sync's own objects. The default is Flux's namespace.
 	Namespace string `yaml:"namespace"`
-	// ObjectName names the source object, to adopt one that exists. The default is the sync's name.
+	// ObjectName is the name of the source object. Set it to adopt an existing one. The default is the sync's
+	// name.
 	ObjectName string `yaml:"objectName"`
-	// ServiceAccountName is the account in Namespace that the kustomizations are applied as. The
-	// default is the controller's own rights or, under lockdown, an account made for the sync.
+	// ServiceAccountName is the service account in Namespace that Flux impersonates to apply the kustomizations.
+	// By default Flux uses the controller's own permissions or, under multi-tenancy lockdown, an account that is
+	// created for the sync.
 	ServiceAccountName string `yaml:"serviceAccountName"`
-	// Interval is how often the source is checked: by default 1m, or 24h when it is pinned. If set,
-	// it is also the default of the kustomizations.
+	// Interval is how often the source is polled: by default 1m, or 24h when it is pinned. If set, it is also the
+	// kustomizations' default interval.
 	Interval time.Duration `yaml:"interval"`
-	// Timeout bounds one fetch: by default 1m. If set, it is also the default of the kustomizations.
+	// Timeout limits one fetch: by default 1m. If set, it is also the kustomizations' default timeout.
 	Timeout time.Duration `yaml:"timeout"`
 	// Suspend stops Flux from fetching and applying.
 	Suspend bool `yaml:"suspend"`
-	// Follow keeps the source on its branch or tag in a fleet, where a run would otherwise pin it.
+	// Follow makes the source track its branch or tag in a fleet, where a run would otherwise pin it to one
+	// revision.
 	Follow bool `yaml:"follow"`
-	// Gate, when false, means that nothing waits for this sync to be healthy. The default is true.
+	// Gate, when false, turns off the health check: nothing waits for this sync to be healthy. The default is
+	// true.
 	Gate *bool `yaml:"gate"`
-	// DeleteWorkloads makes removing a kustomization delete what it applied. By default that stays.
+	// DeleteWorkloads deletes the objects that a kustomization applied when the kustomization is removed. By
+	// default they stay in the cluster.
 	DeleteWorkloads bool `yaml:"deleteWorkloads"`
-	// Receiver lets a webhook tell Flux to fetch at once.
+	// Receiver adds a webhook endpoint that makes Flux fetch the source immediately.
 	Receiver *Receiver `yaml:"receiver"`
 	// Images are the images that Flux watches for new tags.
 	Images Images `yaml:"images"`
-	// ImageUpdates makes Flux commit them to Git.
+	// ImageUpdates makes Flux commit new image tags to Git.
 	ImageUpdates *ImageUpdates `yaml:"imageUpdates"`
 }
 
@@ -85,7 +90,7 @@ type Sync struct {
 type Receiver struct {
 	// Type is the sender, as Flux names it: github, gitlab, bitbucket, generic-hmac and so on.
 	Type string `yaml:"type"`
-	// Events limits the events that count, such as push. The default is all.
+	// Events lists the events that trigger a fetch, such as push. The default is all events.
 	Events []string `yaml:"events"`
 	// Token is the secret shared with the sender.
 	Token pulumi.StringInput `yaml:"token" secret:"true"`
@@ -106,8 +111,8 @@ func (s Sync) SourceKind() string {
 	}
 }
 
-// WithDefaults returns a copy in which every name, reference and duration is spelt out, for a Flux
-// that runs in the given namespace.
+// WithDefaults returns a copy in which every default name, reference and duration is filled in, for a Flux that
+// runs in the given namespace.
 func (s Syncs) WithDefaults(fluxNamespace string) Syncs {
 	complete := make(Syncs, len(s))
 	for name, sync := range s {
@@ -154,7 +159,7 @@ func (s Sync) withDefaults(name, fluxNamespace string) Sync {
 	return s.withImageDefaults()
 }
 
-// HasCredentials reports whether the source says how to sign in. One that does not may get a cloud
+// HasCredentials reports whether the source has explicit credentials. A source without them may use a cloud
 // identity.
 func (s Sync) HasCredentials() bool {
 	switch {

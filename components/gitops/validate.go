@@ -16,39 +16,42 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// Validate reports every mistake that any carrier would refuse, one a line. Carriers call it with
-// the namespace that Flux runs in and the values that they add. Outputs are checked later, when
-// they are known.
+// Validate reports, one per line, every error that applies on all kinds of cluster. The packages flux, aks
+// and eks call it with the namespace that Flux runs in and the built-in values that they add. Inputs that
+// are outputs of other resources are validated later, once they are known.
 func (s Syncs) Validate(fluxNamespace string, builtIns pulumi.StringMap) error {
+	type objectKey struct{ kind, namespace, name string }
 	top := check.New()
-	owners := map[[3]string]string{}
-	imageOwners := map[[2]string]string{}
-	claim := func(at check.Place, kind, namespace, name, owner string) {
-		key := [3]string{kind, namespace, name}
-		if other, taken := owners[key]; taken {
-			at.Fail("its %s would be named %s/%s, as is that of %s; rename one, or set objectName", kind, namespace, name, other)
+	owners := map[objectKey]string{}
+	claim := func(at check.Place, object objectKey, owner string) {
+		if other, taken := owners[object]; taken {
+			at.Fail("its %s would be named %s/%s, which %s already uses; rename one, or set objectName", object.kind, object.namespace, object.name, other)
 		}
-		owners[key] = owner
+		owners[object] = owner
 	}
 
-	complete := s.WithDefaults(fluxNamespace)
+	withDefaults := s.WithDefaults(fluxNamespace)
 	for _, name := range check.Keys(s) {
-		at, sync := top.At(name), complete[name]
+		at := top.At(name)
 		s[name].validate(at, name)
-		claim(at, sync.SourceKind(), sync.Namespace, sync.ObjectName, name)
+
+		sync := withDefaults[name]
+		claim(at, objectKey{sync.SourceKind(), sync.Namespace, sync.ObjectName}, name)
 		for _, key := range check.Keys(sync.Images) {
-			if other, taken := imageOwners[[2]string{sync.Namespace, key}]; taken {
+			image := objectKey{fluxapi.ImageRepository, sync.Namespace, key}
+			if other, taken := owners[image]; taken {
 				at.At("images", key).Fail("the sync %s has an image of this name in the same namespace; keep one, since any sync's files can use it", other)
 			}
-			imageOwners[[2]string{sync.Namespace, key}] = name
+			owners[image] = name
 		}
 		for _, key := range check.Keys(sync.Kustomizations) {
-			at, objectName := at.At("kustomizations", key), sync.Kustomizations[key].ObjectName
-			bridge.CheckPath(at.At("path"), sync.Kustomizations[key].Path, sync.Values, sync.Secrets, builtIns)
-			claim(at, fluxapi.Kustomization, sync.Namespace, objectName, name+"."+key)
-			// Flux writes the name into a label of everything that it applies.
-			if len(objectName) > 63 {
-				at.Fail("its Kustomization would be named %s, which is over 63 characters; shorten a name, or set objectName", objectName)
+			at := at.At("kustomizations", key)
+			k := sync.Kustomizations[key]
+			bridge.CheckPath(at.At("path"), k.Path, sync.Values, sync.Secrets, builtIns)
+			claim(at, objectKey{fluxapi.Kustomization, sync.Namespace, k.ObjectName}, name+"."+key)
+			// Flux writes the name into a label on every object that it applies.
+			if len(k.ObjectName) > 63 {
+				at.Fail("its Kustomization would be named %s, which is over 63 characters; shorten a name, or set objectName", k.ObjectName)
 			}
 		}
 	}
@@ -56,7 +59,7 @@ func (s Syncs) Validate(fluxNamespace string, builtIns pulumi.StringMap) error {
 }
 
 func (s Sync) validate(at check.Place, name string) {
-	at.Require("the name", name != "", "each sync one")
+	at.Require("the name", name != "", "each sync a name")
 	at.Label(name)
 	at.At("namespace").Label(s.Namespace)
 	at.At("objectName").Name(s.ObjectName)
@@ -77,13 +80,13 @@ func (s Sync) validate(at check.Place, name string) {
 	}
 	bridge.Check(at, s.Values, s.Secrets, s.HelmValues)
 
-	at.Require("kustomizations", s.Kustomizations != nil, "the folders to apply, such as {apps: {path: apps}}, or {} for the source alone")
+	at.Require("kustomizations", s.Kustomizations != nil, "the folders to apply, such as {apps: {path: apps}}, or {} to create only the source")
 	for _, key := range check.Keys(s.Kustomizations) {
-		at.At("kustomizations").Require("a name", key != "", "each kustomization one")
+		at.At("kustomizations").Require("a name", key != "", "each kustomization a name")
 		at.At("kustomizations", key).Label(key)
 		s.Kustomizations[key].validate(at.At("kustomizations", key))
 	}
-	s.validateOrder(at.At("kustomizations"))
+	s.validateDependencies(at.At("kustomizations"))
 }
 
 func (r *Receiver) validate(at check.Place) {
@@ -124,7 +127,7 @@ func (k Kustomization) validate(at check.Place) {
 
 func validateFolder(at check.Place, path string) {
 	if slices.Contains(strings.Split(path, "/"), "..") || strings.Contains(path, `\`) {
-		at.Fail("%q is not a folder inside the source; write it from the source's root, with / between names", path)
+		at.Fail("%q is not a folder inside the source; write it relative to the source's root, with / as the separator", path)
 	}
 }
 
@@ -140,7 +143,7 @@ func (p Patch) Validate() error {
 	case err != nil:
 		at.At("patch").Fail("not valid YAML: %v; correct the patch's text", err)
 	case strings.HasPrefix(p.Patch, "[") && !json.Valid([]byte(p.Patch)):
-		at.At("patch").Fail("kustomize reads a patch that begins with [ as JSON; quote its keys and texts, or write it as a list with -")
+		at.At("patch").Fail("kustomize reads a patch that begins with [ as JSON; quote its keys and strings, or write it as a list with -")
 	case text[0] == '[':
 		at.Require("target", p.Target != nil, "the objects that this JSON patch changes")
 	case text[0] != '{':
@@ -149,8 +152,8 @@ func (p Patch) Validate() error {
 	return at.Err()
 }
 
-// validateOrder reports each dependsOn that is missing, and each circle once.
-func (s Sync) validateOrder(at check.Place) {
+// validateDependencies reports each dependsOn entry that does not exist, and each dependency cycle once.
+func (s Sync) validateDependencies(at check.Place) {
 	names := check.Keys(s.Kustomizations)
 	finished := map[string]bool{}
 	var visit func(trail []string)
@@ -161,7 +164,7 @@ func (s Sync) validateOrder(at check.Place) {
 		}
 		for _, next := range s.Kustomizations[name].DependsOn {
 			if start := slices.Index(trail, next); start >= 0 {
-				at.At(name, "dependsOn").Fail("circular: %s -> %s; remove one of these dependencies", strings.Join(trail[start:], " -> "), next)
+				at.At(name, "dependsOn").Fail("circular dependency: %s -> %s; remove one of these dependencies", strings.Join(trail[start:], " -> "), next)
 			} else if _, exists := s.Kustomizations[next]; exists {
 				visit(append(trail, next))
 			} else {

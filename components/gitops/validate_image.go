@@ -11,12 +11,12 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// ValidateImages reports the mistakes in a sync's Images and ImageUpdates alone, one a line. Syncs.Validate
+// ValidateImages reports only the errors in a sync's Images and ImageUpdates, one per line. Syncs.Validate
 // includes them.
 func (s Sync) ValidateImages() error {
 	at := check.New()
 	for _, key := range check.Keys(s.Images) {
-		at.At("images").Require("a name", key != "", "each image one")
+		at.At("images").Require("a name", key != "", "each image a name")
 		at.At("images", key).Label(key)
 		s.Images[key].validate(at.At("images", key))
 	}
@@ -28,7 +28,7 @@ func (s Sync) ValidateImages() error {
 
 func (i Image) validate(at check.Place) {
 	at.Require("repository", i.Repository != nil, "the image without a tag, such as ghcr.io/acme/app")
-	at.At("repository").Text(i.Repository, imageRepository)
+	at.At("repository").Text(i.Repository, checkImageRepository)
 	at.Require("the order", len(yamlfile.Chosen(i, "order")) > 0, "one of semver, numerical and alphabetical, such as semver: 1.x")
 	at.Choices(i, "order", "credential")
 	validateRange(at, i.SemVer)
@@ -36,8 +36,8 @@ func (i Image) validate(at check.Place) {
 	at.At("alphabetical").OneOf(i.Alphabetical, "asc", "desc")
 	if pattern, err := regexp.Compile(i.Pattern); err != nil {
 		at.At("pattern").Fail("%v; write a regular expression in Go's syntax", err)
-	} else if i.Extract != "" && !extracts(pattern, i.Extract) {
-		at.At("extract").Fail("%q takes nothing from pattern; name one of its groups, as $build does for ^main-(?P<build>[0-9]+)$", i.Extract)
+	} else if i.Extract != "" && !usesCaptureGroup(pattern, i.Extract) {
+		at.At("extract").Fail("%q uses no capture group of pattern; refer to one, such as $build for ^main-(?P<build>[0-9]+)$", i.Extract)
 	}
 	at.At("digest").OneOf(i.Digest, "Never", "IfNotPresent", "Always")
 	at.At("interval").Duration(i.Interval)
@@ -45,21 +45,23 @@ func (i Image) validate(at check.Place) {
 	at.At("secretRef").Name(i.SecretRef)
 	at.At("serviceAccountName").Name(i.ServiceAccountName)
 	at.At("provider").OneOf(i.Provider, "generic", "aws", "azure", "gcp")
-	at.At("ca").Text(i.CA, pemText)
+	at.At("ca").Text(i.CA, checkPEM)
 }
 
-// extracts reports whether a template uses any group of a pattern: it then grows when the groups do.
-func extracts(pattern *regexp.Regexp, template string) bool {
+// usesCaptureGroup reports whether a template refers to any capture group of a pattern. If it does, it expands to
+// a longer string when the groups match something than when they are empty.
+func usesCaptureGroup(pattern *regexp.Regexp, template string) bool {
 	var empty, filled []int
 	for range pattern.NumSubexp() + 1 {
-		empty, filled = append(empty, 0, 0), append(filled, 0, 1)
+		empty = append(empty, 0, 0)
+		filled = append(filled, 0, 1)
 	}
 	return len(pattern.ExpandString(nil, template, "x", filled)) > len(pattern.ExpandString(nil, template, "x", empty))
 }
 
-func imageRepository(text string) (string, error) {
+func checkImageRepository(text string) (string, error) {
 	if _, err := name.NewRepository(text); err != nil || strings.Contains(text, "//") {
-		return "", errors.New("not an image's repository; give it in lower case, without a scheme, credentials, tag or digest, such as ghcr.io/acme/app")
+		return "", errors.New("not an image repository; give it in lower case, without a scheme, credentials, tag or digest, such as ghcr.io/acme/app")
 	}
 	return text, nil
 }
@@ -68,9 +70,9 @@ func (s Sync) validateUpdates(at check.Place) {
 	u := s.ImageUpdates
 	validateFolder(at.At("path"), u.Path)
 	if strings.Contains(u.Path, "${") {
-		at.At("path").Fail("values are filled in only in a kustomization's path; write the folder out")
+		at.At("path").Fail("values are substituted only in a kustomization's path; write this path literally")
 	}
-	at.Require("branch", s.updatedBranch() != "", "the branch that Flux commits to, since the sync follows none")
+	at.Require("branch", s.updatedBranch() != "", "the branch that Flux commits to, since the sync does not track a branch")
 	at.At("interval").Duration(u.Interval)
 	at.At("signingKey").Text(u.SigningKey, func(text string) (string, error) {
 		if !strings.Contains(text, "-----BEGIN PGP PRIVATE KEY BLOCK-----") {
@@ -82,7 +84,7 @@ func (s Sync) validateUpdates(at check.Place) {
 		return
 	}
 	for _, key := range yamlfile.Chosen(u.Git, "ref") {
-		at.At("git", key).Fail("this only says where and how to push; name the branch in imageUpdates.branch")
+		at.At("git", key).Fail("imageUpdates.git holds only a URL and credentials; set the branch in imageUpdates.branch")
 	}
 	s.PushSource().Git.validate(at.At("git"))
 }

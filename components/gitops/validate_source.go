@@ -28,7 +28,7 @@ func (g *Git) validate(at check.Place) {
 
 	refs := *g
 	if g.Commit != "" {
-		refs.Branch = "" // it only says where to look for the commit
+		refs.Branch = "" // with a commit, the branch only says where to look for it
 		if !commitHash.MatchString(g.Commit) {
 			at.At("commit").Fail("Flux finds a commit only by its full hash; give all 40 characters")
 		}
@@ -37,23 +37,25 @@ func (g *Git) validate(at check.Place) {
 	validateRange(at, g.SemVer)
 
 	at.Together("username", g.Username != nil, "password", g.Password != nil)
-	at.At("sshKey").Text(g.SSHKey, privateKey)
-	at.At("knownHosts").Text(g.KnownHosts, knownHosts)
-	at.At("ca").Text(g.CA, pemText)
+	at.At("sshKey").Text(g.SSHKey, checkPrivateKey)
+	at.At("knownHosts").Text(g.KnownHosts, checkKnownHosts)
+	at.At("ca").Text(g.CA, checkPEM)
 	at.At("secretRef").Name(g.SecretRef)
 	at.At("provider").OneOf(g.Provider, "generic", "aws", "azure", "github")
-	if (g.Provider == "aws" || g.Provider == "azure") && (g.Password != nil || g.SSHKey != nil || g.GitHubApp != nil) {
-		at.At("provider").Fail("%s signs in with the cloud identity, and other credentials are given too; keep one", g.Provider)
+	usesCloudIdentity := g.Provider == "aws" || g.Provider == "azure"
+	hasInlineCredentials := g.Password != nil || g.SSHKey != nil || g.GitHubApp != nil
+	if usesCloudIdentity && hasInlineCredentials {
+		at.At("provider").Fail("%s authenticates with the cloud identity, but other credentials are given too; keep one", g.Provider)
 	}
 	if g.SecretRef != "" && g.CA != nil {
-		at.At("ca").Fail("Flux reads the authority from the credentials' Secret; put it in %s under the key ca.crt", g.SecretRef)
+		at.At("ca").Fail("Flux reads the CA certificate from the credentials' Secret; put it in %s under the key ca.crt", g.SecretRef)
 	}
 	if app := g.GitHubApp; app != nil {
 		at := at.At("githubApp")
 		at.Require("appId", app.AppID != nil, "the number on the app's settings page")
 		at.Require("installationId", app.InstallationID != nil, "the number that ends the installation's URL")
-		at.Require("privateKey", app.PrivateKey != nil, "a key made on the app's settings page")
-		at.At("privateKey").Text(app.PrivateKey, pemText)
+		at.Require("privateKey", app.PrivateKey != nil, "a key generated on the app's settings page")
+		at.At("privateKey").Text(app.PrivateKey, checkPEM)
 	}
 	g.validateTransport(at)
 }
@@ -69,7 +71,7 @@ func (g *Git) validateTransport(at check.Place) {
 	case overSSH && (g.Password != nil || g.GitHubApp != nil || g.CA != nil):
 		at.At("url").Fail("password, githubApp and ca need an HTTPS URL; use one, or sshKey and knownHosts")
 	case overSSH && g.SecretRef == "" || g.SSHKey != nil:
-		at.Require("knownHosts", g.KnownHosts != nil, "the server's keys from `ssh-keyscan HOST`, so that Flux can tell it from an impostor")
+		at.Require("knownHosts", g.KnownHosts != nil, "the server's keys from `ssh-keyscan HOST`, so that Flux can verify the server")
 	}
 }
 
@@ -86,7 +88,7 @@ func (o *OCI) validate(at check.Place) {
 	}
 	at.Together("username", o.Username != nil, "password", o.Password != nil)
 	at.Together("clientCertificate", o.ClientCertificate != nil, "clientKey", o.ClientKey != nil)
-	at.At("ca").Text(o.CA, pemText)
+	at.At("ca").Text(o.CA, checkPEM)
 	at.At("secretRef").Name(o.SecretRef)
 	at.At("serviceAccountName").Name(o.ServiceAccountName)
 	at.At("provider").OneOf(o.Provider, "generic", "aws", "azure", "gcp")
@@ -124,35 +126,36 @@ func (b *AzureBlob) validate(at check.Place) {
 		at := at.At("servicePrincipal")
 		at.Require("tenantId", p.TenantID != nil, "the application's tenant")
 		at.Require("clientId", p.ClientID != nil, "the application's ID")
-		at.Require("clientSecret", p.ClientSecret != nil || p.Certificate != nil, "it, or certificate")
+		at.Require("clientSecret", p.ClientSecret != nil || p.Certificate != nil, "either clientSecret or certificate")
 		at.Choices(p, "proof")
 	}
 }
 
 func validateRange(at check.Place, versions string) {
 	if _, err := semver.NewConstraint(versions); versions != "" && err != nil {
-		at.At("semver").Fail("%q is not a range of versions; use one such as 1.x or \">=1.2.0 <2.0.0\"", versions)
+		at.At("semver").Fail("%q is not a semver range; use one such as 1.x or \">=1.2.0 <2.0.0\"", versions)
 	}
 }
 
-func privateKey(text string) (string, error) {
+func checkPrivateKey(text string) (string, error) {
 	_, err := ssh.ParseRawPrivateKey([]byte(text))
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
 		return "", errors.New("the key has a passphrase; make a deploy key without one, or use secretRef")
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", errors.New("not a private key; give the file that begins -----BEGIN, not the .pub file")
 	}
 	return text, nil
 }
 
-func knownHosts(text string) (string, error) {
+func checkKnownHosts(text string) (string, error) {
 	if _, _, _, _, _, err := ssh.ParseKnownHosts([]byte(text)); err != nil {
-		return "", errors.New("holds no host key; give what `ssh-keyscan HOST` prints")
+		return "", errors.New("contains no host key; give what `ssh-keyscan HOST` prints")
 	}
 	return text, nil
 }
 
-func pemText(text string) (string, error) {
+func checkPEM(text string) (string, error) {
 	if block, _ := pem.Decode([]byte(text)); block == nil {
 		return "", errors.New("not in PEM form; give the text that begins -----BEGIN, with its line breaks")
 	}

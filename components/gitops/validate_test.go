@@ -11,10 +11,10 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 )
 
-type folders = map[string]gitops.Kustomization
+type kustomizations = map[string]gitops.Kustomization
 
 func valid() gitops.Sync {
-	return gitops.Sync{Git: &gitops.Git{URL: pulumi.String("https://git.example.com/a/b")}, Kustomizations: folders{"apps": {}}}
+	return gitops.Sync{Git: &gitops.Git{URL: pulumi.String("https://git.example.com/a/b")}, Kustomizations: kustomizations{"apps": {}}}
 }
 
 func TestValidate(t *testing.T) {
@@ -23,36 +23,36 @@ func TestValidate(t *testing.T) {
 		"": func(s *gitops.Sync) { s.Git.Branch, s.Git.Commit = "main", strings.Repeat("a", 40) },
 
 		"p: the source is missing; give one of git, oci, bucket and azureBlob": func(s *gitops.Sync) { s.Git = nil },
-		"p.oci: git and oci exclude each other; keep one":                      func(s *gitops.Sync) { s.OCI = &gitops.OCI{URL: pulumi.String("oci://a/b")} },
-		"p.git.tag: branch and tag exclude each other":                         func(s *gitops.Sync) { s.Git.Branch, s.Git.Tag = "a", "b" },
+		"p.oci: git and oci are mutually exclusive; keep one":                  func(s *gitops.Sync) { s.OCI = &gitops.OCI{URL: pulumi.String("oci://a/b")} },
+		"p.git.tag: branch and tag are mutually exclusive":                     func(s *gitops.Sync) { s.Git.Branch, s.Git.Tag = "a", "b" },
 		"p.git.commit: Flux finds a commit only by its full hash":              func(s *gitops.Sync) { s.Git.Commit = "abc1234" },
-		`p.git.semver: "newest" is not a range`:                                func(s *gitops.Sync) { s.Git.SemVer = "newest" },
+		`p.git.semver: "newest" is not a semver range`:                         func(s *gitops.Sync) { s.Git.SemVer = "newest" },
 		"p.git: knownHosts is missing; give the server's keys":                 func(s *gitops.Sync) { s.Git.URL = pulumi.String("git@host:a/b") },
-		"p.git.password: needs username beside it":                             func(s *gitops.Sync) { s.Git.Password = text },
-		"p.git.secretRef: username and secretRef exclude each other":           func(s *gitops.Sync) { s.Git.Username, s.Git.Password, s.Git.SecretRef = text, text, "s" },
+		"p.git.password: must be set together with username":                   func(s *gitops.Sync) { s.Git.Password = text },
+		"p.git.secretRef: username and secretRef are mutually exclusive":       func(s *gitops.Sync) { s.Git.Username, s.Git.Password, s.Git.SecretRef = text, text, "s" },
 		"p.git.ca: not in PEM form":                                            func(s *gitops.Sync) { s.Git.CA = text },
 		"p.interval: 1.5s is not a whole number of seconds":                    func(s *gitops.Sync) { s.Interval = 1500 * time.Millisecond },
 		"p: kustomizations is missing":                                         func(s *gitops.Sync) { s.Kustomizations = nil },
-		`p.kustomizations.My_App: "My_App" cannot be a name`:                   func(s *gitops.Sync) { s.Kustomizations = folders{"My_App": {}} },
-		`p.kustomizations.a.path: "../x" is not a folder inside`:               func(s *gitops.Sync) { s.Kustomizations = folders{"a": {Path: "../x"}} },
-		`p.kustomizations.a.path: there is no value "regoin"`:                  func(s *gitops.Sync) { s.Kustomizations = folders{"a": {Path: "${regoin}"}} },
-		"p.kustomizations.a.patches.0: target is missing":                      func(s *gitops.Sync) { s.Kustomizations = folders{"a": {Patches: []gitops.Patch{{Patch: "[]"}}}} },
+		`p.kustomizations.My_App: "My_App" is not a valid Kubernetes name`:     func(s *gitops.Sync) { s.Kustomizations = kustomizations{"My_App": {}} },
+		`p.kustomizations.a.path: "../x" is not a folder inside`:               func(s *gitops.Sync) { s.Kustomizations = kustomizations{"a": {Path: "../x"}} },
+		`p.kustomizations.a.path: there is no value "regoin"`:                  func(s *gitops.Sync) { s.Kustomizations = kustomizations{"a": {Path: "${regoin}"}} },
+		"p.kustomizations.a.patches.0: target is missing":                      func(s *gitops.Sync) { s.Kustomizations = kustomizations{"a": {Patches: []gitops.Patch{{Patch: "[]"}}}} },
 		"p.receiver.type: unknown value \"githab\"; did you mean \"github\"?":  func(s *gitops.Sync) { s.Receiver = &gitops.Receiver{Type: "githab", Token: text} },
 
 		`p.kustomizations.apps.dependsOn: this sync has no kustomization "infr"; did you mean "infra"?`: func(s *gitops.Sync) {
-			s.Kustomizations = folders{"apps": {DependsOn: []string{"infr"}}, "infra": {}}
+			s.Kustomizations = kustomizations{"apps": {DependsOn: []string{"infr"}}, "infra": {}}
 		},
-		"p.kustomizations.b.dependsOn: circular: a -> b -> a": func(s *gitops.Sync) {
-			s.Kustomizations = folders{"a": {DependsOn: []string{"b"}}, "b": {DependsOn: []string{"a"}}}
+		"p.kustomizations.b.dependsOn: circular dependency: a -> b -> a": func(s *gitops.Sync) {
+			s.Kustomizations = kustomizations{"a": {DependsOn: []string{"b"}}, "b": {DependsOn: []string{"a"}}}
 		},
-		"p.kustomizations.b: its Kustomization would be named flux-system/p-a, as is that of p.a": func(s *gitops.Sync) {
-			s.Kustomizations = folders{"a": {}, "b": {ObjectName: "p-a"}}
+		"p.kustomizations.b: its Kustomization would be named flux-system/p-a, which p.a already uses": func(s *gitops.Sync) {
+			s.Kustomizations = kustomizations{"a": {}, "b": {ObjectName: "p-a"}}
 		},
 		`p.kustomizations.a.path: city is "", which would make this the path of another folder`: func(s *gitops.Sync) {
-			s.Kustomizations, s.Values = folders{"a": {Path: "clusters/${city}"}}, pulumi.Map{"city": pulumi.String("")}
+			s.Kustomizations, s.Values = kustomizations{"a": {Path: "clusters/${city}"}}, pulumi.Map{"city": pulumi.String("")}
 		},
 		"p.kustomizations.a.path: key is secret": func(s *gitops.Sync) {
-			s.Kustomizations, s.Secrets = folders{"a": {Path: "${key}"}}, pulumi.Map{"key": text}
+			s.Kustomizations, s.Secrets = kustomizations{"a": {Path: "${key}"}}, pulumi.Map{"key": text}
 		},
 
 		"p.values.vpc-id: Flux cannot substitute the name \"vpc-id\", which may hold only letters, digits and underscores; use vpc_id": func(s *gitops.Sync) {
@@ -71,7 +71,7 @@ func TestValidate(t *testing.T) {
 		if want == "" {
 			assert.NoError(t, err)
 		} else if assert.ErrorContains(t, err, want) {
-			assert.NotContains(t, err.Error(), "\n", "one mistake, one line")
+			assert.NotContains(t, err.Error(), "\n", "one error gives one line")
 		}
 	}
 }

@@ -23,7 +23,7 @@ func program(ctx *pulumi.Context) error {
 	if err != nil {
 		return err
 	}
-	// Add this principal to the Azure DevOps organisation, with the right to read the repository.
+	// Add this principal to the Azure DevOps organisation, with permission to read the repository.
 	ctx.Export("principalId", flux.PrincipalID)
 	return nil
 }

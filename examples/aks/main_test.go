@@ -17,6 +17,6 @@ func TestProgram(t *testing.T) {
 		t.Errorf("the provider is %v", got)
 	}
 	if !configuration.After(stack.Resource("FederatedIdentityCredential", "source-controller")) {
-		t.Error("the configuration does not wait until Flux can sign in")
+		t.Error("the configuration does not wait until Flux can authenticate")
 	}
 }

@@ -1,5 +1,5 @@
 // This program makes an EKS cluster pull from ECR and decrypt with KMS, each under a role of its
-// own, and makes a role for an add-on that Flux installs.
+// own, and creates a role for an add-on that Flux installs.
 package main
 
 import (

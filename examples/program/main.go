@@ -1,4 +1,4 @@
-// This program puts Flux on the cluster that kubectl points at, and hands it another stack's
+// This program installs Flux on the cluster that kubectl points at, and passes it another stack's
 // outputs as values.
 package main
 

@@ -21,6 +21,6 @@ func TestProgram(t *testing.T) {
 		t.Error("apps does not wait for infra")
 	}
 	if leaks := stack.Exposing("hunter2"); len(leaks) > 0 {
-		t.Errorf("the password is in the clear in %v", leaks)
+		t.Errorf("the password is in plain text in %v", leaks)
 	}
 }

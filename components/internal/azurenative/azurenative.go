@@ -27,8 +27,9 @@ func Cloud(ctx *pulumi.Context) string {
 	return strings.ToLower(cmp.Or(config.Get(ctx, "azure-native:environment"), os.Getenv("ARM_ENVIRONMENT"), "public"))
 }
 
-// Provider returns the one that a component was given, or else a new one for a subscription: resources have
-// no input for that. One that is made in code does not read the stack's settings by itself.
+// Provider returns the provider that a component was given, or else a new one for the subscription, because
+// resources have no subscription input. A provider that is created in code does not read the stack's config, so
+// the settings are copied to it.
 func Provider(ctx *pulumi.Context, name string, parent Component, subscription pulumi.StringOutput) (pulumi.ProviderResource, error) {
 	if given := parent.GetProvider("azure-native:resources:Resource"); given != nil {
 		return given, nil
@@ -51,7 +52,7 @@ func Provider(ctx *pulumi.Context, name string, parent Component, subscription p
 	return sdk.NewProvider(ctx, name, args, pulumi.Parent(parent))
 }
 
-// Invoke calls a provider function by its token. The generated packages for these are large, or cannot be had.
+// Invoke calls a provider function by its token. The generated packages for these are large or unavailable.
 func Invoke(ctx *pulumi.Context, provider pulumi.ProviderResource, token string, args map[string]any, result any) error {
 	var outputs map[string]any
 	if err := ctx.Invoke(token, args, &outputs, utilities.PkgInvokeDefaultOpts([]pulumi.InvokeOption{pulumi.Provider(provider)})...); err != nil {
@@ -68,8 +69,8 @@ func Invoke(ctx *pulumi.Context, provider pulumi.ProviderResource, token string,
 // has written it as Status=404, StatusCode=404 and RESPONSE 404.
 var httpStatus = regexp.MustCompile(`(?:Status=|StatusCode=|RESPONSE )(\d{3})\b`)
 
-// IsNotFound reports whether Invoke failed because ARM has no such resource. Mocks that have no answer
-// for a look-up say the same.
+// IsNotFound reports whether Invoke failed because ARM has no such resource. Under mocks, an error without a
+// status counts too, since it means that the mocks have no answer for the lookup.
 func IsNotFound(ctx *pulumi.Context, err error) bool {
 	if err == nil {
 		return false

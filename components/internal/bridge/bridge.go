@@ -1,8 +1,8 @@
-// Package bridge turns Pulumi inputs into the text that Flux substitutes, for any carrier.
+// Package bridge turns Pulumi inputs into the text values that Flux substitutes, in the same way for every kind of
+// cluster.
 package bridge
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,19 +14,15 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
-	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 const (
-	// TokenName is the inline value that changes whenever the others do. A changed ConfigMap moves
-	// no generation, so without it nothing shows whether Flux has applied the new values.
-	TokenName = fluxapi.ValuesTokenVariable
-
-	companion = "_json"
-	maxBytes  = 1 << 20 // of a ConfigMap or a Secret
+	// jsonSuffix is the suffix of the variable that holds a value as a JSON string.
+	jsonSuffix = "_json"
+	maxBytes   = 1 << 20 // of a ConfigMap or a Secret
 )
 
-// Location says where a carrier keeps the values, so that objects nested in Git can find them.
+// Location names the objects that store the values, so that objects nested in Git can find them.
 type Location struct {
 	ValuesKind, ValuesName, SecretsName, HelmValuesName, HelmValuesKey string
 }
@@ -43,7 +39,7 @@ func (l Location) builtIns() map[string]string {
 
 // Values are a sync's values as text, split by secrecy, each with its JSON companion.
 type Values struct {
-	// Used is false when the user gave none. Substitution then stays off, since it would rewrite
+	// Used is false when the user gave no values or secrets. Substitution then stays off, since it would rewrite
 	// every ${…} in the source.
 	Used bool
 	// Plain holds the built-in values too.
@@ -59,7 +55,7 @@ type entry struct {
 	secret     bool
 }
 
-// New splits a sync's values. The user's values win over built-in ones of the same name.
+// New splits a sync's values. The user's values override built-in ones of the same name.
 func New(values, secrets pulumi.Map, builtIns pulumi.StringMap, where Location) Values {
 	entries := map[string]pulumi.Output{}
 	for name, text := range where.builtIns() {
@@ -103,6 +99,7 @@ func entryOf(name string, in pulumi.Input) pulumi.Output {
 	})
 }
 
+// collect returns either the secret or the plain entries, with their JSON companions.
 func collect(entries map[string]pulumi.Output, secret bool) pulumi.StringMapOutput {
 	var outputs []any
 	for _, name := range check.Keys(entries) {
@@ -138,12 +135,15 @@ func (v Values) Expand(path string) pulumi.StringOutput {
 	}).(pulumi.StringOutput)
 }
 
-// expand refuses a value that would lead to another folder: clusters/ is every cluster's.
+// expand substitutes values into a path. It rejects a value that would select another folder: with an empty name,
+// clusters/${name} would apply the folders of all clusters.
 func expand(path string, texts map[string]string) (expanded string, err error) {
 	expanded = placeholder.ReplaceAllStringFunc(path, func(match string) string {
 		name := match[2 : len(match)-1]
 		text, known := texts[name]
-		if known && (strings.Trim(text, "./ ") == "" && text != "." || slices.Contains(strings.Split(text, "/"), "..")) {
+		isBlank := strings.Trim(text, "./ ") == "" && text != "."
+		leavesFolder := slices.Contains(strings.Split(text, "/"), "..")
+		if known && (isBlank || leavesFolder) {
 			err = fmt.Errorf("%s is %q, which would make this the path of another folder; give it a folder's name", name, text)
 		}
 		return text
@@ -152,7 +152,7 @@ func expand(path string, texts map[string]string) (expanded string, err error) {
 }
 
 func errSecretInPath(name string) error {
-	return fmt.Errorf("%s is secret, and a path is shown to everyone; use a plain value", name)
+	return fmt.Errorf("%s is secret, and a path is stored in plain text; use a plain value", name)
 }
 
 // Helm returns Helm values as one YAML document, marked secret.
@@ -162,10 +162,13 @@ func Helm(values pulumi.Map) pulumi.StringOutput {
 
 func helmDocument(data any) (string, error) {
 	document, err := yaml.Marshal(data)
-	return string(document), cmp.Or(err, CheckSize("the Helm values", len(document)))
+	if err != nil {
+		return "", err
+	}
+	return string(document), CheckSize("the Helm values", len(document))
 }
 
-// CheckSize refuses what is too large for one Secret.
+// CheckSize returns an error if data is too large for one Secret.
 func CheckSize(what string, bytes int) error {
 	if bytes > maxBytes {
 		return fmt.Errorf("%s take %d KiB, and a Secret holds %d; move large ones to Git", what, bytes>>10, maxBytes>>10)
@@ -193,10 +196,11 @@ func toJSON(data any) (string, error) {
 }
 
 func withCompanions(texts map[string]string) (map[string]string, error) {
-	all, size := maps.Clone(texts), 0
+	all := maps.Clone(texts)
+	size := 0
 	for name, text := range texts {
-		all[name+companion], _ = toJSON(text) // a string always encodes
-		size += 2*len(name) + len(companion) + len(text) + len(all[name+companion])
+		all[name+jsonSuffix], _ = toJSON(text) // a string always encodes
+		size += 2*len(name) + len(jsonSuffix) + len(text) + len(all[name+jsonSuffix])
 	}
 	if size > maxBytes {
 		largest := slices.MaxFunc(check.Keys(texts), func(a, b string) int { return len(texts[a]) - len(texts[b]) })

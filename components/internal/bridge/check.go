@@ -9,6 +9,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/components/internal/input"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
@@ -18,22 +19,23 @@ var (
 	placeholder  = regexp.MustCompile(`\$\{([^}]*)\}`)
 )
 
-// Check records the mistakes in a sync's values that show before any output is known.
+// Check records the errors in a sync's values that can be found before any output is known.
 func Check(at check.Place, values, secrets, helmValues pulumi.Map) {
 	given := func(name string) bool { return values[name] != nil || secrets[name] != nil }
 	for _, group := range []struct {
 		key    string
 		inputs pulumi.Map
 	}{{"values", values}, {"secrets", secrets}} {
-		at, known := at.At(group.key), map[string]string{}
+		at := at.At(group.key)
+		known := map[string]string{}
 		for _, name := range check.Keys(group.inputs) {
 			CheckName(at.At(name), name)
-			if stem, isCompanion := strings.CutSuffix(name, companion); isCompanion && given(stem) {
+			if stem, isCompanion := strings.CutSuffix(name, jsonSuffix); isCompanion && given(stem) {
 				at.At(name).Fail("this is the name of %s's JSON companion; choose another", stem)
 			}
 			if data, isKnown := input.Data(group.inputs[name]); isKnown {
-				var err error
-				known[name], err = textOf(data)
+				text, err := textOf(data)
+				known[name] = text
 				at.At(name).Include(err)
 			}
 		}
@@ -51,8 +53,8 @@ func Check(at check.Place, values, secrets, helmValues pulumi.Map) {
 	}
 }
 
-// CheckName records a name that Flux cannot substitute. One such name would fail the whole
-// Kustomization, used or not.
+// CheckName records a problem if Flux cannot substitute a name, or fluxfleet reserves it. One invalid name would
+// fail the whole Kustomization, even if no manifest uses it.
 func CheckName(at check.Place, name string) {
 	switch {
 	case !variableName.MatchString(name):
@@ -61,16 +63,22 @@ func CheckName(at check.Place, name string) {
 			better = "_" + better
 		}
 		at.Fail("Flux cannot substitute the name %q, which may hold only letters, digits and underscores; use %s", name, better)
-	case name == TokenName || slices.Contains(check.Keys(Location{}.builtIns()), strings.TrimSuffix(name, companion)):
+	case isReserved(name):
 		at.Fail("fluxfleet sets %s itself; choose another name", name)
 	}
 }
 
-// CheckPath records each ${name} in a path that is not a plain value.
+func isReserved(name string) bool {
+	_, isBuiltIn := Location{}.builtIns()[strings.TrimSuffix(name, jsonSuffix)]
+	return isBuiltIn || name == fluxapi.ValuesTokenVariable
+}
+
+// CheckPath records a problem for each ${name} in a path that is not a plain value.
 func CheckPath(at check.Place, path string, values, secrets pulumi.Map, builtIns pulumi.StringMap) {
 	known := slices.Concat(check.Keys(values), check.Keys(builtIns))
 	for _, match := range placeholder.FindAllStringSubmatch(path, -1) {
-		if name := match[1]; secrets[name] != nil {
+		name := match[1]
+		if secrets[name] != nil {
 			at.Include(errSecretInPath(name))
 		} else if !slices.Contains(known, name) {
 			at.Fail("there is no value %q for this path; add it, or %s", name, problem.Suggest(name, known))

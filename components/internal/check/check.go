@@ -1,4 +1,4 @@
-// Package check holds the rules that the components' arguments share.
+// Package check holds the validation rules that the components' arguments share.
 package check
 
 import (
@@ -15,13 +15,14 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// Place is a setting that is being checked. Places below it share its list of problems.
+// Place is the path of a setting that is being validated. All places that derive from one root add to the same
+// list of problems.
 type Place struct {
 	path     problem.Path
 	problems *problem.List
 }
 
-// New returns the top of a set of arguments.
+// New returns the root of a set of arguments.
 func New() Place { return Place{problems: new(problem.List)} }
 
 // Err returns every problem found so far, or nil.
@@ -36,61 +37,62 @@ func (p Place) Fail(format string, args ...any) { p.problems.Add(p.path, format,
 // Include records err here, if there is one.
 func (p Place) Include(err error) { p.problems.Include(p.path, err) }
 
-// Require records that a key is missing, and what belongs there.
+// Require records a problem if a key is not given. what describes the value to give.
 func (p Place) Require(key string, given bool, what string) {
 	if !given {
 		p.Fail("%s is missing; give %s", key, what)
 	}
 }
 
-// Together records that only one of two keys is given.
+// Together records a problem if only one of two keys is given.
 func (p Place) Together(a string, hasA bool, b string, hasB bool) {
 	if hasB {
 		a, b = b, a
 	}
 	if hasA != hasB {
-		p.At(a).Fail("needs %s beside it; add that", b)
+		p.At(a).Fail("must be set together with %s; add it", b)
 	}
 }
 
-// OneOf records a value that is neither empty nor among the known ones.
+// OneOf records a problem if a value is set and is not among the known ones.
 func (p Place) OneOf(value string, known ...string) {
 	if value != "" && !slices.Contains(known, value) {
 		p.Fail("unknown value %q; %s", value, problem.Suggest(value, known))
 	}
 }
 
-// Choices records each choice of a struct (see yamlfile.Field) that has several alternatives given.
+// Choices records a problem for each group of mutually exclusive fields (see yamlfile.Field) of which a struct
+// sets more than one.
 func (p Place) Choices(structure any, groups ...string) {
 	for _, group := range groups {
 		if keys := yamlfile.Chosen(structure, group); len(keys) > 1 {
-			p.At(keys[1]).Fail("%s exclude each other; keep one", strings.Join(keys, " and "))
+			p.At(keys[1]).Fail("%s are mutually exclusive; keep one", strings.Join(keys, " and "))
 		}
 	}
 }
 
-// Label records a name that is neither empty nor a DNS label.
+// Label records a problem if a name is set and is not a DNS label.
 func (p Place) Label(name string) {
 	if name != "" && len(validation.IsDNS1123Label(name)) > 0 {
-		p.Fail("%q cannot be a name in Kubernetes; use at most 63 lower-case letters, digits and inner hyphens", name)
+		p.Fail("%q is not a valid Kubernetes name; use at most 63 lower-case letters, digits and inner hyphens", name)
 	}
 }
 
-// Name records a name that is neither empty nor one that most Kubernetes objects can have.
+// Name records a problem if a name is set and is not a DNS subdomain, which most Kubernetes object names must be.
 func (p Place) Name(name string) {
 	if name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
-		p.Fail("%q cannot be a name in Kubernetes; use lower-case letters, digits, and inner hyphens and dots", name)
+		p.Fail("%q is not a valid Kubernetes name; use lower-case letters, digits, and inner hyphens and dots", name)
 	}
 }
 
-// Duration records a duration that is neither zero nor a whole number of seconds.
+// Duration records a problem if a duration is negative or is not a whole number of seconds.
 func (p Place) Duration(d time.Duration) {
 	if d < 0 || d%time.Second != 0 {
 		p.Fail("%s is not a whole number of seconds; use a duration such as 90s or 10m", d)
 	}
 }
 
-// Text runs a check on an input that is already known.
+// Text runs a check on an input if it is a literal. An output is skipped.
 func (p Place) Text(in pulumi.StringInput, check func(string) (string, error)) {
 	if text, known := input.Literal(in); known {
 		_, err := check(text)

@@ -1,5 +1,5 @@
-// Package input looks into Pulumi inputs, so that a literal is checked before anything is
-// registered and an output as soon as it is known.
+// Package input inspects Pulumi inputs, so that a literal can be validated before anything is registered, and an
+// output as soon as it is known.
 package input
 
 import (
@@ -14,7 +14,7 @@ func Literal(in pulumi.StringInput) (text string, known bool) {
 	return string(literal), known
 }
 
-// Data returns an input as plain maps, lists and scalars, unless some of it is still to come.
+// Data returns an input as plain maps, lists and scalars. known is false if any part of it is not yet resolved.
 func Data(in pulumi.Input) (data any, known bool) { return plain(reflect.ValueOf(in)) }
 
 func plain(v reflect.Value) (any, bool) {
@@ -30,19 +30,21 @@ func plain(v reflect.Value) (any, bool) {
 	case reflect.Slice:
 		items := make([]any, v.Len())
 		for i := range items {
-			var known bool
-			if items[i], known = plain(v.Index(i)); !known {
+			item, known := plain(v.Index(i))
+			if !known {
 				return nil, false
 			}
+			items[i] = item
 		}
 		return items, true
 	case reflect.Map:
 		entries := map[string]any{}
 		for key, value := range v.Seq2() {
-			var known bool
-			if entries[key.String()], known = plain(value); !known {
+			entry, known := plain(value)
+			if !known {
 				return nil, false
 			}
+			entries[key.String()] = entry
 		}
 		return entries, true
 	default:
@@ -55,8 +57,8 @@ func Convert(in pulumi.StringInput, convert func(string) (string, error)) pulumi
 	return in.ToStringOutput().ApplyT(convert).(pulumi.StringOutput)
 }
 
-// Secret marks an output as secret. It does so once the output is known: Pulumi's mocks fail on a
-// secret that is not, and so would users' tests of a preview.
+// Secret marks an output as secret, but only once the output is known. Pulumi's mocks fail on an unknown secret,
+// which would break users' tests of a preview.
 func Secret[O pulumi.Output](output O) O {
 	plain := pulumi.Unsecret(output)
 	return plain.ApplyT(func(any) O { return pulumi.ToSecret(plain).(O) }).(O)

@@ -28,7 +28,7 @@ func (s *scope) takesFrom(owner resource.URN) bool {
 	})
 }
 
-// formerURN returns the component's URN in the previous state, or nothing if it is new. Like Pulumi,
+// formerURN returns the component's URN in the previous state, or "" if it is new. Like Pulumi,
 // it tries the present URN first and then each alias.
 func (s *scope) formerURN() (resource.URN, error) {
 	previous, err := s.update.previous()
@@ -51,7 +51,8 @@ func (s *scope) formerURN() (resource.URN, error) {
 func (s *scope) resolve(alias pulumi.Alias) (resource.URN, error) {
 	urn := alias.URN
 	if urn == nil {
-		urn = pulumi.CreateURN(or(alias.Name, s.name), or(alias.Type, s.token), s.parentIn(alias), or(alias.Project, s.ctx.Project()), or(alias.Stack, s.ctx.Stack()))
+		urn = pulumi.CreateURN(orDefault(alias.Name, s.name), orDefault(alias.Type, s.token), s.parentIn(alias),
+			orDefault(alias.Project, s.ctx.Project()), orDefault(alias.Stack, s.ctx.Stack()))
 	}
 	resolved, _, err := Await[pulumi.URN](s.ctx, urn.ToURNOutput())
 	return resource.URN(resolved), err
@@ -81,7 +82,7 @@ func (s *scope) parentIn(alias pulumi.Alias) pulumi.StringOutput {
 	}).(pulumi.StringOutput)
 }
 
-func or(given pulumi.StringInput, fallback string) pulumi.StringInput {
+func orDefault(given pulumi.StringInput, fallback string) pulumi.StringInput {
 	if given == nil {
 		return pulumi.String(fallback)
 	}

@@ -15,12 +15,12 @@ type Component interface {
 	GetProvider(token string) pulumi.ProviderResource
 }
 
-// Guard holds a component back until it is clear that none of its resources is in the state under
-// another component. Use it from one goroutine, defer Close, and call Finish once every resource has
+// Guard delays a component's registration until it has verified that none of the component's resources is in the
+// state under another component. Use it from one goroutine, defer Close, and call Finish once every resource has
 // been declared.
 //
-// Not even the component itself is registered before then. If its new URN got into the state, Pulumi
-// would ignore the alias that the user adds next.
+// The component itself is delayed too. If its new URN were written to the state, Pulumi would ignore the alias
+// that the user adds to fix the error.
 type Guard struct {
 	*scope
 	// nested says that the scope belongs to an enclosing component, which closes it.
@@ -88,7 +88,7 @@ func (g *Guard) Context() *pulumi.Context { return g.ctx.WithValue(scopeKey{}, g
 
 // Register registers the component. It, and so every child, waits for the checks that Finish runs.
 func (g *Guard) Register(token, componentName string, component Component, opts []pulumi.ResourceOption) error {
-	g.update.declared.Store(name{token, componentName}, true)
+	g.update.declared.Store(resourceKey{token, componentName}, true)
 	if !g.nested {
 		g.component = component
 	}
@@ -101,7 +101,7 @@ func (g *Guard) Register(token, componentName string, component Component, opts 
 	return g.ctx.RegisterComponentResource(token, componentName, component, opts...)
 }
 
-// Finish takes the place of RegisterResourceOutputs, which waits until the component is registered. For
+// Finish replaces RegisterResourceOutputs, which would block until the component is registered. For
 // the outermost component it runs the checks, and returns the first that fails.
 func (g *Guard) Finish(component Component, outputs pulumi.Map) error {
 	g.finished = append(g.finished, finished{component, outputs})
@@ -129,12 +129,12 @@ func (g *Guard) Close() {
 // Checks reports whether the guard compares with the previous state at all.
 func (g *Guard) Checks() bool { return g.checks }
 
-// Require adds a check of the caller's own, which may wait.
+// Require adds a check of the caller's own. The check may wait for outputs.
 func (g *Guard) Require(check func() error) { g.required = append(g.required, check) }
 
 // IsDeclared reports whether the program has declared a resource of this type and name so far.
 func (g *Guard) IsDeclared(urn resource.URN) bool {
-	_, declared := g.update.declared.Load(name{string(urn.Type()), urn.Name()})
+	_, declared := g.update.declared.Load(resourceKey{string(urn.Type()), urn.Name()})
 	return declared
 }
 
@@ -143,7 +143,7 @@ func (g *Guard) Claim(claim Claim) pulumi.ResourceOption {
 	if !g.checks {
 		return pulumi.Composite()
 	}
-	g.update.declared.Store(name{claim.Token, claim.Name}, true)
+	g.update.declared.Store(resourceKey{claim.Token, claim.Name}, true)
 	var opts []pulumi.ResourceOption
 	if len(g.options.Aliases) > 0 {
 		// If the provider has changed too, Pulumi replaces the resource. In its usual order, it would
@@ -159,7 +159,7 @@ func (g *Guard) Claim(claim Claim) pulumi.ResourceOption {
 	return pulumi.Composite(opts...)
 }
 
-// lookalikes returns our components' resources that resemble a claim.
+// lookalikes returns the resources in the previous state that resemble a claim and belong to a fluxfleet component.
 func (s *scope) lookalikes(claim Claim) []Resource {
 	previous, _ := s.update.previous() // NewGuard has returned the error
 	var found []Resource
@@ -193,7 +193,7 @@ func (s *scope) check() error {
 
 func (s *scope) checkClaim(claim Claim, former resource.URN) error {
 	lookalikes := s.lookalikes(claim)
-	isOwn := func(old Resource) bool { return old.Owner == former && s.nameToday(old) == claim.Name }
+	isOwn := func(old Resource) bool { return old.Owner == former && s.currentName(old) == claim.Name }
 	if slices.ContainsFunc(lookalikes, isOwn) {
 		return nil
 	}
@@ -203,10 +203,10 @@ func (s *scope) checkClaim(claim Claim, former resource.URN) error {
 		}
 		same, err := claim.IsSame(old)
 		if err != nil {
-			return fmt.Errorf("%s: cannot tell whether its %s is the one that %q manages: %w", s, describe(old), old.Owner.Name(), err)
+			return fmt.Errorf("%s: could not determine whether its %s is the one that %q manages: %w", s, describe(old), old.Owner.Name(), err)
 		}
 		if same {
-			return s.errTaken(claim, old, former == "")
+			return s.errOwnedByAnother(claim, old, former == "")
 		}
 	}
 	return nil
@@ -214,16 +214,17 @@ func (s *scope) checkClaim(claim Claim, former resource.URN) error {
 
 // isKeptByAnother reports whether the program still declares a resource, other than by this claim.
 func (s *scope) isKeptByAnother(old Resource, claim Claim) bool {
-	_, declared := s.update.declared.Load(name{old.Token(), old.URN.Name()})
+	_, declared := s.update.declared.Load(resourceKey{old.Token(), old.URN.Name()})
 	return declared && old.URN.Name() != claim.Name
 }
 
-// nameToday returns the name that a child of the component's former self has now.
-func (s *scope) nameToday(old Resource) string {
+// currentName returns the name that a child from the previous state has under the component's present name.
+func (s *scope) currentName(old Resource) string {
 	return s.name + strings.TrimPrefix(old.URN.Name(), old.Owner.Name())
 }
 
-func (s *scope) errTaken(claim Claim, old Resource, isNew bool) error {
+// errOwnedByAnother explains that another component owns a claimed resource, and lists the remedies.
+func (s *scope) errOwnedByAnother(claim Claim, old Resource, isNew bool) error {
 	owner := old.Owner.Name()
 	var remedies []string
 	if isNew && string(old.Owner.Type()) == s.token {

@@ -6,7 +6,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 )
 
-// SetClusterID says which cluster the Kubernetes provider reaches that the component makes for itself.
+// SetClusterID identifies the cluster of the Kubernetes provider that the component creates for itself.
 func (g *Guard) SetClusterID(id pulumi.StringInput) { g.clusterID = id }
 
 // ClaimObject is Claim for a Kubernetes object. Its ID is namespace/name, or the name alone.
@@ -18,8 +18,9 @@ func (g *Guard) ClaimObject(token, resourceName, id string) pulumi.ResourceOptio
 	})
 }
 
-// isInCluster tells an object in the component's cluster from its namesake in another. The state does
-// not say which provider wrote an object, so the cluster is asked whether it has one of that name.
+// isInCluster reports whether an object in the state is in the component's cluster, and is not an object of the
+// same name in another cluster. The state does not say which provider wrote an object, so the cluster is asked
+// whether it has one of that name.
 func (s *scope) isInCluster(old Resource, id string) (bool, error) {
 	given := s.component.GetProvider(old.Token())
 	if given != nil {
@@ -27,7 +28,7 @@ func (s *scope) isInCluster(old Resource, id string) (bool, error) {
 		return exists, err
 	}
 
-	// A provider of the component's own cannot be asked, since it waits for this answer.
+	// A provider that the component creates cannot be asked, since its registration waits for this answer.
 	if s.clusterID == nil {
 		return true, nil
 	}

@@ -9,13 +9,13 @@ import (
 // Held is a resource that the component had after the previous update.
 type Held struct {
 	Resource
-	// NameToday is its name in Pulumi, which differs from the URN's if the component was renamed since.
-	NameToday string
+	// CurrentName is its name in Pulumi now. That differs from the URN's if the component has been renamed.
+	CurrentName string
 }
 
-// Held returns the outermost component and all that it held, as they were after the previous update.
-// If the state has a resource of one of the given types, it waits for the component's parent.
-// Otherwise it returns nothing.
+// Held returns the outermost component and all its resources, as they were after the previous update. That needs
+// the URN of the component's parent, and so may block. To avoid blocking without need, it returns nothing unless
+// the state has a resource of one of the given types.
 func (g *Guard) Held(tokens ...string) ([]Held, error) {
 	previous, err := g.update.previous()
 	if err != nil {
@@ -31,19 +31,18 @@ func (g *Guard) Held(tokens ...string) ([]Held, error) {
 	var held []Held
 	for _, r := range previous {
 		if r.Owner == former {
-			held = append(held, Held{r, g.nameToday(r)})
+			held = append(held, Held{r, g.currentName(r)})
 		}
 	}
 	return held, nil
 }
 
-// Retain registers a resource once more exactly as it is, but marked so that Pulumi only forgets it when
-// a later update or a destroy removes it. Nothing is written to it. The options must give the parent and
-// the provider that it had.
+// Retain registers a resource again, unchanged, but marked so that a later update or a destroy only drops it from
+// the state. Nothing is written to the resource. The options must give the parent and the provider that it had.
 func Retain(ctx *pulumi.Context, held Held, opts ...pulumi.ResourceOption) (pulumi.Resource, error) {
 	retained := new(pulumi.CustomResourceState)
 	opts = append(slices.Clip(opts), pulumi.RetainOnDelete(true), pulumi.IgnoreChanges([]string{"*"}))
-	return retained, ctx.RegisterResource(held.Token(), held.NameToday, pulumi.Map{}, retained, opts...)
+	return retained, ctx.RegisterResource(held.Token(), held.CurrentName, pulumi.Map{}, retained, opts...)
 }
 
 // Released returns the value for ReleasedOutput, which resolves once all of the resources are marked.

@@ -1,9 +1,9 @@
 // Package ownership keeps Pulumi from deleting what nobody asked it to delete.
 //
-// Pulumi knows a resource by its URN alone. When a URN changes, it writes the object under the new one
-// and then deletes it under the old one. When a resource is no longer registered, it deletes it. A
-// Guard compares a component with the stack's previous state to catch the first, and Retain lets a
-// component give a resource up without the second.
+// Pulumi identifies a resource only by its URN. When a URN changes, Pulumi writes the object under the new one and
+// then deletes it under the old one. It also deletes a resource that is no longer registered. A Guard compares a
+// component with the stack's previous state to prevent the first case. Retain lets a component stop managing a
+// resource without causing the second.
 package ownership
 
 import (
@@ -22,7 +22,7 @@ import (
 
 // Outputs that components record for the next update to read.
 const (
-	// ReleasedOutput is true once the resources that a component gave up are marked to be retained.
+	// ReleasedOutput is true once the resources that a component stopped managing are marked to be retained.
 	ReleasedOutput = "fluxfleetReleased"
 	// InstallOutput is the URN of the install that a component's objects depend on.
 	InstallOutput = "fluxfleetInstall"
@@ -52,14 +52,15 @@ func (r Resource) Token() string { return string(r.URN.Type()) }
 // update is what the components of one run of a program share.
 type update struct {
 	previous func() ([]Resource, error)
-	// declared holds the name of each resource that a component has declared so far.
+	// declared holds the resourceKey of each resource that a component has declared so far.
 	declared sync.Map
 }
 
-type name struct{ token, name string }
+// resourceKey is a resource's type token and its name in Pulumi.
+type resourceKey struct{ token, name string }
 
-// updates holds an update for as long as its context lives. A Pulumi context cannot carry it, since
-// each component gets the user's own.
+// updates holds an update for as long as its context lives. It cannot be a value of the Pulumi context, because
+// each component is called with the user's own context.
 var updates sync.Map // weak.Pointer[pulumi.Context] to *update
 
 func updateOf(ctx *pulumi.Context) *update {
@@ -79,7 +80,7 @@ func Previous(ctx *pulumi.Context) ([]Resource, error) {
 	return updateOf(ctx).previous()
 }
 
-// storedResource picks from a resource's outputs. Other people's resources may have outputs of these
+// storedResource selects some of a resource's outputs. Unrelated resources may have outputs of these
 // names with any type.
 type storedResource struct {
 	Outputs struct {
@@ -115,7 +116,7 @@ func readState(ctx *pulumi.Context) ([]Resource, error) {
 			Released: outputs.Released == true, Install: resource.URN(text(outputs.Install)),
 		})
 	}
-	components := slices.DeleteFunc(slices.Clone(state), func(r Resource) bool { return !isOurs(r.Token()) })
+	components := slices.DeleteFunc(slices.Clone(state), func(r Resource) bool { return !isFluxfleetType(r.Token()) })
 	for i := range state {
 		state[i].Owner = ownerOf(state[i].URN, components)
 	}
@@ -135,18 +136,19 @@ func text(output any) string {
 	return value
 }
 
-func isOurs(token string) bool { return strings.HasPrefix(token, "fluxfleet:") }
+func isFluxfleetType(token string) bool { return strings.HasPrefix(token, "fluxfleet:") }
 
-// ownerOf goes by the URN, which has the ancestors' types, and by our rule that a child's name begins
-// with its component's.
+// ownerOf returns the outermost fluxfleet component that holds a resource. It relies on the URN, which contains
+// the ancestors' types, and on the rule that a child's name begins with its component's name.
 func ownerOf(urn resource.URN, components []Resource) resource.URN {
 	ancestry := strings.Split(string(urn.QualifiedType()), "$")
-	outermost := slices.IndexFunc(ancestry, isOurs)
+	outermost := slices.IndexFunc(ancestry, isFluxfleetType)
 	ownerType := strings.Join(ancestry[:outermost+1], "$")
 	var owner resource.URN
 	for _, component := range components {
-		holds := string(component.URN.QualifiedType()) == ownerType && strings.HasPrefix(urn.Name()+"/", component.URN.Name()+"/")
-		if holds && len(component.URN) > len(owner) {
+		hasOwnerType := string(component.URN.QualifiedType()) == ownerType
+		isNamePrefix := strings.HasPrefix(urn.Name()+"/", component.URN.Name()+"/")
+		if hasOwnerType && isNamePrefix && len(component.URN) > len(owner) {
 			owner = component.URN
 		}
 	}
