@@ -19,7 +19,8 @@ var (
 	addonName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
 )
 
-// Flux names a tenant's session after its namespace and region, and AWS allows 64 characters.
+// maxTenantLength limits a tenant's namespace. Flux names a tenant's STS session after its namespace and region,
+// and AWS allows 64 characters.
 const maxTenantLength = 32
 
 // Validate reports every error that can be found without calling AWS, one per line. NewFlux calls it.

@@ -133,5 +133,5 @@ func TestMarkersGivesAnAnnotationThatApplyReads(t *testing.T) {
 
 	_, err = flux.Markers(map[string]string{"a..b": "ns:app", "image": "ns:app:image"})
 	assert.ErrorContains(t, err, "is not a path")
-	assert.ErrorContains(t, err, `image: Flux knows no part "image"`)
+	assert.ErrorContains(t, err, `image: unknown image part "image"`)
 }

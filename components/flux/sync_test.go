@@ -162,7 +162,7 @@ func TestAURLIsNormalisedOrRejectedOnceItIsKnown(t *testing.T) {
 	stack, err := fluxtest.Options{}.Try(t, syncProgram(func(_ *flux.InstallArgs, _ *flux.SyncArgs, s *gitops.Sync) {
 		s.Git.URL = asOutput("https://me:t0ken@github.com/acme/platform")
 	}))
-	assert.ErrorContains(t, err, "holds a token")
+	assert.ErrorContains(t, err, "contains a token")
 	assert.Empty(t, stack.Exposing("t0ken"))
 }
 
