@@ -83,8 +83,9 @@ func TestFailureLog(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var log failureLog
+			printer := progress.NewPrinter(io.Discard, nil)
 			for _, e := range test.events {
-				log.showEvent(progress.NewPrinter(io.Discard, nil), e)
+				log.showEvent(printer, e)
 			}
 			var out strings.Builder
 			log.print(&out, test.final)
