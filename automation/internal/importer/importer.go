@@ -1,4 +1,6 @@
-// Package importer writes the fleet-file entry for a Flux that already runs.
+// Package importer generates the fleet-file entry for an existing Flux installation, and detects which
+// tool installed it. Its sub-packages read the input, work on manifests, derive patches and convert ARM's
+// resources.
 package importer
 
 import (
@@ -6,9 +8,17 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/importer/manifest"
 )
 
-// notes are what the user must see to before the entry is used.
+type (
+	object = manifest.Object
+	// settings is a map in a manifest or in the fleet file.
+	settings = map[string]any
+)
+
+// notes are what the user must check or do before using the entry.
 type notes []string
 
 func (n *notes) add(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/importer/manifest"
+	"github.com/fluxfleet/fluxfleet/automation/internal/importer/patcher"
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
@@ -17,7 +19,8 @@ import (
 // maxDerivedPatch is the size above which a difference from the release is not written as a patch.
 const maxDerivedPatch = 8 << 10
 
-// addInstall works out the install that gives the running objects, and returns those that are no part of it.
+// addInstall derives the install that produces the running objects, and returns the objects that are not
+// part of it.
 //
 // It starts from the release with the options that the generated manifests show, and applies the user's own
 // patches. Whatever still differs, because of another kustomize feature or an edit to the generated file,
@@ -29,7 +32,7 @@ func (e *entry) addInstall(ctx context.Context, running, generated []*object, pa
 	install := optionsOf(generated, running)
 	_, err := semver.StrictNewVersion(install.Version)
 	if err != nil {
-		return nil, problem.Errorf("its controllers have no %s label that names a release of Flux; write them with `flux install --export`", versionLabel)
+		return nil, problem.Errorf("its controllers have no %s label that names a release of Flux; generate them with `flux install --export`", manifest.VersionLabel)
 	}
 	var invalid problem.List
 	invalid.Include(problem.Path{"flux"}, install.Validate())
@@ -41,36 +44,36 @@ func (e *entry) addInstall(ctx context.Context, running, generated []*object, pa
 		return nil, err
 	}
 
-	patched, own := applyEach(base, patches)
-	patched, common := applyEach(patched, patchForAll(addedToAll(patched, running)))
+	patched, own := patcher.ApplyEach(base, patches)
+	patched, common := patcher.ApplyEach(patched, patcher.ForAll(patcher.AddedToAll(patched, running)))
 	install.Patches = slices.Concat(own, common)
-	for _, ours := range patched {
-		patch, differs := patchBetween(ours, find(running, ours))
+	for _, released := range patched {
+		patch, differs := patcher.Between(released, manifest.Find(running, released))
 		switch {
 		case differs && len(patch.Patch) > maxDerivedPatch:
-			e.fail("%s differs too much from that of Flux %s for a patch; write the manifests again with `flux install --export`, "+
-				"or keep a copy outside Flux's path and name it in flux.manifests", nameOf(ours), install.Version)
+			e.fail("%s differs too much from its manifest in Flux %s to be written as a patch; regenerate the manifests with `flux install --export`, "+
+				"or keep a copy outside Flux's path and name it in flux.manifests", manifest.Name(released), install.Version)
 		case differs:
 			install.Patches = append(install.Patches, patch)
 		}
 	}
 	for _, controller := range running {
-		original := find(base, controller)
-		if isController(controller) && original != nil && podOf(original).image() != podOf(controller).image() {
-			e.notes.add("A patch sets the image of %s, so a new flux.version does not change it until that patch does.", controller.GetName())
+		original := manifest.Find(base, controller)
+		if manifest.IsController(controller) && original != nil && manifest.PodOf(original).Image() != manifest.PodOf(controller).Image() {
+			e.notes.add("A patch sets the image of %s, so a new flux.version does not change that image until you update the patch.", controller.GetName())
 		}
 	}
 	keepFeatureGate(install, running)
 	e.install = install
-	return slices.DeleteFunc(slices.Clone(running), func(o *object) bool { return find(patched, o) != nil }), nil
+	return slices.DeleteFunc(slices.Clone(running), func(o *object) bool { return manifest.Find(patched, o) != nil }), nil
 }
 
 // releaseOf returns the manifests of an install. If the release cannot be fetched it says so in a note,
-// and takes the generated ones to be the release's.
+// and uses the generated manifests in place of the release's.
 func (e *entry) releaseOf(ctx context.Context, install *flux.InstallArgs, generated []*object) ([]*object, error) {
 	manifests, err := install.Export(ctx)
 	if err == nil {
-		return parseObjects(string(manifests))
+		return manifest.Parse(string(manifests))
 	}
 	if !errors.Is(err, release.ErrUnavailable) {
 		return nil, err
@@ -79,11 +82,11 @@ func (e *entry) releaseOf(ctx context.Context, install *flux.InstallArgs, genera
 		"`fluxfleet plan` shows any difference.", err)
 	var base []*object
 	for _, o := range generated {
-		if o.GetLabels()[partOfLabel] != "flux" {
+		if o.GetLabels()[manifest.PartOfLabel] != "flux" {
 			continue
 		}
 		o = o.DeepCopy()
-		if isController(o) {
+		if manifest.IsController(o) {
 			setRegistry(o, install.Registry)
 		}
 		base = append(base, o)
@@ -91,11 +94,15 @@ func (e *entry) releaseOf(ctx context.Context, install *flux.InstallArgs, genera
 	return base, nil
 }
 
-// keepFeatureGate carries over a gate that is switched off, and that a rollout would switch on after the patches.
+// keepFeatureGate carries over a feature gate that is turned off. A patch is not enough for this one,
+// because a rollout turns it on after applying the patches.
 func keepFeatureGate(install *flux.InstallArgs, running []*object) {
 	const gate = "CancelHealthCheckOnNewRevision"
 	for _, o := range running {
-		if isController(o) && o.GetName() == string(flux.KustomizeController) && strings.Contains(strings.Join(podOf(o).args(), " "), gate+"=false") {
+		if !manifest.IsController(o) || o.GetName() != string(flux.KustomizeController) {
+			continue
+		}
+		if strings.Contains(strings.Join(manifest.PodOf(o).Args(), " "), gate+"=false") {
 			install.Controllers = map[flux.Controller]flux.ControllerSettings{flux.KustomizeController: {FeatureGates: map[string]bool{gate: false}}}
 		}
 	}

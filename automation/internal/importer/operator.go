@@ -10,13 +10,17 @@ import (
 	"github.com/Masterminds/semver/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/importer/manifest"
+	"github.com/fluxfleet/fluxfleet/automation/internal/importer/patcher"
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/release"
 )
 
-// addFluxInstance adds what Flux Operator makes of a FluxInstance, as its API reference describes that.
+// addFluxInstance adds the install and the sync that Flux Operator creates from a FluxInstance, according
+// to the operator's API reference.
 func (e *entry) addFluxInstance(ctx context.Context, instance *object) error {
 	spec := e.fieldsOf(instance)
 	install := &flux.InstallArgs{
@@ -28,7 +32,7 @@ func (e *entry) addFluxInstance(ctx context.Context, instance *object) error {
 		ClusterDomain:   unlessDefault(spec.text("cluster.domain"), defaultDomain),
 	}
 	e.install = install
-	e.notes.add("Suspend the FluxInstance before the first rollout, or the operator undoes it: "+
+	e.notes.add("Suspend the FluxInstance before the first rollout, or the operator reverts the rollout's changes: "+
 		"kubectl -n %s annotate --overwrite fluxinstance %s fluxcd.controlplane.io/reconcile=disabled", namespaceOf(instance), instance.GetName())
 	e.checkDistribution(spec)
 	var components []flux.Controller
@@ -39,7 +43,7 @@ func (e *entry) addFluxInstance(ctx context.Context, instance *object) error {
 	if !networkPolicy {
 		install.NetworkPolicy = new(false)
 	}
-	// These steer the operator itself.
+	// These configure only the operator itself, so they are dropped.
 	spec.isTrue("wait")
 	spec.isTrue("migrateResources")
 
@@ -47,28 +51,30 @@ func (e *entry) addFluxInstance(ctx context.Context, instance *object) error {
 	spec.takeAs("kustomize.patches", &patches)
 	multitenant := spec.isTrue("cluster.multitenant")
 	e.addProfiles(spec, multitenant, patches)
-	syncObjects, installPatches := e.patchSyncObjects(syncObjectsOf(spec, namespaceOf(instance), multitenant), patches)
+	syncObjects := syncObjectsOf(spec, namespaceOf(instance), multitenant)
+	syncObjects, installPatches := e.patchSyncObjects(syncObjects, patches)
 	e.addSyncs(syncObjects)
 	install.Patches = slices.Concat(install.Patches, installPatches, commonMetadataPatch(spec))
-	spec.refuseRest()
+	spec.rejectRemaining()
 	return e.checkPatches(ctx)
 }
 
-// versionOf returns the release that runs. Of a range, only the status says which that is.
+// versionOf returns the running Flux version. If the spec has a range, only the status has that version.
 func (e *entry) versionOf(instance *object, wanted string) string {
 	applied, _, _ := unstructured.NestedString(instance.Object, "status", "lastAppliedRevision")
 	version, _, _ := strings.Cut(cmp.Or(applied, wanted), "@")
 	version = strings.TrimPrefix(version, "v")
 	_, err := semver.StrictNewVersion(version)
 	if err != nil {
-		e.fail("%s has the range %q in spec.distribution.version, which does not say what runs; import what `kubectl -n %s get fluxinstance %s -o yaml` prints",
-			nameOf(instance), wanted, namespaceOf(instance), instance.GetName())
+		e.fail("%s has the range %q in spec.distribution.version, which does not identify the running version; import the output of `kubectl -n %s get fluxinstance %s -o yaml`",
+			manifest.Name(instance), wanted, namespaceOf(instance), instance.GetName())
 	}
 	return version
 }
 
 func (e *entry) checkDistribution(spec fields) {
-	if strings.HasPrefix(spec.text("distribution.variant"), "enterprise") || strings.Contains(e.install.Registry, "controlplaneio-fluxcd") {
+	variant := spec.text("distribution.variant")
+	if strings.HasPrefix(variant, "enterprise") || strings.Contains(e.install.Registry, "controlplaneio-fluxcd") {
 		e.fail("%s runs an enterprise distribution (spec.distribution), whose images are not those of a Flux release; "+
 			"move to the upstream images, or set flux.install to false and leave the controllers to the operator", spec.owner)
 	}
@@ -83,21 +89,26 @@ func (e *entry) checkDistribution(spec fields) {
 	}
 }
 
-// syncObjectsOf returns the source and the Kustomization that spec.sync stands for.
+// syncObjectsOf returns the source and the Kustomization that the operator creates for spec.sync.
 func syncObjectsOf(spec fields, namespace string, multitenant bool) []*object {
 	if spec.spec["sync"] == nil {
 		return nil
 	}
-	kind, name := spec.text("sync.kind"), cmp.Or(spec.text("sync.name"), namespace)
-	url, ref := spec.text("sync.url"), spec.text("sync.ref")
+	kind := spec.text("sync.kind")
+	name := cmp.Or(spec.text("sync.name"), namespace)
+	url := spec.text("sync.url")
+	ref := spec.text("sync.ref")
 	source := spec.move(settings{"interval": "1m"}, "sync.interval", "sync.provider")
 	switch kind {
-	case "GitRepository":
-		source["url"], source["ref"] = url, settings{"name": ref}
-	case "OCIRepository":
-		source["url"], source["ref"] = url, settings{"tag": ref}
-	case "Bucket":
-		source["endpoint"], source["bucketName"] = url, ref
+	case fluxapi.GitRepository:
+		source["url"] = url
+		source["ref"] = settings{"name": ref}
+	case fluxapi.OCIRepository:
+		source["url"] = url
+		source["ref"] = settings{"tag": ref}
+	case fluxapi.Bucket:
+		source["endpoint"] = url
+		source["bucketName"] = ref
 	default:
 		spec.entry.fail("%s has spec.sync.kind %q; use GitRepository, OCIRepository or Bucket", spec.owner, kind)
 		return nil
@@ -110,10 +121,10 @@ func syncObjectsOf(spec fields, namespace string, multitenant bool) []*object {
 	if multitenant {
 		kustomization["serviceAccountName"] = string(flux.KustomizeController)
 	}
-	manifest := func(apiVersion, kind string, spec settings) *object {
-		return &object{Object: settings{"apiVersion": apiVersion, "kind": kind, "metadata": settings{"name": name, "namespace": namespace}, "spec": spec}}
+	newObject := func(kind string, spec settings) *object {
+		return &object{Object: settings{"apiVersion": fluxapi.APIVersion(kind), "kind": kind, "metadata": settings{"name": name, "namespace": namespace}, "spec": spec}}
 	}
-	return []*object{manifest("source.toolkit.fluxcd.io/v1", kind, source), manifest("kustomize.toolkit.fluxcd.io/v1", "Kustomization", kustomization)}
+	return []*object{newObject(kind, source), newObject(fluxapi.Kustomization, kustomization)}
 }
 
 // patchSyncObjects applies the instance's patches to its sync, and returns those that are left for the install.
@@ -122,14 +133,15 @@ func (e *entry) patchSyncObjects(objects []*object, patches []gitops.Patch) (pat
 		return nil, patches
 	}
 	for i, patch := range patches {
-		next, err := applyPatch(objects, patch)
+		next, err := patcher.Apply(objects, patch)
 		switch {
 		case err != nil && patch.Target == nil: // it names an object that is not among these
 			forInstall = append(forInstall, patch)
 		case err != nil:
-			e.fail("spec.kustomize.patches.%d cannot be applied to the sync's objects: %s; correct it, and import again", i, firstLine(err))
+			e.fail("spec.kustomize.patches.%d cannot be applied to the sync's objects: %s; correct it, and import again", i, manifest.BuildErrorSummary(err))
 		case patch.Target != nil && !slices.ContainsFunc(objects, func(o *object) bool { return o.GetKind() == patch.Target.Kind }):
-			objects, forInstall = next, append(forInstall, patch)
+			objects = next
+			forInstall = append(forInstall, patch)
 		default:
 			objects = next
 		}
@@ -154,7 +166,7 @@ func (e *entry) checkPatches(ctx context.Context) error {
 		e.problems.Include(problem.Path{"flux"}, err)
 		return nil
 	}
-	objects, err := parseObjects(string(manifests))
+	objects, err := manifest.Parse(string(manifests))
 	keepFeatureGate(e.install, objects)
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/importer/manifest"
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
@@ -49,12 +50,12 @@ func TestAFluxInstanceGivesTheInstallAndTheSync(t *testing.T) {
 	}, install)
 
 	applier, source := controllerIn(t, objects, flux.KustomizeController), controllerIn(t, objects, flux.SourceController)
-	assert.Regexp(t, "ObjectLevelWorkloadIdentity=true --concurrent=10 .* --concurrent=3$", strings.Join(applier.args(), " "), "the user's flag wins")
+	assert.Regexp(t, "ObjectLevelWorkloadIdentity=true --concurrent=10 .* --concurrent=3$", strings.Join(applier.Args(), " "), "the user's flag wins")
 	assert.Equal(t, "2", applier.Containers[0].Resources.Limits.Cpu().String())
 	assert.Equal(t, source.Volumes[1].Name, source.Containers[0].VolumeMounts[0].Name)
 	assert.Equal(t, "source-controller", source.Volumes[1].PersistentVolumeClaim.ClaimName)
 	for _, o := range objects {
-		assert.Equal(t, "sre", o.GetLabels()["team"], nameOf(o))
+		assert.Equal(t, "sre", o.GetLabels()["team"], manifest.Name(o))
 	}
 
 	sync := cluster.Syncs["flux-system"]
@@ -69,7 +70,7 @@ func TestATenantsOwnAccountIsNotOverridden(t *testing.T) {
   sync: {kind: OCIRepository, url: "oci://example.com/fleet", ref: stable, path: ., name: fleet}
 `))
 	assert.False(t, cluster.Flux.Multitenant)
-	assert.Subset(t, controllerIn(t, installed(t, cluster.Flux.InstallArgs), flux.HelmController).args(), []string{"--no-cross-namespace-refs=true", "--default-service-account=tenant"})
+	assert.Subset(t, controllerIn(t, installed(t, cluster.Flux.InstallArgs), flux.HelmController).Args(), []string{"--no-cross-namespace-refs=true", "--default-service-account=tenant"})
 	assert.Equal(t, "kustomize-controller", cluster.Syncs["fleet"].ServiceAccountName)
 	assert.Equal(t, "stable", cluster.Syncs["fleet"].OCI.Tag)
 }

@@ -7,17 +7,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/importer/manifest"
 	"github.com/fluxfleet/fluxfleet/components/flux"
-)
-
-// Labels that Flux's generator puts on every object.
-const (
-	instanceLabel = "app.kubernetes.io/instance"
-	partOfLabel   = "app.kubernetes.io/part-of"
-	versionLabel  = "app.kubernetes.io/version"
 )
 
 // Defaults of `flux install`, which an entry leaves out.
@@ -29,30 +21,31 @@ const (
 
 var defaultComponents = []flux.Controller{flux.SourceController, flux.KustomizeController, flux.HelmController, flux.NotificationController}
 
-// optionsOf returns the options of `flux install` that generated some manifests. The registry is that of the
-// running ones, so that a mirror set with kustomize's images still follows the version.
+// optionsOf returns the options of `flux install` that produced the generated manifests. The registry is
+// taken from the running objects. A mirror that was set with kustomize's images then becomes flux.registry
+// rather than a patch, and the images still follow flux.version.
 func optionsOf(generated, running []*object) *flux.InstallArgs {
-	controllers := slices.DeleteFunc(slices.Clone(generated), func(o *object) bool { return !isController(o) })
+	controllers := slices.DeleteFunc(slices.Clone(generated), func(o *object) bool { return !manifest.IsController(o) })
 	var names []flux.Controller
 	first := controllers[0]
 	for _, o := range controllers {
 		names = append(names, flux.Controller(o.GetName()))
-		if o.GetName() == string(flux.SourceController) { // which has every flag
+		if o.GetName() == string(flux.SourceController) { // it has all the flags that are read below
 			first = o
 		}
 	}
-	pod := podOf(first)
+	pod := manifest.PodOf(first)
 	install := &flux.InstallArgs{
 		Force:     true,
-		Version:   strings.TrimPrefix(first.GetLabels()[versionLabel], "v"),
+		Version:   strings.TrimPrefix(first.GetLabels()[manifest.VersionLabel], "v"),
 		Namespace: unlessDefault(first.GetNamespace(), flux.DefaultNamespace),
 		Registry:  unlessDefault(cmp.Or(sharedRegistry(running), sharedRegistry(generated)), defaultRegistry),
-		LogLevel:  unlessDefault(pod.flag("log-level"), defaultLogLevel),
+		LogLevel:  unlessDefault(pod.Flag("log-level"), defaultLogLevel),
 	}
 	setComponents(install, names)
-	_, domain, _ := strings.Cut(pod.flag("storage-adv-addr"), ".svc.")
+	_, domain, _ := strings.Cut(pod.Flag("storage-adv-addr"), ".svc.")
 	install.ClusterDomain = unlessDefault(strings.TrimSuffix(domain, "."), defaultDomain)
-	if pod.flag("watch-all-namespaces") == "false" {
+	if pod.Flag("watch-all-namespaces") == "false" {
 		install.WatchAllNamespaces = new(false)
 	}
 	if !slices.ContainsFunc(generated, func(o *object) bool { return o.GetKind() == "NetworkPolicy" }) {
@@ -76,7 +69,7 @@ func unlessDefault(value, byDefault string) string {
 	return value
 }
 
-// setComponents writes the controllers as extras where they include the default ones.
+// setComponents sets componentsExtra if the controllers include all the default ones, and components otherwise.
 func setComponents(install *flux.InstallArgs, controllers []flux.Controller) {
 	lacksDefault := slices.ContainsFunc(defaultComponents, func(c flux.Controller) bool { return !slices.Contains(controllers, c) })
 	if lacksDefault {
@@ -90,14 +83,15 @@ func setComponents(install *flux.InstallArgs, controllers []flux.Controller) {
 	}
 }
 
-// sharedRegistry returns the registry in which every controller's image has that controller's name, or nothing.
+// sharedRegistry returns the registry that all the controllers' images come from. It returns "" if they come
+// from several, or if an image is not named after its controller.
 func sharedRegistry(objects []*object) string {
 	var registries []string
 	for _, o := range objects {
-		if !isController(o) {
+		if !manifest.IsController(o) {
 			continue
 		}
-		registry, image := path.Split(podOf(o).image())
+		registry, image := path.Split(manifest.PodOf(o).Image())
 		if !strings.HasPrefix(image, o.GetName()+":") && !strings.HasPrefix(image, o.GetName()+"@") {
 			return ""
 		}
@@ -111,50 +105,9 @@ func sharedRegistry(objects []*object) string {
 
 // setRegistry moves a controller's image to a registry.
 func setRegistry(controller *object, registry string) {
-	image := path.Join(cmp.Or(registry, defaultRegistry), path.Base(podOf(controller).image()))
-	container := firstContainer(controller)
+	image := path.Join(cmp.Or(registry, defaultRegistry), path.Base(manifest.PodOf(controller).Image()))
+	container := manifest.FirstContainer(controller)
 	if container != nil {
 		container["image"] = image
 	}
-}
-
-// firstContainer returns the controller's own container, to change in place, or nil.
-func firstContainer(deployment *object) settings {
-	found, _, _ := unstructured.NestedFieldNoCopy(deployment.Object, "spec", "template", "spec", "containers")
-	containers, _ := found.([]any)
-	if len(containers) == 0 {
-		return nil
-	}
-	container, _ := containers[0].(settings)
-	return container
-}
-
-// pod is a controller's pod.
-type pod struct{ corev1.PodSpec }
-
-// podOf reads what it can. An option that it misses shows as a difference from the release.
-func podOf(deployment *object) pod {
-	var p pod
-	found, _, _ := unstructured.NestedFieldNoCopy(deployment.Object, "spec", "template", "spec")
-	spec, _ := found.(settings)
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(spec, &p.PodSpec)
-	if len(p.Containers) == 0 {
-		p.Containers = make([]corev1.Container, 1)
-	}
-	return p
-}
-
-func (p pod) image() string { return p.Containers[0].Image }
-
-func (p pod) args() []string { return p.Containers[0].Args }
-
-// flag returns the value of the first flag of a name, which is the one that Flux's generator writes.
-func (p pod) flag(name string) string {
-	for _, arg := range p.args() {
-		value, found := strings.CutPrefix(arg, "--"+name+"=")
-		if found {
-			return value
-		}
-	}
-	return ""
 }

@@ -10,13 +10,15 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/importer/input"
+	"github.com/fluxfleet/fluxfleet/automation/internal/importer/manifest"
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// entry is a cluster's keys while they are worked out.
+// entry accumulates a cluster's keys, with the notes and problems that are found along the way.
 type entry struct {
 	// install is nil if the input does not say how Flux is installed.
 	install  *flux.InstallArgs
@@ -26,10 +28,11 @@ type entry struct {
 }
 
 // Path returns a cluster's flux and syncs keys for a flux-system folder as `flux bootstrap` writes it, or
-// for a file with a Flux Operator FluxInstance. For a lone gotk-sync.yaml it returns the syncs. The objects
-// keep their names. Whatever the keys cannot express is an error, and all such errors are returned together.
+// for a file with a Flux Operator FluxInstance. For a gotk-sync.yaml alone, it returns only the syncs. The
+// objects keep their names. Anything that the keys cannot express is an error, and all such errors are
+// returned together.
 //
-// It fetches the release of Flux that the input names, to compare with it, and nothing else.
+// The only thing that it downloads is the Flux release that the input names, in order to compare with it.
 func Path(ctx context.Context, path string) (string, error) {
 	e := &entry{syncs: map[string]settings{}}
 	text, err := e.importPath(ctx, path)
@@ -46,21 +49,21 @@ func Path(ctx context.Context, path string) (string, error) {
 }
 
 func (e *entry) importPath(ctx context.Context, path string) (string, error) {
-	in, err := read(path)
+	in, err := input.Read(path)
 	if err != nil {
 		return "", err
 	}
-	instances := slices.DeleteFunc(slices.Clone(in.objects), func(o *object) bool { return !isFluxInstance(o) })
+	instances := slices.DeleteFunc(slices.Clone(in.Objects), func(o *object) bool { return !manifest.IsFluxInstance(o) })
 	switch {
 	case len(instances) > 1:
-		return "", problem.Errorf("it holds %d FluxInstances; give a file with the one of this cluster", len(instances))
+		return "", problem.Errorf("it holds %d FluxInstances; give a file with only this cluster's FluxInstance", len(instances))
 	case len(instances) == 1:
 		err = e.addFluxInstance(ctx, instances[0])
-	case slices.ContainsFunc(in.objects, isController), slices.ContainsFunc(in.objects, isSource):
+	case slices.ContainsFunc(in.Objects, manifest.IsController), slices.ContainsFunc(in.Objects, manifest.IsSource):
 		err = e.addBootstrap(ctx, in)
 	default:
 		return "", problem.Errorf("it holds no Flux controller, source or FluxInstance; give the flux-system folder, its gotk-sync.yaml, " +
-			"what `kubectl get fluxinstance -A -o yaml` prints, or an AKS cluster's resource ID")
+			"the output of `kubectl get fluxinstance -A -o yaml`, or an AKS cluster's resource ID")
 	}
 	if err != nil {
 		return "", err
@@ -82,7 +85,7 @@ func (e *entry) keys() settings {
 	return keys
 }
 
-// print returns the keys once a fleet file would accept them.
+// print returns the keys as YAML. It fails if problems were found, or if a fleet file would reject the keys.
 func (e *entry) print() (string, error) {
 	if len(e.problems) > 0 {
 		return "", e.problems
@@ -114,13 +117,13 @@ func (e *entry) print() (string, error) {
 
 var variable = regexp.MustCompile(`\$\{[^}\n]*\}`)
 
-// refuseVariables reports each ${name} in the keys. Flux has been filling those in, and a rollout would not.
-func (e *entry) refuseVariables(by *object) {
-	text, _ := notes(nil).print(e.keys()) // print reports this error
+// rejectVariables reports each ${name} in the keys. Flux has been substituting those, but a rollout would not.
+func (e *entry) rejectVariables(by *object) {
+	text, _ := notes(nil).print(e.keys()) // entry.print reports this error later
 	found := variable.FindAllString(text, -1)
 	slices.Sort(found)
 	if len(found) > 0 {
-		e.fail("%s substitutes %s in Flux's own manifests, which a rollout does not do; write the values out in a copy, and import that",
-			nameOf(by), strings.Join(slices.Compact(found), ", "))
+		e.fail("%s substitutes %s in Flux's own manifests, which a rollout does not do; replace the variables with their values in a copy, and import the copy",
+			manifest.Name(by), strings.Join(slices.Compact(found), ", "))
 	}
 }

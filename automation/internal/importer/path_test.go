@@ -18,6 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/importer/manifest"
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
@@ -118,15 +119,15 @@ func imported(ctx context.Context, t *testing.T, path string) (cluster stacks.Cl
 
 // installed returns what an imported install consists of.
 func installed(t *testing.T, install flux.InstallArgs) []*object {
-	objects, err := parseObjects(exported(t, install))
+	objects, err := manifest.Parse(exported(t, install))
 	require.NoError(t, err)
 	return objects
 }
 
-func controllerIn(t *testing.T, objects []*object, name flux.Controller) pod {
-	i := slices.IndexFunc(objects, func(o *object) bool { return isController(o) && o.GetName() == string(name) })
+func controllerIn(t *testing.T, objects []*object, name flux.Controller) manifest.Pod {
+	i := slices.IndexFunc(objects, func(o *object) bool { return manifest.IsController(o) && o.GetName() == string(name) })
 	require.GreaterOrEqual(t, i, 0, name)
-	return podOf(objects[i])
+	return manifest.PodOf(objects[i])
 }
 
 func TestEachOptionOfFluxInstallIsRecognised(t *testing.T) {
@@ -158,8 +159,8 @@ func TestTheEntryGivesWhatKustomizeBuilds(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		files fileSet
-		// shows is in the entry.
-		shows string
+		// want is a text that the entry must contain.
+		want string
 	}{
 		"inline patch":   {overlay(fmt.Sprintf("patches: [{target: {kind: Deployment}, patch: %q}]", addFlagPatch), fileSet{}), addFlagPatch},
 		"patch file":     {overlay("patches: [{path: role.yaml}]", fileSet{"role.yaml": rolePatch}), "annotations: {role: sops}"},
@@ -184,10 +185,10 @@ func TestTheEntryGivesWhatKustomizeBuilds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := bootstrapped(t, c.files)
 			cluster, text := imported(withStandInRelease(t), t, dir)
-			assert.Contains(t, text, c.shows)
-			built, err := build(filesys.MakeFsOnDisk(), dir)
+			assert.Contains(t, text, c.want)
+			built, err := manifest.Build(filesys.MakeFsOnDisk(), dir)
 			require.NoError(t, err)
-			built = slices.DeleteFunc(built, func(o *object) bool { return isSource(o) || isKustomization(o) })
+			built = slices.DeleteFunc(built, func(o *object) bool { return manifest.IsSource(o) || manifest.IsKustomization(o) })
 			assert.ElementsMatch(t, built, installed(t, cluster.Flux.InstallArgs))
 		})
 	}
@@ -223,10 +224,10 @@ func TestPatchesOfTheSyncObjectsBecomeKeys(t *testing.T) {
 func TestTheRootKustomizationPatchesFluxToo(t *testing.T) {
 	sync := gotkSync + fmt.Sprintf("  patches: [{target: {kind: Deployment, name: helm-controller}, patch: %q}]\n", addFlagPatch)
 	cluster, _ := imported(withStandInRelease(t), t, bootstrapped(t, fileSet{"gotk-sync.yaml": sync}))
-	assert.Contains(t, controllerIn(t, installed(t, cluster.Flux.InstallArgs), flux.HelmController).args(), "--no-cross-namespace-refs=true")
+	assert.Contains(t, controllerIn(t, installed(t, cluster.Flux.InstallArgs), flux.HelmController).Args(), "--no-cross-namespace-refs=true")
 }
 
-func TestALoneSyncFileGivesOnlyTheSyncs(t *testing.T) {
+func TestASyncFileAloneGivesOnlyTheSyncs(t *testing.T) {
 	cluster, text := imported(t.Context(), t, filepath.Join(bootstrapped(t, nil), "gotk-sync.yaml"))
 	assert.Zero(t, cluster.Flux)
 	assert.Contains(t, text, "import the whole flux-system folder")

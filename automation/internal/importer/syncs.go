@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/importer/manifest"
 	"github.com/fluxfleet/fluxfleet/components/flux"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // reference is how one Flux object names another.
@@ -22,9 +24,9 @@ func namespaceOf(o *object) string { return cmp.Or(o.GetNamespace(), flux.Defaul
 // addSyncs adds a sync for each source, with the Kustomizations of its namespace that read it. It returns
 // the other objects.
 func (e *entry) addSyncs(objects []*object) []*object {
-	rest := slices.DeleteFunc(slices.Clone(objects), isSource)
+	rest := slices.DeleteFunc(slices.Clone(objects), manifest.IsSource)
 	for _, source := range objects {
-		if !isSource(source) {
+		if !manifest.IsSource(source) {
 			continue
 		}
 		var readers []*object
@@ -35,35 +37,39 @@ func (e *entry) addSyncs(objects []*object) []*object {
 		}
 		rest = slices.DeleteFunc(rest, func(o *object) bool { return slices.Contains(readers, o) })
 		if e.syncs[source.GetName()] != nil {
-			e.fail("%s has the name of another source, and so would its sync; move one of them to another folder, and import again", nameOf(source))
+			e.fail("%s has the same name as another source, so their syncs would have the same name; move one of them to another folder, and import again", manifest.Name(source))
 		}
 		e.syncs[source.GetName()] = e.sync(source, readers)
 	}
 	return rest
 }
 
+// reads reports whether an object is a Kustomization that reads a source in its own namespace.
 func reads(o, source *object) bool {
-	if !isKustomization(o) || namespaceOf(o) != namespaceOf(source) {
+	if !manifest.IsKustomization(o) || namespaceOf(o) != namespaceOf(source) {
 		return false
 	}
 	var ref reference
-	new(entry).fieldsOf(o).takeAs("sourceRef", &ref)
-	return cmp.Or(ref.Kind, "GitRepository") == source.GetKind() && ref.Name == source.GetName() && cmp.Or(ref.Namespace, namespaceOf(o)) == namespaceOf(source)
+	new(entry).fieldsOf(o).takeAs("sourceRef", &ref) // kustomizationOf reports a malformed one
+	kind := cmp.Or(ref.Kind, fluxapi.GitRepository)
+	namespace := cmp.Or(ref.Namespace, namespaceOf(o))
+	return kind == source.GetKind() && namespace == namespaceOf(source) && ref.Name == source.GetName()
 }
 
+// sync returns the keys of the sync for a source and the Kustomizations that read it.
 func (e *entry) sync(source *object, readers []*object) settings {
 	spec := e.fieldsOf(source)
 	// The credentials are only in the cluster, where a run cannot read them to pin the source.
 	sync := spec.move(settings{"objectName": source.GetName(), "namespace": namespaceOf(source), "follow": true}, "interval", "timeout", "suspend")
 	switch source.GetKind() {
-	case "GitRepository":
+	case fluxapi.GitRepository:
 		sync["git"] = gitOf(spec)
-	case "OCIRepository":
+	case fluxapi.OCIRepository:
 		sync["oci"] = ociOf(spec)
 	default:
 		sync["bucket"] = bucketOf(spec)
 	}
-	spec.refuseRest()
+	spec.rejectRemaining()
 	e.noteMetadata(source)
 
 	kustomizations := settings{}
@@ -72,20 +78,20 @@ func (e *entry) sync(source *object, readers []*object) settings {
 		spec := e.fieldsOf(o)
 		accounts[spec.text("serviceAccountName")] = true
 		k := kustomizationOf(spec, o, readers)
-		// In the fleet file, a sync passes these two on to its kustomizations.
+		// In the fleet file, kustomizations inherit their sync's timeout and suspend. In Flux they do not.
 		if sync["timeout"] != nil && k["timeout"] == nil && k["interval"] != nil {
-			k["timeout"] = k["interval"] // which is about what Flux gives it
+			k["timeout"] = k["interval"] // this is close to Flux's default
 		}
 		if sync["suspend"] == true && k["suspend"] != true {
-			e.fail("%s is suspended while %s is not, which the fleet file cannot express; resume the source, and import again", nameOf(source), nameOf(o))
+			e.fail("%s is suspended while %s is not, which the fleet file cannot express; resume the source, and import again", manifest.Name(source), manifest.Name(o))
 		}
-		spec.refuseRest()
+		spec.rejectRemaining()
 		e.noteMetadata(o)
 		kustomizations[o.GetName()] = k
 	}
 	sync["kustomizations"] = kustomizations
 	if len(accounts) > 1 {
-		e.fail("the Kustomizations of %s differ in spec.serviceAccountName, of which a sync has one; move some to another folder, and import again", nameOf(source))
+		e.fail("the Kustomizations of %s differ in spec.serviceAccountName, but a sync has only one service account; move some to another folder, and import again", manifest.Name(source))
 	}
 	for account := range accounts {
 		if account != "" {
@@ -95,11 +101,15 @@ func (e *entry) sync(source *object, readers []*object) settings {
 	return sync
 }
 
-// gitOf keeps of several references the one that Flux would use.
+// gitOf returns a sync's git key. If the source has several references, it keeps the one that Flux uses.
 func gitOf(spec fields) settings {
 	git := spec.move(settings{}, "url", "secretRef=secretRef.name", "provider", "ignore")
 	spec.text("gitImplementation") // Flux no longer reads it
-	commit, name, semVer, tag, branch := spec.text("ref.commit"), spec.text("ref.name"), spec.text("ref.semver"), spec.text("ref.tag"), spec.text("ref.branch")
+	commit := spec.text("ref.commit")
+	name := spec.text("ref.name")
+	semVer := spec.text("ref.semver")
+	tag := spec.text("ref.tag")
+	branch := spec.text("ref.branch")
 	switch {
 	case commit != "":
 		git["commit"] = commit
@@ -124,7 +134,9 @@ func gitOf(spec fields) settings {
 
 func ociOf(spec fields) settings {
 	oci := spec.move(settings{}, "url", "secretRef=secretRef.name", "serviceAccountName", "provider", "insecure", "ignore", "layer=layerSelector")
-	digest, semVer, tag := spec.text("ref.digest"), spec.text("ref.semver"), spec.text("ref.tag")
+	digest := spec.text("ref.digest")
+	semVer := spec.text("ref.semver")
+	tag := spec.text("ref.tag")
 	switch {
 	case digest != "":
 		oci["digest"] = digest
@@ -159,7 +171,7 @@ func kustomizationOf(spec fields, o *object, siblings []*object) settings {
 	}
 	policy := spec.text("deletionPolicy")
 	if policy != "" && policy != "Orphan" {
-		spec.entry.notes.add("%s has deletionPolicy %s. Removing it from the fleet file leaves its workloads, unless the sync says deleteWorkloads.", spec.owner, policy)
+		spec.entry.notes.add("%s has deletionPolicy %s. Removing it from the fleet file leaves its workloads, unless the sync sets deleteWorkloads.", spec.owner, policy)
 	}
 
 	var dependencies []reference
@@ -178,10 +190,10 @@ func kustomizationOf(spec fields, o *object, siblings []*object) settings {
 	return k
 }
 
-// noteMetadata names the labels and annotations that a sync has no key for. A rollout does not remove them.
+// noteMetadata adds a note about the labels and annotations that a sync has no key for. A rollout does not remove them.
 func (e *entry) noteMetadata(o *object) {
 	keys := slices.Concat(slices.Sorted(maps.Keys(o.GetLabels())), slices.Sorted(maps.Keys(o.GetAnnotations())))
 	if len(keys) > 0 {
-		e.notes.add("%s keeps its labels and annotations (%s) in this cluster, but a new cluster does not get them.", nameOf(o), strings.Join(keys, ", "))
+		e.notes.add("%s keeps its labels and annotations (%s) in this cluster, but a new cluster does not get them.", manifest.Name(o), strings.Join(keys, ", "))
 	}
 }

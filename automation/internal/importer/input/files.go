@@ -1,4 +1,4 @@
-package importer
+package input
 
 import (
 	"fmt"
@@ -17,22 +17,23 @@ import (
 )
 
 const (
-	// maxBytes bounds all that one import reads, after aliases are expanded. Flux's manifests come to 2 MiB.
+	// maxBytes limits the total size of one import's files, after aliases are expanded. Flux's own
+	// manifests are about 2 MiB.
 	maxBytes = 32 << 20
-	// nodeBytes is what a YAML node counts for beside its text.
+	// nodeBytes is the size that is counted for each YAML node, in addition to its text.
 	nodeBytes = 32
 )
 
-// files is the disk as an import reads it: as text in any encoding that an editor writes, within
-// maxBytes, and without the remote bases for which kustomize would run git or make requests.
+// files is the file system that an import reads through. It decodes the text encodings that editors
+// write, enforces maxBytes, and rejects remote bases, for which kustomize would run git or make requests.
 type files struct {
 	filesys.FileSystem
-	// texts holds each file that was read by its path, and order those paths.
+	// texts holds the content of each file that was read, by path. order lists the paths as they were first read.
 	texts map[string]string
 	order []string
 	size  int
-	// refusal is why a file was not handed over. Kustomize rewords such an error, or drops it.
-	refusal error
+	// rejection is why a file was rejected. It is kept here because kustomize rewords or drops such an error.
+	rejection error
 }
 
 func newFiles() *files { return &files{FileSystem: filesys.MakeFsOnDisk(), texts: map[string]string{}} }
@@ -44,11 +45,11 @@ func (f *files) ReadFile(path string) ([]byte, error) {
 	}
 	text, err := textfile.Read(path, yamlfile.MaxBytes)
 	if err == nil {
-		err = f.inspect(path, text)
+		err = f.check(path, text)
 	}
 	if err != nil {
-		f.refusal = problem.List{{File: path, Message: err.Error()}}
-		return nil, f.refusal
+		f.rejection = problem.List{{File: path, Message: err.Error()}}
+		return nil, f.rejection
 	}
 	if !slices.Contains(f.order, path) {
 		f.order = append(f.order, path)
@@ -57,14 +58,15 @@ func (f *files) ReadFile(path string) ([]byte, error) {
 	return []byte(text), nil
 }
 
-func (f *files) inspect(path, text string) error {
+// check rejects a file that takes the import over maxBytes, or that refers to something remote.
+func (f *files) check(path, text string) error {
 	f.size += len(text)
 	documents := documentsIn(text)
 	for _, document := range documents {
 		f.size += expandedSize(document, map[*yaml.Node]int{})
 	}
 	if f.size > maxBytes {
-		return fmt.Errorf("with this file the input comes to more than %d MiB, once its aliases are expanded; use fewer aliases, or import a smaller folder", maxBytes>>20)
+		return fmt.Errorf("with this file the input is larger than %d MiB, once its aliases are expanded; use fewer aliases, or import a smaller folder", maxBytes>>20)
 	}
 	for _, document := range documents {
 		if !isKustomizationFile(path) && !isBuiltinPlugin(document) {
@@ -90,7 +92,8 @@ func isBuiltinPlugin(document *yaml.Node) bool {
 	return document.Decode(&head) == nil && head.APIVersion == konfig.BuiltinPluginApiVersion
 }
 
-// documentsIn returns the documents up to the first that is not YAML, which its reader then reports.
+// documentsIn returns the YAML documents before the first syntax error. The code that parses the file
+// reports that error.
 func documentsIn(text string) []*yaml.Node {
 	var documents []*yaml.Node
 	decoder := yaml.NewDecoder(strings.NewReader(text))
@@ -104,8 +107,8 @@ func documentsIn(text string) []*yaml.Node {
 	}
 }
 
-// expandedSize measures a node with its aliases expanded, without expanding them. It also looks into
-// text that may be YAML itself, as a patch is. It stops counting above maxBytes.
+// expandedSize measures a node with its aliases expanded, without expanding them. It includes strings
+// that are YAML themselves, such as inline patches. It stops counting above maxBytes.
 func expandedSize(node *yaml.Node, sizes map[*yaml.Node]int) int {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
@@ -114,7 +117,7 @@ func expandedSize(node *yaml.Node, sizes map[*yaml.Node]int) int {
 	if seen {
 		return size
 	}
-	sizes[node] = maxBytes + 1 // which is what a node that contains itself gets
+	sizes[node] = maxBytes + 1 // a node that contains itself finds this entry, and so is too large
 	size = nodeBytes + len(node.Value)
 	for _, child := range slices.Concat(node.Content, embeddedDocuments(node, "&", "*")) {
 		size = min(size+expandedSize(child, sizes), maxBytes+1)
@@ -123,7 +126,7 @@ func expandedSize(node *yaml.Node, sizes map[*yaml.Node]int) int {
 	return size
 }
 
-// embeddedDocuments returns the maps and lists in a scalar's text, if that has all of some marks.
+// embeddedDocuments returns the maps and lists in a scalar's text, if that text contains every one of marks.
 func embeddedDocuments(node *yaml.Node, marks ...string) []*yaml.Node {
 	if slices.ContainsFunc(marks, func(mark string) bool { return !strings.Contains(node.Value, mark) }) {
 		return nil
@@ -134,23 +137,23 @@ func embeddedDocuments(node *yaml.Node, marks ...string) []*yaml.Node {
 }
 
 var (
-	// pathKeys are those under which kustomize takes the path of a file or a folder.
+	// pathKeys are the keys under which kustomize accepts the path of a file or a folder.
 	pathKeys = []string{
 		"resources", "bases", "components", "crds", "configurations", "generators", "transformers", "validators",
 		"patchesstrategicmerge", "path", "paths", "files", "envs", "env", "targetfilepath",
 	}
-	remote = regexp.MustCompile(`(?i)^([\w.-]+=)?(git::|[a-z0-9+.-]+://|[\w.-]+@|github\.com[/:])`)
+	remoteAddress = regexp.MustCompile(`(?i)^([\w.-]+=)?(git::|[a-z0-9+.-]+://|[\w.-]+@|github\.com[/:])`)
 )
 
-// remoteKey returns the key under which a node names something remote, or nothing. The node's size
-// must have been checked.
+// remoteKey returns the key under which a node names something remote, or "" if there is none. The
+// caller must have checked the node's expanded size.
 func remoteKey(node *yaml.Node, key string) string {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
 	children := node.Content
 	if node.Kind == yaml.ScalarNode && slices.Contains(pathKeys, strings.ToLower(key)) {
-		if remote.MatchString(node.Value) {
+		if remoteAddress.MatchString(node.Value) {
 			return key
 		}
 		children = slices.DeleteFunc(embeddedDocuments(node, konfig.BuiltinPluginApiVersion), func(d *yaml.Node) bool { return !isBuiltinPlugin(d) })
