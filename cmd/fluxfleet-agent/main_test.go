@@ -77,7 +77,7 @@ func TestBadInput(t *testing.T) {
 		agent + "--parameter hush":                                "write NAME=VALUE",
 		agent + "--parameter a=1 --parameter A=2":                 "A is given twice",
 		agent + "--repository git@example.com:a/b":                "add --git-ssh-key",
-		agent + "--repository https://hush@a.com/b":               "a token",
+		agent + "--repository https://hush@a.com/b":               "contains a token",
 		agent + "--state https://a.example.com/c?hush":            "contains a token",
 		agent + "--promote-from a --promote-to a":                 "wait for itself",
 		agent + "--commit-status github":                          "add --status-token",

@@ -200,13 +200,13 @@ func TestEveryRouteForEveryRole(t *testing.T) {
 		headers    []string
 		code       int
 	}{
-		"cross-origin":             {"/pause", "reason=x", []string{"Sec-Fetch-Site", "cross-site"}, 403},
-		"does not go by the name":  {"/api/sync", "", []string{"Host", "example.org"}, 421},
-		`unknown field "reasons"`:  {"/api/pause", `{"reasons": "x"}`, nil, 400},
-		"for: give a duration":     {"/api/pause", `{"reason": "x", "for": "soon"}`, nil, 400},
-		"request body too large":   {"/api/pause", `{"reason": "` + strings.Repeat("x", 20_000) + `"}`, nil, 400},
-		"no commit is waiting":     {"/api/approve", `{"commit": "1234567"}`, nil, 409},
-		"secret is missing or wro": {"/webhook", "", nil, 401},
+		"cross-origin":                  {"/pause", "reason=x", []string{"Sec-Fetch-Site", "cross-site"}, 403},
+		"does not accept the host name": {"/api/sync", "", []string{"Host", "example.org"}, 421},
+		`unknown field "reasons"`:       {"/api/pause", `{"reasons": "x"}`, nil, 400},
+		"for: give a duration":          {"/api/pause", `{"reason": "x", "for": "soon"}`, nil, 400},
+		"request body too large":        {"/api/pause", `{"reason": "` + strings.Repeat("x", 20_000) + `"}`, nil, 400},
+		"no commit is waiting":          {"/api/approve", `{"commit": "1234567"}`, nil, 409},
+		"secret is missing or wro":      {"/webhook", "", nil, 401},
 	} {
 		code, body := r.request(http.MethodPost, c.path, c.body, append(c.headers, "Authorization", "Bearer "+token)...)
 		assert.Equal(t, c.code, code, want)

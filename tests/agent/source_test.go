@@ -127,7 +127,7 @@ func TestPublicAndPrivateRepositories(t *testing.T) {
 		"HTTPS":            {append(overHTTPS[:6:6], "--git-password", "env:PASSWORD"), ""},
 		"no password":      {overHTTPS, "the host refused access; check --git-password"},
 		"SSH":              {append(overSSH[:4:4], "--git-known-hosts", "file:known"), ""},
-		"another host key": {append(overSSH[:4:4], "--git-known-hosts", "file:other"), "the host's key is not the one"},
+		"another host key": {append(overSSH[:4:4], "--git-known-hosts", "file:other"), "the SSH host key does not match"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
