@@ -1,5 +1,5 @@
-// Package fleet describes a fleet: its clusters, and the waves in which a change crosses them.
-// Load reads one from a file, and a program can as well build one in code.
+// Package fleet describes a fleet: its clusters, and the waves in which a change is rolled out to them.
+// Load reads a fleet from a file. A program can also build one in code.
 package fleet
 
 import (
@@ -15,11 +15,11 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// ErrInvalid is matched, with errors.Is, by every error that is a mistake in the input. Such an
-// error lists all the mistakes that were found, one a line.
+// ErrInvalid is matched, with errors.Is, by every error that reports invalid input. Such an
+// error lists all the problems that were found, one per line.
 var ErrInvalid = problem.ErrInvalid
 
-// MaxClusters is the most clusters that a fleet may have.
+// MaxClusters is the maximum number of clusters in a fleet.
 const MaxClusters = 20_000
 
 // Fleet is a set of clusters that are changed together.
@@ -28,33 +28,33 @@ type Fleet struct {
 	Name string `yaml:"name"`
 	// Backend is the URL of any Pulumi backend. The default is the folder .fluxfleet in Dir.
 	Backend string `yaml:"backend"`
-	// SecretsProvider encrypts the secrets in the state, such as awskms://alias/x. Without it, the
-	// passphrase in Pulumi's environment variables does, or for a folder a generated key.
+	// SecretsProvider encrypts the secrets in the state, such as awskms://alias/x. Without it, they are
+	// encrypted with the passphrase in Pulumi's environment variables or, for a local backend, with a generated key.
 	SecretsProvider string `yaml:"secretsProvider"`
 	// Clusters are the clusters, by name.
 	Clusters map[string]stacks.Cluster `yaml:"-"`
-	// Waves are taken in order. Without any, all clusters are in one.
+	// Waves are rolled out in order. Without any, all clusters form one wave.
 	Waves []Wave `yaml:"waves"`
-	// OnFailure is stop, the default, or rollback, which follows a failed run with one that undoes it.
+	// OnFailure is stop (the default) or rollback, which rolls a failed run back automatically.
 	OnFailure string `yaml:"onFailure"`
-	// Webhook is told of each change of state.
+	// Webhook receives each change of state.
 	Webhook *Webhook `yaml:"webhook"`
-	// Dir is where relative paths start, and holds the folder .fluxfleet. Load sets it to the file's
+	// Dir is the base of relative paths, and contains the folder .fluxfleet. Load sets it to the file's
 	// folder. The default is the working directory.
 	Dir string `yaml:"-"`
 
 	origin *origin
 }
 
-// Names go into those of stacks and files.
+// stackName matches valid fleet and cluster names, which become part of stack and file names.
 var stackName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,89}$`)
 
 const nameRule = "use at most 90 letters, digits, hyphens, underscores and dots, beginning with a letter or digit"
 
-// Names returns the clusters' names in order.
+// Names returns the clusters' names, sorted.
 func (f *Fleet) Names() []string { return slices.Sorted(maps.Keys(f.Clusters)) }
 
-// TaskQueues returns the Temporal task queues that clusters name, in order.
+// TaskQueues returns the Temporal task queues that the clusters use, sorted.
 func (f *Fleet) TaskQueues() (queues []string) {
 	for _, c := range f.Clusters {
 		if c.TaskQueue != "" {
@@ -64,7 +64,7 @@ func (f *Fleet) TaskQueues() (queues []string) {
 	return slices.Compact(slices.Sorted(slices.Values(queues)))
 }
 
-// Validate reports every mistake that shows without reading a variable, file or stack.
+// Validate reports every problem that can be found without reading a variable, file or stack.
 func (f *Fleet) Validate() error {
 	return f.Each(f.Names(), func(name string, c stacks.Cluster) error { return c.Validate(name) })
 }
@@ -75,7 +75,7 @@ func (f *Fleet) ValidateWith(others ...error) error {
 	return f.Each(nil, nil, others...)
 }
 
-// Check is Validate, and also reads the variables and files that the clusters refer to. It uses no
+// Check is like Validate, but also reads the variables and files that the clusters refer to. It uses no
 // network.
 func (f *Fleet) Check(ctx context.Context) error {
 	return f.Each(f.Names(), func(name string, c stacks.Cluster) error {
@@ -84,9 +84,10 @@ func (f *Fleet) Check(ctx context.Context) error {
 	})
 }
 
-// Each calls visit for the named clusters. It gathers the mistakes that visit reports with the
-// fleet's own, the conflicts between those clusters and any others that the caller knows of, and
-// gives each its line in the file. Any other error from visit ends it.
+// Each calls visit for the named clusters. It returns one error that lists, each with its line in the
+// file, the problems of the fleet's own settings, those in others, those that visit reports and the
+// conflicts between the named clusters. If visit returns an error that does not match ErrInvalid, Each
+// stops and returns that error.
 func (f *Fleet) Each(names []string, visit func(name string, c stacks.Cluster) error, others ...error) error {
 	problems := f.ownProblems()
 	for _, err := range others {
@@ -104,17 +105,18 @@ func (f *Fleet) Each(names []string, visit func(name string, c stacks.Cluster) e
 		}
 		problems.Include(problem.Path{"clusters", name}, err)
 	}
-	// This is not among the fleet's own problems, which would also block an abort or a rollback.
+	// These are not part of ownProblems, because they would then also block an abort or a rollback.
 	problems = append(problems, f.imageUpdateProblems(names)...)
 	return f.origin.locate(problems).Err()
 }
 
+// ownProblems validates the fleet's own settings, and the names of its clusters.
 func (f *Fleet) ownProblems() problem.List {
 	var problems problem.List
 	if f.Name == "" {
 		problems.Add(nil, "name is missing; give the fleet one, such as name: acme")
 	} else if !stackName.MatchString(f.Name) {
-		problems.Add(problem.Path{"name"}, "%q cannot name a Pulumi project; %s", f.Name, nameRule)
+		problems.Add(problem.Path{"name"}, "%q is not a valid Pulumi project name; %s", f.Name, nameRule)
 	}
 	problems.Include(problem.Path{"backend"}, checkURL(f.Backend, "file", "s3", "azblob", "gs", "postgres", "https", "http"))
 	if f.SecretsProvider != "passphrase" && f.SecretsProvider != "default" {
@@ -127,31 +129,32 @@ func (f *Fleet) ownProblems() problem.List {
 	if len(f.Clusters) > MaxClusters {
 		return errTooManyClusters()
 	}
-	folded := map[string]string{}
+	byLowerCase := map[string]string{}
 	for _, name := range f.Names() {
 		at := problem.Path{"clusters", name}
 		if !stackName.MatchString(name) {
-			problems.Add(at, "%q cannot name a cluster's stacks; %s", name, nameRule)
-		} else if other, taken := folded[strings.ToLower(name)]; taken {
-			problems.Add(at, "%s and %s would share their files on some systems; rename one", other, name)
+			problems.Add(at, "%q is not a valid cluster name; %s", name, nameRule)
+		} else if other, taken := byLowerCase[strings.ToLower(name)]; taken {
+			problems.Add(at, "%s and %s differ only in case, and would share their state files on some systems; rename one", other, name)
 		}
-		folded[strings.ToLower(name)] = name
+		byLowerCase[strings.ToLower(name)] = name
 	}
 	return append(problems, f.waveProblems()...)
 }
 
 func errTooManyClusters() problem.List {
-	return problem.List{{Path: problem.Path{"clusters"}, Message: fmt.Sprintf("a fleet holds at most %d clusters; split it", MaxClusters)}}
+	return problem.List{{Path: problem.Path{"clusters"}, Message: fmt.Sprintf("a fleet can have at most %d clusters; split it", MaxClusters)}}
 }
 
 var urlPassword = regexp.MustCompile(`^[^/]*:[^/]*@|(?i)[?&]password=`)
 
 func checkURL(text string, schemes ...string) error {
-	switch scheme, rest, isURL := strings.Cut(text, "://"); {
+	scheme, rest, isURL := strings.Cut(text, "://")
+	switch {
 	case text != "" && (!isURL || !slices.Contains(schemes, scheme)):
-		return fmt.Errorf("Pulumi knows no such URL; begin it with one of %s://", strings.Join(schemes, "://, ")) //nolint:staticcheck // a name
+		return fmt.Errorf("unsupported URL scheme; begin the URL with one of %s://", strings.Join(schemes, "://, "))
 	case urlPassword.MatchString(rest):
-		return errors.New("the URL holds a password, which Git would keep; remove it, and set PGPASSWORD or sign in instead")
+		return errors.New("the URL contains a password, which would be committed to Git; remove it, and set PGPASSWORD or sign in instead")
 	}
 	return nil
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// FuzzLoad holds that any text is either a mistake, or a fleet whose clusters come back from the record as they were.
+// FuzzLoad checks that any text is either reported as invalid, or is a fleet whose clusters survive a round trip
+// through the JSON of the run record.
 func FuzzLoad(f *testing.F) {
 	f.Add(layered)
 	f.Add("name: a\nwaves: [{name: w, concurrency: 5%, gates: [{http: 'http://a'}]}]\nclusters: {a: {eks: {cluster: 'arn:aws:eks:r:012345678901:cluster/a'}}}")
@@ -40,7 +41,7 @@ func FuzzLoad(f *testing.F) {
 	})
 }
 
-func TestAFleetPastTheLimitsIsRefusedWithOneMessage(t *testing.T) {
+func TestAFleetOverTheLimitsIsRejectedWithOneMessage(t *testing.T) {
 	var many strings.Builder
 	for n := range MaxClusters + 1 {
 		fmt.Fprintf(&many, "  c%d: {}\n", n)

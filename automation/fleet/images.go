@@ -33,7 +33,7 @@ type imageUpdater struct {
 }
 
 // imageUpdateProblems reports the clusters, among the named ones, that would commit image updates to the
-// same files. It groups the syncs by their outermost shared folder, and so compares no pairs.
+// same files. It groups the syncs by their outermost shared folder, to avoid comparing every pair.
 func (f *Fleet) imageUpdateProblems(names []string) problem.List {
 	updaters := f.imageUpdaters(names)
 	owners := map[pushTarget]imageUpdater{}
@@ -63,7 +63,7 @@ func (f *Fleet) imageUpdateProblems(names []string) problem.List {
 		clusters := slices.Concat([]string{owner.cluster}, slices.Compact(others))
 		folder := cmp.Or(strings.TrimPrefix(target.folder, "/"), ".")
 		problems.Add(problem.Path{"clusters", owner.cluster, "syncs", owner.sync, "imageUpdates"},
-			"clusters %s would commit image updates against each other, to the folder %q on branch %s of %s; "+
+			"clusters %s would commit conflicting image updates to the folder %q on branch %s of %s; "+
 				"keep imageUpdates on one cluster, and not in defaults or a group, or give each cluster its own path or pushBranch",
 			listClusters(clusters), folder, target.branch, target.repository)
 	}
@@ -76,7 +76,7 @@ func (f *Fleet) imageUpdaters(names []string) []imageUpdater {
 	for _, name := range names {
 		c := f.Clusters[name]
 		if c.AKS != nil {
-			// There the key only switches controllers on. What is committed is up to the objects in Git.
+			// On AKS, imageUpdates only enables the controllers. The objects in Git decide what is committed.
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(c.Syncs)) {
@@ -108,7 +108,7 @@ func pushTargetOf(name string, sync gitops.Sync) (target pushTarget, known bool)
 }
 
 // repositoryOf returns a name for a repository that is the same for its HTTPS and SSH URLs. It is empty for
-// a URL that is invalid, or that names a Kubernetes Service and so another server in each cluster.
+// a URL that is invalid, or that names a Kubernetes Service and so a different server in each cluster.
 func repositoryOf(cloneURL string) string {
 	normal, err := address.Git(cloneURL)
 	if err != nil {
@@ -143,7 +143,7 @@ func outermost(target pushTarget, owners map[pushTarget]imageUpdater) pushTarget
 	return target
 }
 
-// listClusters words two or more names.
+// listClusters joins two or more names for a message.
 func listClusters(names []string) string {
 	if len(names) > maxClustersNamed {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxClustersNamed], ", "), len(names)-maxClustersNamed)

@@ -28,11 +28,11 @@ clusters:
 func TestImageUpdatesUnderDefaultsAreRefused(t *testing.T) {
 	f, err := load(t, sharedUpdates+"  prod: {}\n")
 	require.ErrorIs(t, err, ErrInvalid)
-	assert.EqualError(t, err, `fleet.yaml:8: clusters.dev.syncs.shop.imageUpdates: clusters dev and prod would commit image updates `+
-		`against each other, to the folder "apps" on branch main of github.com/acme/shop; keep imageUpdates on one cluster, `+
+	assert.EqualError(t, err, `fleet.yaml:8: clusters.dev.syncs.shop.imageUpdates: clusters dev and prod would commit conflicting image updates `+
+		`to the folder "apps" on branch main of github.com/acme/shop; keep imageUpdates on one cluster, `+
 		`and not in defaults or a group, or give each cluster its own path or pushBranch`)
-	assert.ErrorContains(t, f.Check(t.Context()), "against each other")
-	assert.NoError(t, f.Each(nil, nil), "aborting and rolling back visit no cluster, and must stay possible")
+	assert.ErrorContains(t, f.Check(t.Context()), "conflicting image updates")
+	assert.NoError(t, f.ValidateWith(), "aborting and rolling back visit no cluster, and must stay possible")
 }
 
 func TestWhichImageUpdatesConflict(t *testing.T) {
@@ -58,7 +58,7 @@ func TestWhichImageUpdatesConflict(t *testing.T) {
 	} {
 		_, err := load(t, sharedUpdates+"  prod: {syncs: {shop: "+sync+"}}\n")
 		if conflicts {
-			assert.ErrorContains(t, err, "would commit image updates against each other", sync)
+			assert.ErrorContains(t, err, "would commit conflicting image updates", sync)
 		} else {
 			assert.NoError(t, err, sync)
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// file is a fleet file, with the clusters' layers still apart.
+// file is a fleet file, before the layers of each cluster are merged.
 type file struct {
 	Fleet
 	Defaults *yaml.Node            `yaml:"defaults"`
@@ -31,15 +31,16 @@ type group struct {
 
 // Load reads and validates a fleet file. Paths in it are relative to the file.
 //
-// If the file has mistakes but can be read, Load returns the fleet along with the error. Such a
-// fleet cannot be rolled out, but checking it further adds to the list.
+// If the file is invalid but can be parsed, Load returns the fleet along with the error. Such a
+// fleet cannot be rolled out, but further checks on it report their problems together with the file's.
 func Load(path string) (*Fleet, error) {
 	o := &origin{file: path, clusters: map[string]*yaml.Node{}}
 	text, err := textfile.Read(path, yamlfile.MaxBytes)
 	if err != nil {
 		return nil, problem.Errorf("%v", err)
 	}
-	if o.root, err = yamlfile.Parse([]byte(text)); err != nil {
+	o.root, err = yamlfile.Parse([]byte(text))
+	if err != nil {
 		o.problems.Include(nil, err)
 		return nil, o.locate(nil)
 	}
@@ -49,21 +50,23 @@ func Load(path string) (*Fleet, error) {
 	decoder.Decode(withoutAnchorKeys(o.root), nil, &parsed)
 	o.problems = decoder.Problems
 	f := &parsed.Fleet
-	f.origin, f.Clusters = o, map[string]stacks.Cluster{}
-	if f.Dir, err = filepath.Abs(filepath.Dir(path)); err != nil {
+	f.origin = o
+	f.Clusters = map[string]stacks.Cluster{}
+	f.Dir, err = filepath.Abs(filepath.Dir(path))
+	if err != nil {
 		return nil, err
 	}
 	if parsed.Clusters == nil {
 		o.problems.Add(nil, "clusters is missing; name each cluster under it, such as dev: {kubernetes: {context: dev}}")
 	}
 
-	if len(parsed.Clusters) > MaxClusters { // before the work of reading them
+	if len(parsed.Clusters) > MaxClusters { // checked early, because decoding them is slow
 		return nil, o.locate(errTooManyClusters())
 	}
 
-	// Each layer is also read alone, for the mistakes in what no cluster ends up using.
+	// Each layer is also decoded on its own, to find problems in settings that no cluster inherits.
 	o.decode(parsed.Defaults, "defaults")
-	o.refuseBlanks(parsed.Defaults, problem.Path{"defaults"})
+	o.rejectEmptyKeys(parsed.Defaults, problem.Path{"defaults"})
 	var groups []group
 	for i, node := range parsed.Groups {
 		groups = append(groups, o.decodeGroup(node, "groups", strconv.Itoa(i)))
@@ -72,13 +75,13 @@ func Load(path string) (*Fleet, error) {
 		o.clusters[name] = merge(parsed.Defaults, groups, own)
 	}
 	for name := range yamlfile.Pairs(yamlfile.Get(o.root, "clusters")) {
-		o.refuseBlanks(parsed.Clusters[name.Value], problem.Path{"clusters", name.Value})
+		o.rejectEmptyKeys(parsed.Clusters[name.Value], problem.Path{"clusters", name.Value})
 		f.Clusters[name.Value] = o.decode(o.clusters[name.Value], "clusters", name.Value)
 	}
 	return f, f.Validate()
 }
 
-// withoutAnchorKeys leaves out the top-level keys that begin x-, which are there to hold anchors.
+// withoutAnchorKeys leaves out the top-level keys that begin with x-, which exist only to hold anchors.
 func withoutAnchorKeys(root *yaml.Node) *yaml.Node {
 	return yamlfile.Without(root, func(key string) bool { return strings.HasPrefix(key, "x-") })
 }
@@ -89,25 +92,25 @@ func (o *origin) decode(node *yaml.Node, at ...string) stacks.Cluster {
 	return c
 }
 
-// refuseBlanks reports each key that is followed by nothing. To YAML that is null, which removes
-// what was inherited, but mostly the lines under it were only commented out.
-func (o *origin) refuseBlanks(layer *yaml.Node, at problem.Path) {
+// rejectEmptyKeys reports each key that has no value. YAML reads that as null, which would remove the
+// inherited value, but usually the lines under the key were just commented out.
+func (o *origin) rejectEmptyKeys(layer *yaml.Node, at problem.Path) {
 	for key, value := range yamlfile.Pairs(layer) {
 		if yamlfile.IsNull(value) && value.Value == "" {
 			o.problems = append(o.problems, problem.Problem{
-				Line: key.Line, Path: at.To(key.Value), Message: "nothing follows this key; fill it in or delete it, or write null to remove what is inherited",
+				Line: key.Line, Path: at.To(key.Value), Message: "this key has no value; set one, delete the key, or write null to remove the inherited value",
 			})
 		}
-		o.refuseBlanks(value, at.To(key.Value))
+		o.rejectEmptyKeys(value, at.To(key.Value))
 	}
 }
 
 func (o *origin) decodeGroup(node *yaml.Node, at ...string) group {
 	g := group{labels.Nothing(), yamlfile.Without(node, func(key string) bool { return key == "select" })}
 	o.decode(g.layer, at...)
-	o.refuseBlanks(g.layer, at)
+	o.rejectEmptyKeys(g.layer, at)
 	if text := yamlfile.Get(node, "select"); text == nil || text.Kind != yaml.ScalarNode {
-		o.problems.Add(at, "select is missing or is not text; give a label selector, such as select: env=prod")
+		o.problems.Add(at, "select is missing or is not a string; set a label selector, such as select: env=prod")
 	} else {
 		var err error
 		g.selector, err = parseSelector(text.Value)
@@ -116,7 +119,8 @@ func (o *origin) decodeGroup(node *yaml.Node, at ...string) group {
 	return g
 }
 
-// merge lays the groups that select a cluster over the defaults, and its own keys over those.
+// merge returns a cluster's settings: the defaults, overridden by each group that selects the cluster,
+// and then by the cluster's own keys.
 func merge(defaults *yaml.Node, groups []group, own *yaml.Node) *yaml.Node {
 	cluster := reflect.TypeFor[stacks.Cluster]()
 	merged := yamlfile.Overlay(cluster, nil, defaults)

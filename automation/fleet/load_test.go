@@ -50,7 +50,7 @@ func asJSON(t *testing.T, value any) string {
 	return string(data)
 }
 
-func TestLayers(t *testing.T) {
+func TestLaterLayersOverrideEarlierOnes(t *testing.T) {
 	f, err := load(t, layered)
 	require.NoError(t, err)
 	assert.JSONEq(t, `{
@@ -70,7 +70,7 @@ func TestLayers(t *testing.T) {
 	assert.Equal(t, 2, waves[0].Concurrency.Of(11))
 }
 
-func TestAFileFromWindowsIsTheSame(t *testing.T) {
+func TestAByteOrderMarkAndCRLFAreIgnored(t *testing.T) {
 	clean, err := load(t, layered)
 	require.NoError(t, err)
 	saved, err := load(t, "\ufeff"+strings.ReplaceAll(layered, "\n", "\r\n"))
@@ -78,7 +78,7 @@ func TestAFileFromWindowsIsTheSame(t *testing.T) {
 	assert.Equal(t, asJSON(t, clean.Clusters), asJSON(t, saved.Clusters))
 }
 
-func TestEveryMistakeIsReportedOnceAtItsLine(t *testing.T) {
+func TestEveryProblemIsReportedOnceAtItsLine(t *testing.T) {
 	f, err := load(t, `name: acme
 defaults:
   flux: {vershun: 2.9.5}
@@ -135,16 +135,16 @@ waves:
 	assert.NotRegexp(t, "t0ken|hunter2", err.Error())
 }
 
-func TestAFileThatIsNoFleet(t *testing.T) {
+func TestAMalformedFileIsRejected(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                    "fleet.yaml:1: name is missing",
 		"- a":                                 "fleet.yaml:1: want a map",
 		"name: a\nclusters: [a]":              "fleet.yaml:2: clusters: want a map of names",
 		"name: a\nclusters:\n  dev:":          "fleet.yaml:3: clusters.dev: nothing says how to reach",
-		"name: a\nclusters:\n  ../x: {}":      "cannot name a cluster's stacks",
-		"name: a\nclusters: {a: {}, A: {}}":   "would share their files",
-		"name: a\nbackend: postgres://u:p@db": "fleet.yaml:2: backend: the URL holds a password",
-		"name: a\nclusters:\n  a:\n    syncs:\n      p:\n":                   "fleet.yaml:5: clusters.a.syncs.p: nothing follows this key",
+		"name: a\nclusters:\n  ../x: {}":      "is not a valid cluster name",
+		"name: a\nclusters: {a: {}, A: {}}":   "differ only in case",
+		"name: a\nbackend: postgres://u:p@db": "fleet.yaml:2: backend: the URL contains a password",
+		"name: a\nclusters:\n  a:\n    syncs:\n      p:\n":                   "fleet.yaml:5: clusters.a.syncs.p: this key has no value",
 		"name: a\nclusters: {a: {values: {v: {name: web}}}}":                 "a map here is a reference",
 		"name: a\nclusters: {a: {flux: {manifests: 'https://h/f?token=t'}}}": "may hold a token",
 		"name: a\n  b: c": "fleet.yaml:2: not valid YAML",

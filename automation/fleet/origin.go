@@ -15,24 +15,25 @@ import (
 type origin struct {
 	file string
 	root *yaml.Node
-	// clusters are the merged layers. Each node still has the line of the layer that gave it.
+	// clusters are the merged layers. Each node keeps its line number in the layer that it came from.
 	clusters map[string]*yaml.Node
-	// problems are those met while decoding, which the decoded fleet no longer shows.
+	// problems were found while decoding, and cannot be found again from the decoded fleet.
 	problems problem.List
 }
 
-// locate adds the file's own problems, gives each its line, and sorts them. A mistake in a shared
+// locate adds the file's own problems, sets the line of each, and sorts them. A problem in a shared
 // layer is reported once, not once for each cluster.
 func (o *origin) locate(found problem.List) problem.List {
 	if o == nil {
 		return found
 	}
-	type mistake struct {
+	type identity struct {
 		line         int
 		key, message string
 	}
 	var located problem.List
-	first, others := map[mistake]int{}, map[int]int{}
+	first := map[identity]int{} // the index in located of each distinct problem
+	others := map[int]int{}     // by that index, the number of further clusters that have it
 	clusterLines := map[string]int{}
 	for key := range yamlfile.Pairs(yamlfile.Get(o.root, "clusters")) {
 		clusterLines[key.Value] = key.Line
@@ -43,12 +44,12 @@ func (o *origin) locate(found problem.List) problem.List {
 			p.Line = cmp.Or(p.Line, yamlfile.Line(o.clusters[name], p.Path[2:]), clusterLines[name])
 		}
 		p.Line = cmp.Or(p.Line, yamlfile.Line(o.root, p.Path), 1)
-		m := mistake{line: p.Line, message: p.Message}
+		id := identity{line: p.Line, message: p.Message}
 		if len(p.Path) > 0 {
-			m.key = p.Path[len(p.Path)-1]
+			id.key = p.Path[len(p.Path)-1]
 		}
-		if i, repeated := first[m]; !repeated {
-			first[m] = len(located)
+		if i, repeated := first[id]; !repeated {
+			first[id] = len(located)
 			located = append(located, p)
 		} else if name, ofCluster := clusterOf(located[i]); ofCluster && name != p.Path[1] {
 			others[i]++

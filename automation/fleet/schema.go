@@ -2,11 +2,11 @@ package fleet
 
 import _ "embed" // for the schema
 
-// TestTheSchemaIsCurrent makes it from the types and their comments.
+// schema is generated from the types and their comments by `go test -run TestTheSchemaIsCurrent -update`.
 //
 //go:embed schema.json
 var schema string
 
-// Schema returns the JSON Schema of a fleet file, for editors. It knows the keys and their forms; only
-// Validate knows the rules between them.
+// Schema returns the JSON Schema of a fleet file, for editors. It describes the keys and their types.
+// Only Validate checks the rules that involve several keys.
 func Schema() string { return schema }

@@ -24,11 +24,11 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-var update = flag.Bool("update", false, "write schema.json anew")
+var update = flag.Bool("update", false, "regenerate schema.json")
 
 type object = map[string]any
 
-// generator describes types as the file's decoder reads them. Nothing is required, and all may be null,
+// generator describes types as the file's decoder reads them. Nothing is required, and every key may be null,
 // since a cluster is made of layers.
 type generator struct {
 	t           *testing.T
@@ -79,7 +79,7 @@ func (g generator) structure(t reflect.Type) object {
 			owner = t.FieldByIndex(f.Index[:len(f.Index)-1]).Type
 		}
 		property := g.of(f.Type, f.Tag)
-		if property["$ref"] != nil { // beside which a description would be ignored
+		if property["$ref"] != nil { // a description next to $ref would be ignored
 			property = object{"allOf": []object{property}}
 		}
 		property["description"] = g.comment(owner, f.Name)
@@ -88,7 +88,7 @@ func (g generator) structure(t reflect.Type) object {
 	return object{"type": []string{"object", "null"}, "properties": properties, "additionalProperties": false}
 }
 
-// comment returns a field's own, or the one above that names it too.
+// comment returns a field's doc comment or, if it has none, that of the nearest field above it.
 func (g generator) comment(owner reflect.Type, field string) (text string) {
 	files, err := filepath.Glob("../../" + strings.SplitN(owner.PkgPath(), "/", 4)[3] + "/*.go")
 	require.NoError(g.t, err)
@@ -116,14 +116,19 @@ func (g generator) comment(owner reflect.Type, field string) (text string) {
 
 func TestTheSchemaIsCurrent(t *testing.T) {
 	g := generator{t, object{}}
-	root, cluster, group := g.structure(reflect.TypeFor[Fleet]()), g.of(reflect.TypeFor[stacks.Cluster](), ""), g.structure(reflect.TypeFor[stacks.Cluster]())
+	root := g.structure(reflect.TypeFor[Fleet]())
+	cluster := g.of(reflect.TypeFor[stacks.Cluster](), "")
+	group := g.structure(reflect.TypeFor[stacks.Cluster]())
 	group["properties"].(object)["select"] = object{"type": "string", "description": "A Kubernetes label selector."}
 	properties := root["properties"].(object)
-	properties["defaults"] = object{"description": "A cluster's keys, for all clusters.", "allOf": []object{cluster}}
-	properties["groups"] = object{"description": "A cluster's keys, for the clusters that each selects.", "type": []string{"array", "null"}, "items": group}
+	properties["defaults"] = object{"description": "Cluster settings that apply to all clusters.", "allOf": []object{cluster}}
+	properties["groups"] = object{"description": "Cluster settings that apply to the clusters that each group selects.", "type": []string{"array", "null"}, "items": group}
 	properties["clusters"] = object{"description": "The clusters, by name.", "type": "object", "additionalProperties": cluster}
-	root["$schema"], root["title"], root["definitions"] = "http://json-schema.org/draft-07/schema#", "A fleet file of fluxfleet", g.definitions
-	root["required"], root["patternProperties"] = []string{"name", "clusters"}, object{"^x-": object{}}
+	root["$schema"] = "http://json-schema.org/draft-07/schema#"
+	root["title"] = "A fleet file of fluxfleet"
+	root["definitions"] = g.definitions
+	root["required"] = []string{"name", "clusters"}
+	root["patternProperties"] = object{"^x-": object{}}
 
 	generated, err := json.MarshalIndent(root, "", " ")
 	require.NoError(t, err)
@@ -134,7 +139,7 @@ func TestTheSchemaIsCurrent(t *testing.T) {
 	assert.True(t, string(generated)+"\n" == Schema(), "run go test ./automation/fleet -run SchemaIsCurrent -update")
 }
 
-func TestTheSchemaJudgesAsTheLoaderDoes(t *testing.T) {
+func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 	document, err := jsonschema.UnmarshalJSON(strings.NewReader(Schema()))
 	require.NoError(t, err)
 	compiler := jsonschema.NewCompiler()

@@ -13,35 +13,35 @@ import (
 )
 
 const (
-	// DefaultConcurrency is how many clusters of a wave are changed at once, unless it says otherwise.
+	// DefaultConcurrency is how many clusters of a wave are updated at once, unless the wave sets Concurrency.
 	DefaultConcurrency = 4
-	// DefaultTimeout is how long a cluster has to become healthy, unless its wave says otherwise.
+	// DefaultTimeout is how long a cluster has to become healthy, unless its wave sets Timeout.
 	DefaultTimeout = 10 * time.Minute
 )
 
-// Wave is a set of clusters that must be healthy before the next one is touched.
+// Wave is a set of clusters that must be healthy before the next wave starts.
 type Wave struct {
-	// Name names the wave.
+	// Name identifies the wave.
 	Name string `yaml:"name"`
-	// Select is a Kubernetes label selector. Empty, it selects all. A cluster belongs to the first
+	// Select is a Kubernetes label selector. If empty, it selects all clusters. A cluster belongs to the first
 	// wave that selects it.
 	Select string `yaml:"select"`
-	// Concurrency is how many clusters are changed at once. A percentage is rounded down, but not
+	// Concurrency is how many clusters are updated at once. A percentage is rounded down, but not
 	// below one. The default is DefaultConcurrency.
 	Concurrency *Amount `yaml:"concurrency"`
-	// Timeout bounds the wait for one cluster to be healthy. The default is DefaultTimeout.
+	// Timeout is how long each cluster has to become healthy. The default is DefaultTimeout.
 	Timeout time.Duration `yaml:"timeout"`
 	// MaxFailures is how many clusters may fail without failing the wave. A percentage is rounded
-	// down. Once it is given, only one more cluster than may still fail is in flight, so 0 means one
-	// at a time. Without it the first failure fails the wave.
+	// down. It also limits concurrency: with 2, at most 3 clusters update at once, and one fewer after
+	// each failure. So 0 means one at a time. Without it, the first failure fails the wave.
 	MaxFailures *Amount `yaml:"maxFailures"`
-	// Approval makes the run wait for a person before this wave.
+	// Approval makes the run wait for an approval before this wave starts.
 	Approval bool `yaml:"approval"`
-	// ForbidSelfApproval makes that person someone other than who started the run.
+	// ForbidSelfApproval prevents whoever started the run from approving this wave.
 	ForbidSelfApproval bool `yaml:"forbidSelfApproval"`
 	// Soak is how long the wave's clusters must stay healthy before it passes.
 	Soak time.Duration `yaml:"soak"`
-	// Gates must pass after that.
+	// Gates are checks of your own that must pass after the soak.
 	Gates []Gate `yaml:"gates"`
 }
 
@@ -49,17 +49,17 @@ type Wave struct {
 type Amount struct {
 	// Count is the number, or the percentage.
 	Count int
-	// Percent says which.
+	// Percent is true if Count is a percentage.
 	Percent bool
 }
 
 // UnmarshalText reads an amount such as 3 or 25%.
-func (a *Amount) UnmarshalText(text []byte) (err error) {
-	var number string
-	number, a.Percent = strings.CutSuffix(string(text), "%")
-	a.Count, err = strconv.Atoi(strings.TrimSpace(number))
-	if err != nil || a.Count < 0 || a.Percent && a.Count > 100 {
-		a.Count = 1
+func (a *Amount) UnmarshalText(text []byte) error {
+	number, isPercent := strings.CutSuffix(string(text), "%")
+	count, err := strconv.Atoi(strings.TrimSpace(number))
+	*a = Amount{Count: count, Percent: isPercent}
+	if err != nil || count < 0 || isPercent && count > 100 {
+		a.Count = 1 // a valid value, so that validation does not report the same key again
 		return errors.New("want a number of clusters or a percentage, such as 3 or 25%")
 	}
 	return nil
@@ -76,7 +76,7 @@ func (a Amount) Of(size int) int {
 // Members is a wave with its clusters.
 type Members struct {
 	Wave
-	// Clusters are the names of the wave's clusters, in order.
+	// Clusters are the names of the wave's clusters, sorted.
 	Clusters []string
 }
 
@@ -87,12 +87,12 @@ func (f *Fleet) Members() []Members {
 		waves = []Wave{{Name: "all"}}
 	}
 	var members []Members
-	left := f.Names()
+	unassigned := f.Names()
 	for _, wave := range waves {
 		m := Members{Wave: wave}
 		selector, err := labels.Parse(wave.Select)
-		left = slices.DeleteFunc(left, func(name string) bool {
-			// A broken selector takes all, so that its own error is not buried under others.
+		unassigned = slices.DeleteFunc(unassigned, func(name string) bool {
+			// An invalid selector matches every cluster, so that its error is not followed by one for each unselected cluster.
 			selected := err != nil || selector.Matches(labels.Set(f.Clusters[name].Labels))
 			if selected {
 				m.Clusters = append(m.Clusters, name)
@@ -104,7 +104,7 @@ func (f *Fleet) Members() []Members {
 	return members
 }
 
-// Select returns the names of the clusters that a label selector matches, in order.
+// Select returns the names of the clusters that a label selector matches, sorted.
 func (f *Fleet) Select(selector string) ([]string, error) {
 	parsed, err := parseSelector(selector)
 	if err != nil {
@@ -129,7 +129,7 @@ func (f *Fleet) waveProblems() problem.List {
 		if wave.Name == "" {
 			problems.Add(at, "name is missing; give the wave one")
 		} else if named[wave.Name] {
-			problems.Add(at.To("name"), "an earlier wave is named %s too; rename one", wave.Name)
+			problems.Add(at.To("name"), "an earlier wave is also named %s; rename one", wave.Name)
 		}
 		named[wave.Name] = true
 		_, err := parseSelector(wave.Select)
@@ -138,10 +138,10 @@ func (f *Fleet) waveProblems() problem.List {
 			problems.Include(at.To("gates", strconv.Itoa(i)), gate.validate())
 		}
 		if wave.ForbidSelfApproval && !wave.Approval {
-			problems.Add(at.To("forbidSelfApproval"), "nobody approves this wave; add approval: true")
+			problems.Add(at.To("forbidSelfApproval"), "this wave does not require an approval; add approval: true")
 		}
 		if wave.Concurrency != nil && wave.Concurrency.Count <= 0 {
-			problems.Add(at.To("concurrency"), "nothing would ever start; use 1 or more")
+			problems.Add(at.To("concurrency"), "no cluster would ever be updated; use 1 or more")
 		}
 	}
 

@@ -1,5 +1,5 @@
-// Command fluxfleet-stack is the program behind `pulumi up` in the root project: one stack is one
-// cluster, described in the stack's config.
+// Command fluxfleet-stack is the Pulumi program that `pulumi up` runs in the root project. Each stack
+// manages one cluster, which the stack's config describes.
 package main
 
 import (

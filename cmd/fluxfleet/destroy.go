@@ -14,14 +14,15 @@ func (a *app) destroyCommand() *cobra.Command {
 	var confirmed bool
 	command := &cobra.Command{
 		Use:   "destroy (CLUSTER... | --all) --yes",
-		Short: "Take Flux off clusters, and leave their workloads running",
+		Short: "Uninstall Flux from clusters, and leave their workloads running",
 		Long: `Delete the syncs' sources, kustomizations and values, then Flux's controllers, then the clusters'
-stacks. Workloads stay, unless their sync says deleteWorkloads. So do Flux's CRDs and namespace.`,
+Pulumi stacks. Workloads keep running, unless their sync sets deleteWorkloads. Flux's CRDs and
+namespace are not deleted.`,
 		Example: `  fluxfleet destroy dev --yes
   fluxfleet destroy old-prod --gone --yes`,
 		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, clusters []string) error {
 			if !confirmed {
-				return badInput("destroy takes Flux off the clusters; add --yes if you mean it")
+				return badInput("destroy uninstalls Flux from the clusters; add --yes to confirm")
 			}
 			removal.Clusters = clusters
 			removed, err := driver.Destroy(cmd.Context(), removal)
@@ -34,9 +35,9 @@ stacks. Workloads stay, unless their sync says deleteWorkloads. So do Flux's CRD
 			})
 		}),
 	}
-	command.Flags().BoolVar(&removal.All, "all", false, "take every cluster that has been rolled out to")
-	command.Flags().BoolVar(&removal.Gone, "gone", false, "forget clusters that no longer exist, without touching them")
-	command.Flags().BoolVar(&confirmed, "yes", false, "confirm")
+	command.Flags().BoolVar(&removal.All, "all", false, "uninstall from every cluster that has been rolled out to")
+	command.Flags().BoolVar(&removal.Gone, "gone", false, "remove clusters that no longer exist from the state, without contacting them")
+	command.Flags().BoolVar(&confirmed, "yes", false, "confirm the uninstall")
 	return command
 }
 

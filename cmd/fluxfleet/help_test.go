@@ -6,8 +6,8 @@ import (
 	"github.com/fluxfleet/fluxfleet/tests/commandline"
 )
 
-func TestEveryCommandLineThatWeShowParses(t *testing.T) {
+func TestEveryDocumentedCommandLineParses(t *testing.T) {
 	commandline.ParseAllShown(t, new(app).rootCommand)
 }
 
-func TestReleasedFlagsStay(t *testing.T) { commandline.KeepReleasedFlags(t, new(app).rootCommand()) }
+func TestReleasedFlagsAreKept(t *testing.T) { commandline.KeepReleasedFlags(t, new(app).rootCommand()) }

@@ -12,16 +12,17 @@ import (
 func (a *app) importCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "import (CLUSTER_ID | PATH)",
-		Short: "Print the fleet-file entry for a Flux that already runs",
-		Long: `Print the fleet-file keys for a Flux that already runs. Once they are in the fleet file, the next
-rollout adopts it and replaces nothing. This command changes nothing. It takes one of:
+		Short: "Print the fleet-file entry for an existing Flux installation",
+		Long: `Print the fleet-file keys for an existing Flux installation. Once they are in the fleet file, the
+next rollout adopts the installation without replacing any object. This command changes nothing.
+The argument is one of:
 
   the resource ID of an AKS or Arc cluster: its extension and configurations
   a bootstrapped repository's flux-system folder: the version, options, patches and syncs
   a file with a Flux Operator FluxInstance: the same
-  a lone gotk-sync.yaml: the syncs
+  a gotk-sync.yaml file alone: the syncs
 
-Whatever the fleet file cannot express is an error that names it.`,
+If the fleet file cannot express a setting, the command fails and names that setting.`,
 		Example: `  fluxfleet import clusters/prod/flux-system
   fluxfleet import flux-instance.yaml
   fluxfleet import "$(az aks show -g prod -n prod-us --query id -o tsv)"`,

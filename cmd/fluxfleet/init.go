@@ -20,8 +20,9 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init",
 		Short: "Write a first fleet file from the kubeconfig's contexts",
 		Long: `Write a fleet file with a cluster for each server in the kubeconfig. Every cluster waits for an
-approval, since a kubeconfig does not say which are production. If you give --context several times, the
-first one goes first and needs none. No cluster is asked, and no file is overwritten.`,
+approval, because a kubeconfig does not say which clusters are production. If you repeat --context,
+the first context is rolled out first and needs no approval. No cluster is contacted, and no file is
+overwritten.`,
 		Example: `  fluxfleet init --git https://github.com/acme/platform --path 'clusters/${cluster_name}'
   fluxfleet init --context dev --context prod`,
 		Args: cobra.NoArgs,
@@ -33,49 +34,48 @@ first one goes first and needs none. No cluster is asked, and no file is overwri
 			if scaffold.Name == "" {
 				scaffold.Name = filepath.Base(filepath.Dir(path))
 			}
-			if here, _ := os.Getwd(); scaffold.Kubeconfig != "" && (filepath.Dir(path) != here || scaffold.Kubeconfig[0] == '~') {
-				scaffold.Kubeconfig = textfile.Abs(here, scaffold.Kubeconfig) // in the file it would start from the file
+			// A relative path in the fleet file starts from that file's folder, not from the working directory.
+			workingDir, _ := os.Getwd()
+			isElsewhere := filepath.Dir(path) != workingDir
+			if scaffold.Kubeconfig != "" && (isElsewhere || scaffold.Kubeconfig[0] == '~') {
+				scaffold.Kubeconfig = textfile.Abs(workingDir, scaffold.Kubeconfig)
 			}
 			text, err := scaffold.File()
 			if err != nil {
 				return err
 			}
-			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-			if errors.Is(err, fs.ErrExist) {
-				return badInput("%s exists, and was left as it is; name another file with -f", a.file)
-			} else if err != nil {
+			if err := createFile(a.file, text); err != nil {
 				return err
 			}
-			if _, err = file.WriteString(text); errors.Join(err, file.Close()) != nil {
-				return errors.Join(fmt.Errorf("cannot write %s", a.file), err, os.Remove(path))
-			}
 			return a.print(map[string]string{"file": a.file}, func(w io.Writer) {
-				fmt.Fprintf(w, "Wrote %s. Read it, then run `fluxfleet doctor`, `fluxfleet plan` and `fluxfleet rollout`.\n", a.file)
+				fmt.Fprintf(w, "Wrote %s. Review it, then run `fluxfleet doctor`, `fluxfleet plan` and `fluxfleet rollout`.\n", a.file)
 			})
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&scaffold.Name, "name", "", "the fleet's `NAME`; the default is its folder's")
-	flags.StringVar(&scaffold.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE`; the default is kubectl's")
-	flags.StringArrayVar(&scaffold.Contexts, "context", nil, "take only the context `NAME`; of several, the first is rolled out without an approval")
-	flags.StringVar(&scaffold.Git, "git", "", "the `URL` of the repository that the clusters pull")
-	flags.StringVar(&scaffold.Branch, "branch", "main", "its `BRANCH`")
-	flags.StringVar(&scaffold.Path, "path", ".", "the `FOLDER` in it to apply")
+	flags.StringVar(&scaffold.Name, "name", "", "the fleet's `NAME`; the default is the name of its folder")
+	flags.StringVar(&scaffold.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE`; the default is the one that kubectl uses")
+	flags.StringArrayVar(&scaffold.Contexts, "context", nil, "include only the context `NAME`; if repeated, the first is rolled out without an approval")
+	flags.StringVar(&scaffold.Git, "git", "", "the `URL` of the repository that the clusters pull from")
+	flags.StringVar(&scaffold.Branch, "branch", "main", "the `BRANCH` of that repository")
+	flags.StringVar(&scaffold.Path, "path", ".", "the `FOLDER` to apply from that repository")
 	return command
 }
 
-func (a *app) schemaCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "schema",
-		Short: "Print the fleet file's JSON Schema, for editors",
-		Long: `Print the fleet file's JSON Schema. Save it, and begin the fleet file with this line:
-
-  # yaml-language-server: $schema=fleet.schema.json`,
-		Example: "  fluxfleet schema > fleet.schema.json",
-		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			_, err := io.WriteString(a.stdout, fleet.Schema())
-			return err
-		},
+// createFile writes a new file. It never overwrites one, and removes a file that it could not write in full.
+func createFile(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		return badInput("%s already exists, and was not overwritten; name another file with -f", path)
 	}
+	if err != nil {
+		return err
+	}
+	_, writeErr := file.WriteString(text)
+	closeErr := file.Close()
+	if writeErr == nil && closeErr == nil {
+		return nil
+	}
+	removeErr := os.Remove(path)
+	return errors.Join(fmt.Errorf("cannot write %s", path), writeErr, closeErr, removeErr)
 }

@@ -24,7 +24,7 @@ contexts:
   - {name: dangling, context: {cluster: gone}}
 `
 
-func TestInit(t *testing.T) {
+func TestInitWritesAValidFleetFile(t *testing.T) {
 	inFleet(t, map[string]string{"config": kubeconfig})
 	code, _, stderr := command(t, "init --kubeconfig config --git https://git.example.com/acme/platform --path clusters/${cluster_name}")
 	require.Zero(t, code, stderr)
@@ -42,11 +42,11 @@ func TestInit(t *testing.T) {
 	before, err := os.ReadFile("fleet.yaml")
 	require.NoError(t, err)
 	for line, want := range map[string]string{
-		"init --kubeconfig config":                                  "exists, and was left as it is",
+		"init --kubeconfig config":                                  "already exists, and was not overwritten",
 		"init -f new.yaml --kubeconfig config --context same-agaim": `did you mean "same-again"`,
 		"init -f new.yaml --kubeconfig none":                        "cannot be read",
 		"init -f new.yaml --kubeconfig config --git what":           "--git",
-		"init -f new.yaml --kubeconfig config --context dangling":   "names no cluster",
+		"init -f new.yaml --kubeconfig config --context dangling":   "refers to a cluster that is not in the kubeconfig",
 	} {
 		code, _, stderr := command(t, line)
 		assert.Equal(t, 2, code, line)
@@ -90,7 +90,7 @@ func TestInitSkipsTheApprovalOnlyForAContextThatWasPutFirst(t *testing.T) {
 	}
 }
 
-func TestDoctorGoesOnPastEachFailure(t *testing.T) {
+func TestDoctorContinuesAfterEachFailure(t *testing.T) {
 	inFleet(t, map[string]string{"config": kubeconfig, "fleet.yaml": `name: acme
 clusters:
   down: {flux: {install: false}, kubernetes: {kubeconfig: config}}

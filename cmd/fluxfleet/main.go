@@ -1,4 +1,4 @@
-// Command fluxfleet puts Flux on a fleet of clusters, and rolls each change across them wave by wave.
+// Command fluxfleet installs Flux on a fleet of clusters, and rolls each change out to them in waves.
 package main
 
 import (
@@ -89,12 +89,12 @@ func outcome(err error) (code int, message string) {
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "fluxfleet",
-		Short: "Put Flux on a fleet of clusters, and roll changes across them wave by wave",
-		Long: `fluxfleet puts Flux on a fleet of clusters, hands it your stacks' outputs as values, and rolls
-each change across the fleet wave by wave.
+		Short: "Install Flux on a fleet of clusters, and roll changes out to them in waves",
+		Long: `fluxfleet installs Flux on a fleet of Kubernetes clusters, passes your Pulumi stacks' outputs to it
+as values, and rolls each change out in waves. A wave must be healthy before the next one starts.
 
-Results go to standard output, and progress to standard error.
-Exit codes: 0 done, 1 failed, 2 bad input, 3 waiting for a person.`,
+Results go to standard output, and progress and errors to standard error.
+Exit codes: 0 success, 1 failure, 2 invalid input, 3 waiting (for an approval, for example).`,
 		Example: `  fluxfleet init --git https://github.com/acme/platform
   fluxfleet plan
   fluxfleet rollout`,
@@ -103,7 +103,7 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 waiting for a person.`,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().StringVarP(&a.file, "file", "f", "fleet.yaml", "the fleet file")
-	root.PersistentFlags().VarP(&a.format, "output", "o", "the form of the result: text or json, or for plan also markdown")
+	root.PersistentFlags().VarP(&a.format, "output", "o", "the output format: text, json or markdown (plan only)")
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, command := range commands {
@@ -113,10 +113,10 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 waiting for a person.`,
 	}
 	group("Set up:", a.initCommand(), a.importCommand(), a.validateCommand(), a.doctorCommand(), a.renderCommand(), a.schemaCommand())
 	group("Roll out:", a.planCommand(), a.rolloutCommand(), a.statusCommand(), a.historyCommand(), a.driftCommand(), a.destroyCommand())
-	group("Steer:", append(a.steeringCommands(), a.rollbackCommand())...)
+	group("Control a run:", append(a.controlCommands(), a.rollbackCommand())...)
 	group("Serve:", a.serveCommand(), a.workerCommand())
 	root.AddCommand(a.versionCommand())
-	a.complete(root)
+	a.registerCompletions(root)
 	return root
 }
 

@@ -24,13 +24,13 @@ func (f *format) Type() string   { return "FORMAT" }
 
 func (f *format) Set(value string) error {
 	if value != "text" && value != "json" && value != "markdown" {
-		return errors.New("use text or json, or for plan also markdown")
+		return errors.New("use text or json; plan also accepts markdown")
 	}
 	*f = format(value)
 	return nil
 }
 
-// print writes a result as JSON, or has text write it.
+// print writes result as JSON under --output json. Otherwise it calls text, and aligns tab-separated columns.
 func (a *app) print(result any, text func(io.Writer)) error {
 	if a.format == "json" {
 		encoder := json.NewEncoder(a.stdout)
@@ -68,7 +68,7 @@ func writeStatus(w io.Writer, status *rollout.Status) {
 			messages = append([]string{c.Message}, c.Notes...)
 		}
 		fmt.Fprintf(w, "%s\t%s\t%s %s\t%s\t%s\n",
-			c.Name, c.Wave, progress.Mark(c.State), state, revisions(c.Revisions), redact.Printable(strings.Join(messages, "; ")))
+			c.Name, c.Wave, progress.Mark(c.State), state, formatRevisions(c.Revisions), redact.Printable(strings.Join(messages, "; ")))
 		counts[c.State]++
 		if c.Changed {
 			changed++
@@ -97,7 +97,8 @@ func describeRun(run *rollout.Run, changed int) string {
 	}
 }
 
-func revisions(bySync map[string]string) string {
+// formatRevisions abbreviates the revision of each sync, as in "platform=1a2b3c4d".
+func formatRevisions(bySync map[string]string) string {
 	var pairs []string
 	for _, sync := range slices.Sorted(maps.Keys(bySync)) {
 		pairs = append(pairs, fmt.Sprintf("%s=%.8s", sync, redact.Printable(strings.TrimPrefix(bySync[sync], "sha256:"))))
@@ -105,6 +106,7 @@ func revisions(bySync map[string]string) string {
 	return strings.Join(pairs, " ")
 }
 
+// count returns a number with its noun, as in "1 cluster" or "2 clusters".
 func count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -19,8 +18,8 @@ func (a *app) planCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "plan",
 		Short: "Show the waves, and what a rollout would change on each cluster",
-		Long: `Build each cluster's revision as Flux would, with its values, and compare that with what runs.
-Nothing is changed. It exits with 1 if a pre-check fails.`,
+		Long: `Build each cluster's revision as Flux would, with its values, and compare that with what
+the cluster runs. Nothing is changed. The exit code is 1 if a pre-check fails.`,
 		Example: "  fluxfleet plan -o markdown > comment.md",
 		Args:    cobra.NoArgs,
 		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, _ []string) error {
@@ -35,7 +34,7 @@ Nothing is changed. It exits with 1 if a pre-check fails.`,
 	return command
 }
 
-// writePlan shows clusters with the same diff once.
+// writePlan writes each wave. Clusters that have the same diff are listed together.
 func (a *app) writePlan(w io.Writer, plan *rollout.Plan) {
 	for _, wave := range plan.Waves {
 		title := fmt.Sprintf("Wave %s: %s, %d at a time", wave.Name, count(len(wave.Clusters), "cluster"), min(wave.Concurrency, len(wave.Clusters)))
@@ -79,38 +78,4 @@ func (a *app) writeDiff(w io.Writer, title, body string) {
 		fence += "`"
 	}
 	fmt.Fprintf(w, "### %s\n\n%sdiff\n%s\n%[2]s\n\n", title, fence, redact.Printable(body))
-}
-
-func (a *app) driftCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "drift",
-		Short:   "Show what was edited by hand, and exit with 3 if anything was",
-		Example: "  fluxfleet drift -o json",
-		Args:    cobra.NoArgs,
-		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, _ []string) error {
-			drifts, err := driver.Drift(cmd.Context())
-			if err != nil {
-				return err
-			}
-			var verdict error
-			drifted := 0
-			for _, d := range drifts {
-				if d.Error == "" {
-					drifted++
-					verdict = fmt.Errorf("%w: the clusters differ from what was rolled out", rollout.ErrWaiting)
-				} else if verdict == nil {
-					verdict = errors.New("not every cluster could be compared")
-				}
-			}
-			return cmp.Or(verdict, a.print(drifts, func(w io.Writer) {
-				for _, d := range drifts {
-					a.writeDiff(w, d.Cluster, cmp.Or(d.Error, strings.Join(d.Changes, "\n")))
-				}
-				fmt.Fprintf(w, "%s with drift.\n", count(drifted, "cluster"))
-				if failed := len(drifts) - drifted; failed > 0 {
-					fmt.Fprintf(w, "%s could not be compared.\n", count(failed, "cluster"))
-				}
-			}))
-		}),
-	}
 }

@@ -12,12 +12,13 @@ import (
 func (a *app) renderCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "render [CLUSTER...]",
-		Short: "List the resources that a rollout would register",
-		Long: `List the resources that a rollout would register, sorted and the same every time. With -o json
-each comes with its inputs.
+		Short: "List the Pulumi resources that a rollout would register",
+		Long: `List the Pulumi resources that a rollout would register. The output is sorted and reproducible.
+With -o json, it includes each resource's inputs.
 
 It reads no kubeconfig, cluster, source or state; only the Flux release may be downloaded. Secrets are
-masked, revisions are all zeros, and what only a rollout finds out is a placeholder in brackets.`,
+masked, revisions are all zeros, and a value that is known only during a rollout is a placeholder
+in brackets.`,
 		Example: `  fluxfleet render dev
   fluxfleet render -o json | jq '.[] | select(.type | endswith("Kustomization")) | .inputs'`,
 		RunE: func(cmd *cobra.Command, clusters []string) error {

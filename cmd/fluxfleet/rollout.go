@@ -17,16 +17,16 @@ import (
 
 func requestFlags(command *cobra.Command, r *rollout.Request) {
 	flags := command.Flags()
-	flags.StringToStringVar(&r.Revisions, "revision", nil, "roll `SYNC=REV` out: a commit, branch, tag or digest")
-	flags.StringVar(&r.Select, "select", "", "take only the clusters that the label `SELECTOR` matches")
-	flags.StringSliceVar(&r.Syncs, "sync", nil, "move only the revision of the sync `NAME`")
-	flags.StringVar(&r.From, "from", "", "take what `WAVE` verified to the waves after it")
-	flags.BoolVar(&r.KeepRevisions, "keep-revisions", false, "move no revision, and so change only values and settings")
-	flags.BoolVar(&r.Hotfix, "hotfix", false, "let --select pass over waves that have not verified the revision; needs --reason")
-	flags.StringVar(&r.Reason, "reason", "", "say why, for the record")
-	flags.BoolVar(&r.AllowRevert, "allow-revert", false, "allow a revision that was rolled back, is older than the one that runs, or lacks a hotfix")
+	flags.StringToStringVar(&r.Revisions, "revision", nil, "roll out a given revision, as `SYNC=REV`: a commit, branch, tag or digest")
+	flags.StringVar(&r.Select, "select", "", "update only the clusters that the label `SELECTOR` matches")
+	flags.StringSliceVar(&r.Syncs, "sync", nil, "change the revision of only the sync `NAME`")
+	flags.StringVar(&r.From, "from", "", "promote the revisions that `WAVE` has verified to the waves after it")
+	flags.BoolVar(&r.KeepRevisions, "keep-revisions", false, "keep the current revisions, and change only values and settings")
+	flags.BoolVar(&r.Hotfix, "hotfix", false, "let --select bypass earlier waves that have not verified the revision; needs --reason")
+	flags.StringVar(&r.Reason, "reason", "", "the reason, which is saved in the run record")
+	flags.BoolVar(&r.AllowRevert, "allow-revert", false, "allow a revision that was rolled back, is older than the running one, or lacks a hotfix")
 	allowDeleteFlag(command, &r.AllowDelete)
-	flags.BoolVar(&r.TakeOver, "take-over", false, "take clusters over from another state")
+	flags.BoolVar(&r.TakeOver, "take-over", false, "take over clusters that another fluxfleet state manages")
 }
 
 func allowDeleteFlag(command *cobra.Command, into *[]string) {
@@ -37,18 +37,19 @@ func (a *app) rolloutCommand() *cobra.Command {
 	var request rollout.Request
 	command := &cobra.Command{
 		Use:   "rollout",
-		Short: "Roll the fleet file and its sources out, wave by wave",
-		Long: `Start a run, or go on with the unfinished one. A run:
+		Short: "Roll out the fleet file and the latest revisions, wave by wave",
+		Long: `Start a run, or resume the unfinished one. A run:
 
   1. checks all input, reads the referenced stacks, and resolves each branch to a commit;
   2. builds that commit with each cluster's values, and stops if that would fail, or would prune a
      Namespace, CRD, PersistentVolumeClaim or Flux controller that --allow-delete does not name;
   3. for each cluster of a wave, installs or updates Flux, and writes the values and sources;
-  4. waits until Flux runs that commit and those values healthily, then for the soak and the gates;
-  5. goes on to the next wave, after an approval if it needs one, or stops if too many clusters failed.
+  4. waits until each cluster is healthy with that commit and those values, then soaks the wave and
+     runs its gates;
+  5. continues with the next wave, after an approval if it needs one, or stops if too many clusters failed.
 
-A sync or kustomization that has left the file is removed, and its workloads stay.
-One interrupt lets the operations in flight finish, and a second stops at once.`,
+A sync or kustomization that was removed from the file is deleted, but its workloads keep running.
+The first interrupt lets the operations in progress finish, and a second one stops immediately.`,
 		Example: `  fluxfleet rollout
   fluxfleet rollout --revision platform=v1.4.2
   fluxfleet rollout --select env=dev
@@ -60,8 +61,8 @@ One interrupt lets the operations in flight finish, and a second stops at once.`
 	}
 	requestFlags(command, &request)
 	a.temporalFlag(command)
-	command.Flags().BoolVar(&request.SkipChecks, "skip-checks", false, "leave the pre-checks out, except the one for deletions; this is recorded")
-	command.Flags().BoolVar(&request.NoWait, "no-wait", false, "exit with 3 at a soak, and do not wait for its end")
+	command.Flags().BoolVar(&request.SkipChecks, "skip-checks", false, "skip the pre-checks, except the one for deletions; this is recorded")
+	command.Flags().BoolVar(&request.NoWait, "no-wait", false, "exit with 3 when a soak begins, instead of waiting for it to end")
 	return command
 }
 
@@ -138,30 +139,4 @@ func (a *app) printRun(status *rollout.Status, runErr error) error {
 	}
 	withoutCauses := a.failures.holdStatus(status)
 	return a.printPartial(status, runErr, func(w io.Writer) { writeStatus(w, withoutCauses) })
-}
-
-func (a *app) rollbackCommand() *cobra.Command {
-	var request rollout.RollbackRequest
-	command := &cobra.Command{
-		Use:   "rollback",
-		Short: "Return the clusters that the latest change reached to the release before it",
-		Long: `Return each cluster that the latest change reached to the revisions, settings and values that it had
-just before. A rollback:
-
-  1. checks that those revisions can still be fetched, and that no PersistentVolumeClaim would be deleted;
-  2. says what it will and will not restore: controllers, rights and secrets stay as they are;
-  3. ends an unfinished run, and restores the last wave first, with no approval, soak or gate.`,
-		Example: "  fluxfleet rollback\n  fluxfleet rollback --allow-delete PersistentVolumeClaim/shop/cache",
-		Args:    cobra.NoArgs,
-		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, _ []string) error {
-			stopLiveView := a.stderr.Follow(cmd.Context(), driver.Progress)
-			status, err := driver.RollbackWith(cmd.Context(), request)
-			stopLiveView()
-			return a.printRun(status, err)
-		}),
-	}
-	allowDeleteFlag(command, &request.AllowDelete)
-	command.Flags().BoolVar(&request.SkipChecks, "skip-checks", false, "go ahead even if this machine cannot download or build the earlier revision; this is recorded")
-	a.temporalFlag(command)
-	return command
 }

@@ -22,16 +22,16 @@ func (a *app) serveCommand() *cobra.Command {
 	var interval time.Duration
 	command := &cobra.Command{
 		Use:   "serve [FILE...]",
-		Short: "Serve a page and a JSON API for one or more fleets",
-		Long: `Serve the fleet file, or those that are named, until interrupted. The server takes runs forward, also
-one that was left unfinished. It listens on loopback, where nobody signs in, unless told otherwise.`,
+		Short: "Serve the web portal and its JSON API for one or more fleets",
+		Long: `Serve the fleet file, or the files given as arguments, until interrupted. The server executes runs, and
+resumes any run that was left unfinished. By default it listens on loopback, without authentication.`,
 		Example: `  fluxfleet serve --watch
   fluxfleet serve --listen :8080 --users users.txt --host deploy.example.com shop.yaml data.yaml`,
 		RunE: func(cmd *cobra.Command, files []string) error {
 			if !watch {
 				interval = 0
 			} else if interval < time.Second {
-				return badInput("--interval: sources would be asked without a break; give 1s or more")
+				return badInput("--interval: sources would be polled too often; use 1s or more")
 			}
 			if len(files) == 0 {
 				files = []string{a.file}
@@ -46,7 +46,7 @@ one that was left unfinished. It listens on loopback, where nobody signs in, unl
 	}
 	listening.AddFlags(command.Flags())
 	command.Flags().BoolVar(&watch, "watch", false, "start a run when a tracked branch, the fleet file or a referenced stack changes")
-	command.Flags().DurationVar(&interval, "interval", 30*time.Second, "how often --watch looks")
+	command.Flags().DurationVar(&interval, "interval", 30*time.Second, "how often --watch checks for changes")
 	a.temporalFlag(command)
 	return command
 }
@@ -70,22 +70,25 @@ func (a *app) serve(ctx context.Context, server *httpauth.Server, files []string
 		options.OnEvent = func(e rollout.Event) { log.Info(e.Message, "file", file, "wave", e.Wave, "cluster", e.Cluster) }
 		load := func(context.Context) (*fleet.Fleet, error) { return fleet.Load(file) }
 		if err := p.Add(ctx, portal.Fleet{Load: load, Options: options, Watch: watch}); err != nil {
-			return errors.Join(err, p.Close())
+			closeErr := p.Close()
+			return errors.Join(err, closeErr)
 		}
 	}
 	fmt.Fprintln(a.stdout, "Serving at", server.URL())
 
-	// The portal closes first, so that health checks are still answered while Pulumi finishes.
+	// The portal closes first, so that the server still answers probes while Pulumi finishes.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(serving, p) }()
 	select {
-	case err := <-served:
-		return errors.Join(err, p.Close())
+	case serveErr := <-served:
+		closeErr := p.Close()
+		return errors.Join(serveErr, closeErr)
 	case <-ctx.Done():
-		err := p.Close()
+		closeErr := p.Close()
 		stop()
-		return errors.Join(err, <-served)
+		serveErr := <-served
+		return errors.Join(closeErr, serveErr)
 	}
 }

@@ -14,7 +14,7 @@ import (
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "status",
-		Short:   "Show the latest run, and ask each cluster how it is",
+		Short:   "Show the latest run, and check each cluster's current health",
 		Example: `  fluxfleet status -o json | jq -r '.clusters[] | select(.state != "healthy") | .name'`,
 		Args:    cobra.NoArgs,
 		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, _ []string) error {
@@ -31,11 +31,15 @@ func (a *app) historyCommand() *cobra.Command {
 	var limit int
 	command := &cobra.Command{
 		Use:     "history [CLUSTER]",
-		Short:   "Show who moved what, where and when",
+		Short:   "Show the history of runs, approvals and cluster updates",
 		Example: "  fluxfleet history prod-eu --limit 20",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, args []string) error {
-			entries, err := driver.History(cmd.Context(), rollout.Page{Cluster: append(args, "")[0], Limit: limit})
+			page := rollout.Page{Limit: limit}
+			if len(args) > 0 {
+				page.Cluster = args[0]
+			}
+			entries, err := driver.History(cmd.Context(), page)
 			if err != nil {
 				return err
 			}
@@ -43,7 +47,7 @@ func (a *app) historyCommand() *cobra.Command {
 				fmt.Fprintln(w, "TIME\tBY\tRUN\tWHAT\tWAVE\tCLUSTER\tSTATE\tREVISIONS\tMESSAGE")
 				for _, e := range entries {
 					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
-						e.At.Local().Format(time.DateTime), redact.Printable(e.By), e.Run, e.What, e.Wave, e.Cluster, e.State, revisions(e.Revisions), redact.Printable(e.Message))
+						e.At.Local().Format(time.DateTime), redact.Printable(e.By), e.Run, e.What, e.Wave, e.Cluster, e.State, formatRevisions(e.Revisions), redact.Printable(e.Message))
 					for _, note := range e.Notes {
 						fmt.Fprintf(w, "\t\t\t\t\t\t\t\t%s\n", redact.Printable(note))
 					}
@@ -51,6 +55,6 @@ func (a *app) historyCommand() *cobra.Command {
 			})
 		}),
 	}
-	command.Flags().IntVar(&limit, "limit", 100, "how many of the latest entries to show")
+	command.Flags().IntVar(&limit, "limit", 100, "the number of most recent entries to show")
 	return command
 }

@@ -19,13 +19,13 @@ import (
 )
 
 func (a *app) temporalFlag(command *cobra.Command) {
-	command.Flags().StringVar(&a.temporal, "temporal", "", "run on the Temporal server at `ADDRESS`; TEMPORAL_* variables give the namespace, key and TLS")
+	command.Flags().StringVar(&a.temporal, "temporal", "", "use the Temporal server at `ADDRESS`; TEMPORAL_* variables set the namespace, API key and TLS")
 }
 
 func (a *app) dialTemporal(ctx context.Context) (client.Client, error) {
 	options, err := envconfig.LoadDefaultClientOptions()
 	if err != nil {
-		return nil, badInput("Temporal's settings cannot be used: %v; correct the TEMPORAL_* variables, or its configuration file", err)
+		return nil, badInput("invalid Temporal settings: %v; correct the TEMPORAL_* variables or Temporal's configuration file", err)
 	}
 	options.HostPort = a.temporal
 	options.Logger = log.NewStructuredLogger(slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
@@ -40,22 +40,24 @@ func (a *app) workerCommand() *cobra.Command {
 	var options temporal.WorkerOptions
 	command := &cobra.Command{
 		Use:   "worker --temporal ADDRESS",
-		Short: "Do the steps of runs on Temporal, until interrupted",
-		Long: `Serve one task queue. Every fleet needs a worker on its own queue, and one on each that a cluster names
-as taskQueue. A worker needs the fleet file, its backend, and the secrets and credentials of its clusters.`,
+		Short: "Run a Temporal worker that updates clusters, until interrupted",
+		Long: `Poll one task queue. Every fleet needs a worker on its own queue, and one on each queue that a cluster
+sets as its taskQueue. A worker needs the fleet file, its backend, and the secrets and credentials
+of its clusters.`,
 		Example: `  fluxfleet worker --temporal temporal.example.com:7233
   fluxfleet worker --temporal temporal.example.com:7233 --task-queue factory`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if a.temporal == "" {
-				return badInput("a worker needs a server; add --temporal HOST:PORT")
+				return badInput("a worker needs a Temporal server; add --temporal HOST:PORT")
 			}
 			f, err := fleet.Load(a.file)
 			if err != nil {
 				return err
 			}
-			if queues := f.TaskQueues(); options.TaskQueue != "" && !slices.Contains(queues, options.TaskQueue) {
-				return badInput("--task-queue: no cluster names %q; %s", options.TaskQueue, problem.Suggest(options.TaskQueue, queues))
+			queues := f.TaskQueues()
+			if options.TaskQueue != "" && !slices.Contains(queues, options.TaskQueue) {
+				return badInput("--task-queue: no cluster uses the task queue %q; %s", options.TaskQueue, problem.Suggest(options.TaskQueue, queues))
 			}
 			c, err := a.dialTemporal(cmd.Context())
 			if err != nil {
@@ -83,7 +85,7 @@ as taskQueue. A worker needs the fleet file, its backend, and the secrets and cr
 		},
 	}
 	a.temporalFlag(command)
-	command.Flags().StringVar(&options.TaskQueue, "task-queue", "", "the `QUEUE` to serve; the default is the fleet's own")
-	command.Flags().IntVar(&options.Concurrency, "concurrency", 0, "the most steps to do at once; by default only the waves bound it")
+	command.Flags().StringVar(&options.TaskQueue, "task-queue", "", "the task `QUEUE` to poll; the default is the fleet's own")
+	command.Flags().IntVar(&options.Concurrency, "concurrency", 0, "the maximum number of steps to execute at once; by default only the waves' concurrency limits it")
 	return command
 }

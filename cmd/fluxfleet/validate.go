@@ -11,7 +11,7 @@ func (a *app) validateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "validate",
 		Short: "Check the fleet file, offline",
-		Long: `Check the fleet file, and the variables and files that it refers to, and list every mistake.
+		Long: `Check the fleet file, and the variables and files that it refers to, and list every problem.
 
 Nothing is fetched. Referenced stacks, kubeconfigs, sources and the Flux release are checked by
 rollout, before it changes anything.`,

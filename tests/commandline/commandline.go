@@ -1,4 +1,4 @@
-// Package commandline holds a command to its manual and to its released flags. It is for the tests under cmd.
+// Package commandline checks a command against its documentation and its released flags, for the tests under cmd.
 package commandline
 
 import (
@@ -17,11 +17,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var update = flag.Bool("update", false, "add new flags to testdata/flags.txt. None is ever taken out")
+var update = flag.Bool("update", false, "add new flags to testdata/flags.txt. No flag is ever removed")
 
-// ParseAllShown parses each use of a command in its help, the manual and the pipeline examples.
+// ParseAllShown checks that every command line in the help, the docs and the pipeline examples parses.
 func ParseAllShown(t *testing.T, newRoot func() *cobra.Command) {
-	shown := manual(t)
+	shown := documentedCode(t)
 	for _, c := range newRoot().Commands() {
 		assert.Contains(t, c.Example, c.CommandPath())
 		shown += c.Example + "\n"
@@ -35,13 +35,18 @@ func ParseAllShown(t *testing.T, newRoot func() *cobra.Command) {
 		root := newRoot()
 		root.InitDefaultCompletionCmd()
 		c, rest, err := root.Find(args)
-		if assert.NoError(t, err, match[0]) && assert.NoError(t, c.ParseFlags(rest), match[0]) {
-			assert.NoError(t, c.ValidateArgs(c.Flags().Args()), match[0])
+		if !assert.NoError(t, err, match[0]) {
+			continue
 		}
+		if !assert.NoError(t, c.ParseFlags(rest), match[0]) {
+			continue
+		}
+		assert.NoError(t, c.ValidateArgs(c.Flags().Args()), match[0])
 	}
 }
 
-func manual(t *testing.T) string {
+// documentedCode returns the code blocks of the docs, and the whole of each pipeline example.
+func documentedCode(t *testing.T) string {
 	var code strings.Builder
 	for _, pattern := range []string{"README.md", "docs/*.md", "examples/pipelines/*.yml"} {
 		files, err := filepath.Glob("../../" + pattern)
@@ -60,25 +65,28 @@ func manual(t *testing.T) string {
 	return code.String()
 }
 
-// KeepReleasedFlags fails if a command or a flag in testdata/flags.txt is gone, or one is missing there.
+// KeepReleasedFlags fails if a command or a flag in testdata/flags.txt no longer exists, or if
+// the file lacks a new one.
 func KeepReleasedFlags(t *testing.T, root *cobra.Command) {
 	const file = "testdata/flags.txt"
-	var now []string
+	var current []string
 	for _, c := range append(root.Commands(), root) {
-		now = append(now, c.Name())
+		current = append(current, c.Name())
 		c.LocalFlags().VisitAll(func(f *pflag.Flag) {
-			if now = append(now, c.Name()+" --"+f.Name); f.Shorthand != "" {
-				now = append(now, c.Name()+" -"+f.Shorthand)
+			current = append(current, c.Name()+" --"+f.Name)
+			if f.Shorthand != "" {
+				current = append(current, c.Name()+" -"+f.Shorthand)
 			}
 		})
 	}
 	content, err := os.ReadFile(file)
 	require.NoError(t, err)
 	released := strings.FieldsFunc(string(content), func(r rune) bool { return r == '\n' || r == '\r' })
-	require.Subset(t, now, released, "this was released, and is gone")
-	if slices.Sort(now); *update {
-		require.NoError(t, os.WriteFile(file, []byte(strings.Join(now, "\n")+"\n"), 0o644))
+	require.Subset(t, current, released, "a released command or flag has been removed")
+	slices.Sort(current)
+	if *update {
+		require.NoError(t, os.WriteFile(file, []byte(strings.Join(current, "\n")+"\n"), 0o644))
 	} else {
-		assert.Subset(t, released, now, "run go test ./cmd/... -update")
+		assert.Subset(t, released, current, "run go test ./cmd/... -update")
 	}
 }
