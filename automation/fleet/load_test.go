@@ -120,8 +120,8 @@ waves:
 		`:13: .*knownHosts is missing`,
 		`:15: .*want true or false`,
 		`:15: .*no kustomization "infra"`,
-		`:17: .*holds a token`,
-		`:18: .*git and oci exclude each other`,
+		`:17: .*contains a token`,
+		`:18: .*git and oci are mutually exclusive`,
 		`:20: .*the source is missing`,
 		`:22: groups.0: unknown key "vaules"`,
 		`:25: clusters.b: no wave selects this cluster`,
@@ -146,7 +146,7 @@ func TestAMalformedFileIsRejected(t *testing.T) {
 		"name: a\nbackend: postgres://u:p@db": "fleet.yaml:2: backend: the URL contains a password",
 		"name: a\nclusters:\n  a:\n    syncs:\n      p:\n":                   "fleet.yaml:5: clusters.a.syncs.p: this key has no value",
 		"name: a\nclusters: {a: {values: {v: {name: web}}}}":                 "a map here is a reference",
-		"name: a\nclusters: {a: {flux: {manifests: 'https://h/f?token=t'}}}": "may hold a token",
+		"name: a\nclusters: {a: {flux: {manifests: 'https://h/f?token=t'}}}": "may contain a token",
 		"name: a\n  b: c": "fleet.yaml:2: not valid YAML",
 	} {
 		_, err := load(t, text)
