@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/fleettest"
+	"github.com/fluxfleet/fluxfleet/automation/portal/internal/supervisor"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/tests/leak"
 )
@@ -39,12 +40,15 @@ func TestEveryRouteForEveryRole(t *testing.T) {
 	require.Len(t, routeTable(), len(allowed))
 	for _, r := range routeTable() {
 		for user := range strings.FieldsSeq(everyone) {
-			// With a body that does nothing, a command shows only whether it was let through.
+			// With an invalid body a command has no effect, and its status shows only whether it was authorized.
 			response := s.send(strings.TrimPrefix(user, "nobody"), r.method, r.path, map[string]string{"POST": "x=y"}[r.method], "Content-Type", "application/x-www-form-urlencoded")
 			require.NoError(t, response.Body.Close())
 			want := map[string]int{"GET": http.StatusOK, "POST": http.StatusBadRequest}[r.method]
 			if !slices.Contains(strings.Fields(allowed[r.method+" "+r.path]), user) {
-				want = map[bool]int{true: http.StatusUnauthorized, false: http.StatusForbidden}[user == "nobody"]
+				want = http.StatusForbidden
+				if user == "nobody" {
+					want = http.StatusUnauthorized
+				}
 			}
 			assert.Equal(t, want, response.StatusCode, "%s %s as %s", r.method, r.path, user)
 		}
@@ -94,8 +98,10 @@ func TestARunThroughTheAPI(t *testing.T) {
 	assert.Equal(t, rollout.Unhealthy, get[rollout.Status](s, apiPath+"status?live=true").Clusters[0].State)
 
 	var paged []rollout.Entry
-	for page := (historyPage{Next: 1 << 30}); page.Next != 0; paged = append(paged, page.Entries...) {
-		page = get[historyPage](s, fmt.Sprint(apiPath, "history?limit=4&before=", page.Next))
+	for next := 1 << 30; next != 0; {
+		page := get[historyPage](s, fmt.Sprint(apiPath, "history?limit=4&before=", next))
+		paged = append(paged, page.Entries...)
+		next = page.Next
 	}
 	assert.Equal(t, get[historyPage](s, apiPath+"history").Entries, paged)
 	assert.Equal(t, "operator+approver", paged[len(paged)-1].By)
@@ -141,9 +147,10 @@ func TestABadRequestNamesItsField(t *testing.T) {
 	assert.Empty(t, s.Written())
 }
 
-func TestFleetsAreKeptApart(t *testing.T) {
+func TestFleetsAreIsolated(t *testing.T) {
 	t.Parallel()
-	s, other := newSite(t, fleettest.New(t, []int{1}), 0), fleettest.New(t, []int{2})
+	s := newSite(t, fleettest.New(t, []int{1}), 0)
+	other := fleettest.New(t, []int{2})
 	require.NoError(t, s.Add(other.Context(), Fleet{Load: other.Load, Options: other.Options}))
 	assert.Error(t, s.Add(other.Context(), Fleet{Load: other.Load}))
 	s.post(200, "operator", "rollout", "")
@@ -164,7 +171,8 @@ func readEvents(t *testing.T, stream *http.Response, until string) (entries []ro
 		if data, is := strings.CutPrefix(lines.Text(), "data: "); is {
 			var e rollout.Entry
 			require.NoError(t, json.Unmarshal([]byte(data), &e))
-			if entries = append(entries, e); e.What == until {
+			entries = append(entries, e)
+			if e.What == until {
 				break
 			}
 		}
@@ -172,13 +180,13 @@ func readEvents(t *testing.T, stream *http.Response, until string) (entries []ro
 	return entries
 }
 
-func TestAStreamResumesAndHoldsNobodyUp(t *testing.T) {
+func TestAStreamResumesAndASlowClientDelaysNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, fleettest.New(t, []int{30}), 0)
-	deaf, err := net.Dial("tcp", strings.Split(s.url, "/")[2]) // it never reads
+	stalled, err := net.Dial("tcp", strings.Split(s.url, "/")[2]) // it never reads
 	require.NoError(t, err)
-	defer deaf.Close()
-	fmt.Fprintf(deaf, "GET /a/b/api/fleets/%s/events HTTP/1.1\r\nHost: localhost\r\n%s: viewer\r\n\r\n", s.Name, userHeader)
+	defer stalled.Close()
+	fmt.Fprintf(stalled, "GET /a/b/api/fleets/%s/events HTTP/1.1\r\nHost: localhost\r\n%s: viewer\r\n\r\n", s.Name, userHeader)
 
 	stream := s.send("viewer", "GET", apiPath+"events", "") //nolint:bodyclose // readEvents does
 	s.post(200, "operator", "rollout", "")
@@ -189,7 +197,7 @@ func TestAStreamResumesAndHoldsNobodyUp(t *testing.T) {
 	assert.Equal(t, append(first, rest...), readEvents(t, s.send("viewer", "GET", apiPath+"events?after=0", ""), "run-ended")) //nolint:bodyclose // likewise
 }
 
-func TestARestartGoesOn(t *testing.T) {
+func TestARestartedPortalResumesTheRun(t *testing.T) {
 	t.Parallel()
 	w := fleettest.New(t, []int{1, 1})
 	first := newSite(t, w, 0)
@@ -207,13 +215,15 @@ func TestARestartGoesOn(t *testing.T) {
 	assert.Equal(t, []string{"a1", "a1", "b1"}, w.Written())
 }
 
-func TestWatch(t *testing.T) {
+func TestWatchStartsARunForEachChange(t *testing.T) {
 	t.Parallel()
 	w := fleettest.New(t, []int{1})
 	begun, release := w.Hang()
 	s := newSite(t, w, 50*time.Millisecond)
 	shows := func(text string) {
-		require.Eventually(t, func() bool { return strings.Contains(strings.Join(s.members[s.Name].trouble(), " "), text) }, time.Minute, 20*time.Millisecond)
+		require.Eventually(t, func() bool {
+			return strings.Contains(strings.Join(s.supervisors[s.Name].BackgroundErrors(), " "), text)
+		}, time.Minute, 20*time.Millisecond)
 		assert.Contains(t, s.ask(200, "viewer", "GET", pagePath, ""), text)
 	}
 	<-begun
@@ -222,7 +232,7 @@ func TestWatch(t *testing.T) {
 	release()
 	status := s.await("2", rollout.Succeeded)
 	assert.Equal(t, latest, status.Clusters[0].Revisions["app"])
-	assert.Equal(t, watcher, status.Run.By)
+	assert.Equal(t, supervisor.WatchActor, status.Run.By)
 
 	s.Edit("colour: red", "colour: blue")
 	s.await("3", rollout.Succeeded)
@@ -248,7 +258,7 @@ func TestAProtectedDeletionIsRefusedOnceAndAllowedByName(t *testing.T) {
 	s.await("1", rollout.Succeeded)
 	s.Commit("app/claim.yaml", "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: new, namespace: shop}}")
 	require.Eventually(t, func() bool { return s.errors.Load() > 0 }, time.Minute, 20*time.Millisecond)
-	for range 3 { // each takes its turn with the watch, which so looks again
+	for range 3 { // each request alternates with the watch, so the watch checks again
 		assert.Contains(t, s.post(422, "operator", "rollout", ""), "--allow-delete PersistentVolumeClaim/shop/old")
 	}
 	assert.EqualValues(t, 1, s.errors.Load())
@@ -269,11 +279,15 @@ func TestTwoHundredRunsLeakNothing(t *testing.T) {
 	var check func()
 	for n := 1; n <= 201; n++ {
 		stream := s.send("viewer", "GET", apiPath+"events", "")
-		s.Edit(map[bool]string{true: "red", false: "blue"}[n%2 == 1], map[bool]string{true: "blue", false: "red"}[n%2 == 1])
+		if n%2 == 1 {
+			s.Edit("red", "blue")
+		} else {
+			s.Edit("blue", "red")
+		}
 		s.post(200, "operator", "rollout", "")
 		s.await(fmt.Sprint(n), rollout.Succeeded)
 		require.NoError(t, stream.Body.Close())
-		if n == 1 { // all that is made once has been
+		if n == 1 { // one-time initialization has now happened
 			check = leak.Check(t)
 		}
 	}

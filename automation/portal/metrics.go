@@ -11,7 +11,7 @@ func newRequestCounter() *prometheus.CounterVec {
 	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "fluxfleet_http_requests_total", Help: "Requests to the portal."}, []string{"route", "method", "code"})
 }
 
-// metrics reads the gauges from the record at each scrape, so they hold across restarts and replicas.
+// metrics reads the gauges from the run record at each scrape, so they are the same across restarts and replicas.
 func (c call) metrics() {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(c.requests)
@@ -21,28 +21,30 @@ func (c call) metrics() {
 		return g
 	}
 	var (
-		troubles = gauge("troubles", "Failures outside any run, such as a description or a record that cannot be read.")
+		failing  = gauge("troubles", "Errors outside any run, such as a fleet file or a run record that cannot be read.")
 		clusters = gauge("clusters", "Clusters, by wave and state.", "wave", "state")
 		state    = gauge("run_state", "1 for the state of the latest run.", "state")
 		begun    = gauge("run_started_timestamp_seconds", "When the latest run started.")
-		ended    = gauge("run_ended_timestamp_seconds", "When it ended, if it has.")
+		ended    = gauge("run_ended_timestamp_seconds", "When the latest run ended, if it has.")
 	)
-	for _, m := range c.visible() {
-		troubles.WithLabelValues(m.name).Set(float64(len(m.trouble())))
-		status, err := m.driver().Progress(c.ctx)
-		if err != nil { // it is among the troubles
+	for _, s := range c.visibleFleets() {
+		name := s.Name()
+		failing.WithLabelValues(name).Set(float64(len(s.BackgroundErrors())))
+		status, err := s.Driver().Progress(c.ctx)
+		if err != nil { // the background errors include it
 			continue
 		}
 		for _, cluster := range status.Clusters {
-			clusters.WithLabelValues(m.name, cluster.Wave, string(cluster.State)).Inc()
+			clusters.WithLabelValues(name, cluster.Wave, string(cluster.State)).Inc()
 		}
 		if run := status.Run; run != nil {
 			for _, other := range runStates {
-				state.WithLabelValues(m.name, string(other))
+				state.WithLabelValues(name, string(other)) // creates the series with the value 0
 			}
-			state.WithLabelValues(m.name, string(run.State)).Set(1)
-			if begun.WithLabelValues(m.name).Set(float64(run.Started.Unix())); !run.Ended.IsZero() {
-				ended.WithLabelValues(m.name).Set(float64(run.Ended.Unix()))
+			state.WithLabelValues(name, string(run.State)).Set(1)
+			begun.WithLabelValues(name).Set(float64(run.Started.Unix()))
+			if !run.Ended.IsZero() {
+				ended.WithLabelValues(name).Set(float64(run.Ended.Unix()))
 			}
 		}
 	}

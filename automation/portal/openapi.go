@@ -16,32 +16,32 @@ import (
 type operation struct {
 	id, summary string
 	parameters  []parameter
-	// body and answer are the types of the JSON. An answer of another kind has a mediaType.
-	body, answer reflect.Type
-	mediaType    string
+	// body and response are the types of the JSON bodies. A response that is not JSON has a mediaType instead.
+	body, response reflect.Type
+	mediaType      string
 }
 
 type parameter struct{ name, in, kind, description string }
 
-// object is a part of the document, which is only ever written.
+// object is a part of the document, which is encoded and never read back.
 type object = map[string]any
 
-var refusals = map[string]string{
+var errorDescriptions = map[string]string{
 	"400": "The request is malformed",
 	"404": "There is no such fleet",
-	"409": "The request does not fit where the run stands, as a stale approval, or another driver is at work",
+	"409": "The request conflicts with the run's state, as a stale approval does, or another rollout holds the fleet lock",
 	"413": "The body is too large",
-	"422": "The request or the fleet has a mistake, or a pre-check failed. Nothing was changed",
-	"429": "Too many streams are open",
-	"500": "The record, a source or a cluster cannot be reached",
+	"422": "The request or the fleet is invalid, or a pre-check failed. Nothing was changed",
+	"429": "Too many event streams are open",
+	"500": "The run record, a source or a cluster cannot be reached",
 	"503": "The portal is stopping",
 }
 
-// openAPI makes the document from the routes and their types, so that it cannot fall behind them.
+// openAPI generates the OpenAPI document from the routes and their types, so that it is never out of date.
 func (c call) openAPI() {
 	schemas := jsonschema.Definitions{}
-	content := func(t reflect.Type, mayGrow bool) object {
-		reflector := jsonschema.Reflector{Anonymous: true, AllowAdditionalProperties: mayGrow, Namer: func(t reflect.Type) string {
+	content := func(t reflect.Type, allowUnknownFields bool) object {
+		reflector := jsonschema.Reflector{Anonymous: true, AllowAdditionalProperties: allowUnknownFields, Namer: func(t reflect.Type) string {
 			if t.Name() == "" {
 				return ""
 			}
@@ -51,35 +51,35 @@ func (c call) openAPI() {
 		maps.Copy(schemas, schema.Definitions)
 		return object{"application/json": object{"schema": object{"$ref": schema.Ref}}}
 	}
-	refused := content(reflect.TypeFor[refusal](), true)
-	content(reflect.TypeFor[rollout.Entry](), true)
+	errorContent := content(reflect.TypeFor[refusal](), true)
+	content(reflect.TypeFor[rollout.Entry](), true) // adds the schema of the event stream's data
 
 	paths := object{}
 	for _, r := range routeTable() {
 		if r.doc == nil {
 			continue
 		}
-		answer := object{r.doc.mediaType: object{}}
-		if r.doc.answer != nil {
-			answer = content(r.doc.answer, true)
+		response := object{r.doc.mediaType: object{}}
+		if r.doc.response != nil {
+			response = content(r.doc.response, true)
 		}
-		responses := object{"200": object{"description": "Done", "content": answer}}
+		responses := object{"200": object{"description": "Success", "content": response}}
 		described := object{"operationId": r.doc.id, "summary": r.doc.summary, "responses": responses, "parameters": parametersOf(r)}
 		if r.doc.body != nil {
 			described["requestBody"] = object{"content": content(r.doc.body, false)}
 		}
 		if r.role == anyone {
 			described["security"] = []object{}
-			responses["503"] = object{"description": refusals["503"], "content": object{"text/plain": object{}}}
+			responses["503"] = object{"description": errorDescriptions["503"], "content": object{"text/plain": object{}}}
 		} else {
-			described["description"] = "It needs the role " + string(r.role) + "."
-			responses["401"] = object{"description": "Nobody has signed in", "content": object{"text/plain": object{}}}
+			described["description"] = "Requires the role " + string(r.role) + "."
+			responses["401"] = object{"description": "The request is not authenticated", "content": object{"text/plain": object{}}}
 			responses["403"] = object{
-				"description": "The caller lacks the role or may not approve their own run, or another site's page made the request",
-				"content":     object{"text/plain": object{}, "application/json": refused["application/json"]},
+				"description": "The caller lacks the role or may not approve their own run, or the request is cross-origin",
+				"content":     object{"text/plain": object{}, "application/json": errorContent["application/json"]},
 			}
-			for status, meaning := range refusals {
-				responses[status] = object{"description": meaning, "content": refused}
+			for status, meaning := range errorDescriptions {
+				responses[status] = object{"description": meaning, "content": errorContent}
 			}
 		}
 		paths[r.path] = object{strings.ToLower(r.method): described}

@@ -10,22 +10,26 @@ import (
 )
 
 const (
-	// mostShown is how many clusters of a wave are shown unasked, and mostCauses how many failures.
-	mostShown  = 24
-	mostCauses = 10
+	// maxExpandedClusters is the size above which a wave's list of clusters is collapsed.
+	maxExpandedClusters = 24
+	// maxFailuresShown is how many failed clusters are shown with their cause.
+	maxFailuresShown = 10
+	// maxRevisionsShown is how many distinct revisions a large wave lists.
+	maxRevisionsShown = 4
 )
 
-// fleetView is the overview. What needs a person comes first, and a large wave is summed up.
+// fleetView is the data of the overview page. What needs attention comes first, and a large wave is summarized.
 type fleetView struct {
 	nav
-	Run      *rollout.Run
-	Troubles []string
-	Find     string
-	Size     int
+	Run              *rollout.Run
+	BackgroundErrors []string
+	// Find is the search text, and Size the number of clusters in the fleet.
+	Find string
+	Size int
 	// Failing are the first of the clusters that have failed, and MoreFailing counts the rest.
 	Failing     []rollout.ClusterStatus
 	MoreFailing int
-	// Skippable are the clusters that the run could do without.
+	// Skippable are the clusters that can be excluded from the run.
 	Skippable []string
 	Waves     []waveView
 }
@@ -35,11 +39,11 @@ type waveView struct {
 	IsCurrent bool
 	Size      int
 	States    map[rollout.ClusterState]int
-	// Revisions counts the clusters by what they run, the most first.
+	// Revisions counts the clusters by the revisions that they run, the most common first.
 	Revisions []tally
-	// Clusters are those that were searched for, the failed ones first.
-	Clusters []rollout.ClusterStatus
-	IsFolded bool
+	// Clusters are those that match the search. In a collapsed list the failed ones come first.
+	Clusters    []rollout.ClusterStatus
+	IsCollapsed bool
 }
 
 type tally struct {
@@ -50,48 +54,51 @@ type tally struct {
 // IsUnfinished reports whether there is a run that has not ended.
 func (v fleetView) IsUnfinished() bool { return v.Run != nil && v.Run.Ended.IsZero() }
 
-// CanSkip reports whether the reader could leave clusters out of the run.
+// CanSkip reports whether the user can exclude clusters from the run.
 func (v fleetView) CanSkip() bool {
 	return v.IsOperator && (v.IsUnfinished() || v.Run != nil && v.Run.State == rollout.Failed)
 }
 
-// Healthy counts the clusters that are.
+// Healthy returns the number of healthy clusters.
 func (w waveView) Healthy() int { return w.States[rollout.Healthy] }
 
-func viewOf(status *rollout.Status, n nav, find string) fleetView {
+func newFleetView(status *rollout.Status, n nav, find string) fleetView {
 	view := fleetView{nav: n, Run: status.Run, Find: find, Size: len(status.Clusters)}
 	for rest := status.Clusters; len(rest) > 0; {
 		size := 1
 		for size < len(rest) && rest[size].Wave == rest[0].Wave {
 			size++
 		}
-		wave := waveOf(rest[:size], strings.ToLower(strings.TrimSpace(find)))
+		wave := newWaveView(rest[:size], strings.ToLower(strings.TrimSpace(find)))
 		wave.IsCurrent = view.IsUnfinished() && status.Run.Wave == wave.Name
-		view.Waves, rest = append(view.Waves, wave), rest[size:]
+		view.Waves = append(view.Waves, wave)
+		rest = rest[size:]
 	}
 	for _, c := range status.Clusters {
-		if tone(c.State) == "bad" {
+		hasFailed := tone(c.State) == "bad"
+		if hasFailed {
 			view.Failing = append(view.Failing, c)
 		}
-		if view.CanSkip() && (tone(c.State) == "bad" || c.State == rollout.Pending) {
+		if view.CanSkip() && (hasFailed || c.State == rollout.Pending) {
 			view.Skippable = append(view.Skippable, c.Name)
 		}
 	}
-	if len(view.Failing) > mostCauses {
-		view.Failing, view.MoreFailing = view.Failing[:mostCauses], len(view.Failing)-mostCauses
+	if len(view.Failing) > maxFailuresShown {
+		view.MoreFailing = len(view.Failing) - maxFailuresShown
+		view.Failing = view.Failing[:maxFailuresShown]
 	}
 	return view
 }
 
-func waveOf(clusters []rollout.ClusterStatus, find string) waveView {
+func newWaveView(clusters []rollout.ClusterStatus, find string) waveView {
 	wave := waveView{Name: clusters[0].Wave, Size: len(clusters), States: countStates(clusters)}
 	running := map[string]int{}
 	for _, c := range clusters {
-		held := revisions(c.Revisions)
-		if held != "" {
-			running[held]++
+		deployed := revisions(c.Revisions)
+		if deployed != "" {
+			running[deployed]++
 		}
-		if strings.Contains(strings.ToLower(c.Name+" "+string(c.State)+" "+held), find) {
+		if strings.Contains(strings.ToLower(c.Name+" "+string(c.State)+" "+deployed), find) {
 			wave.Clusters = append(wave.Clusters, c)
 		}
 	}
@@ -99,8 +106,9 @@ func waveOf(clusters []rollout.ClusterStatus, find string) waveView {
 		wave.Revisions = append(wave.Revisions, tally{text, running[text]})
 	}
 	slices.SortStableFunc(wave.Revisions, func(a, b tally) int { return cmp.Compare(b.Count, a.Count) })
-	wave.Revisions = wave.Revisions[:min(len(wave.Revisions), 4)]
-	if wave.IsFolded = len(wave.Clusters) > mostShown; wave.IsFolded {
+	wave.Revisions = wave.Revisions[:min(len(wave.Revisions), maxRevisionsShown)]
+	wave.IsCollapsed = len(wave.Clusters) > maxExpandedClusters
+	if wave.IsCollapsed {
 		urgency := map[string]int{"bad": -2, "busy": -1}
 		slices.SortStableFunc(wave.Clusters, func(a, b rollout.ClusterStatus) int {
 			return cmp.Compare(urgency[tone(a.State)], urgency[tone(b.State)])

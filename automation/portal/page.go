@@ -19,19 +19,19 @@ import (
 //go:embed pages
 var pages embed.FS
 
-func parse[T any](name string) webpage.Page[T] {
-	return webpage.MustParse[T](pages, template.FuncMap{"tone": tone, "words": words, "revisions": revisions}, "pages/parts.html", "pages/"+name+".html")
+func parseTemplate[T any](name string) webpage.Page[T] {
+	return webpage.MustParse[T](pages, template.FuncMap{"tone": tone, "label": label, "revisions": revisions}, "pages/parts.html", "pages/"+name+".html")
 }
 
 var (
-	indexPage   = parse[indexView]("index")
-	fleetPage   = parse[fleetView]("fleet")
-	planPage    = parse[planView]("plan")
-	historyHTML = parse[historyView]("history")
-	refusalPage = parse[refusalView]("refusal")
+	indexTemplate   = parseTemplate[indexView]("index")
+	fleetTemplate   = parseTemplate[fleetView]("fleet")
+	planTemplate    = parseTemplate[planView]("plan")
+	historyTemplate = parseTemplate[historyView]("history")
+	errorTemplate   = parseTemplate[errorView]("error")
 )
 
-// nav is what every page knows of its fleet and its reader.
+// nav is the data that every page has about its fleet and its user.
 type nav struct {
 	Fleet, Page            string
 	IsOperator, IsApprover bool
@@ -40,7 +40,7 @@ type nav struct {
 func (c call) nav(page string) nav {
 	n := nav{Page: page, IsOperator: c.caller.Has(httpauth.Operator), IsApprover: c.caller.Has(httpauth.Approver)}
 	if c.fleet != nil {
-		n.Fleet = c.fleet.name
+		n.Fleet = c.fleet.Name()
 	}
 	return n
 }
@@ -51,7 +51,7 @@ func (c call) frame(title string) webpage.Frame {
 
 func (c call) asset() { http.ServeFileFS(c.w, c.r, pages, "pages"+c.r.URL.Path) }
 
-type refusalView struct {
+type errorView struct {
 	nav
 	Message string
 }
@@ -62,27 +62,27 @@ type indexView struct {
 }
 
 func (c call) indexPage() {
-	list, _ := c.fleets(noBody{}) // each has its own error
+	list, _ := c.fleets(noBody{}) // it never fails: a fleet's error is part of its summary
 	if len(list.Fleets) == 1 {
 		webpage.Redirect(c.w, c.r, "fleets/"+list.Fleets[0].Name+"/")
 		return
 	}
-	indexPage.Write(c.w, c.r, http.StatusOK, c.frame("Fleets"), indexView{c.nav(""), list})
+	indexTemplate.Write(c.w, c.r, http.StatusOK, c.frame("Fleets"), indexView{c.nav(""), list})
 }
 
 func (c call) fleetPage() {
-	status, err := c.fleet.driver().Progress(c.ctx)
+	status, err := c.fleet.Driver().Progress(c.ctx)
 	if err != nil {
-		c.refuse(false, err)
+		c.writeErrorPage(err)
 		return
 	}
-	view := viewOf(status, c.nav("overview"), c.r.URL.Query().Get("find"))
-	view.Troubles = c.fleet.trouble()
+	view := newFleetView(status, c.nav("overview"), c.r.URL.Query().Get("find"))
+	view.BackgroundErrors = c.fleet.BackgroundErrors()
 	title := ""
 	if status.Run != nil {
-		title = words(status.Run.State)
+		title = label(status.Run.State)
 	}
-	fleetPage.Write(c.w, c.r, http.StatusOK, c.frame(title), view)
+	fleetTemplate.Write(c.w, c.r, http.StatusOK, c.frame(title), view)
 }
 
 type planView struct {
@@ -91,20 +91,21 @@ type planView struct {
 	Waves []rollout.PlannedWave
 }
 
-// planPage with ?wave= is what the overview shows beside Approve.
+// planPage shows the plan. The overview loads it with ?wave= to show the changes next to the Approve button.
 func (c call) planPage() {
-	status, err := c.fleet.driver().Progress(c.ctx)
-	var plan *rollout.Plan
-	if err == nil {
-		plan, err = c.plan(runRequest{})
-	}
+	status, err := c.fleet.Driver().Progress(c.ctx)
 	if err != nil {
-		c.refuse(false, err)
+		c.writeErrorPage(err)
+		return
+	}
+	plan, err := c.plan(runRequest{})
+	if err != nil {
+		c.writeErrorPage(err)
 		return
 	}
 	wave := c.r.URL.Query().Get("wave")
 	waves := slices.DeleteFunc(slices.Clone(plan.Waves), func(w rollout.PlannedWave) bool { return wave != "" && w.Name != wave })
-	planPage.Write(c.w, c.r, http.StatusOK, c.frame("plan"), planView{c.nav("plan"), status.Run, waves})
+	planTemplate.Write(c.w, c.r, http.StatusOK, c.frame("plan"), planView{c.nav("plan"), status.Run, waves})
 }
 
 type historyView struct {
@@ -116,31 +117,23 @@ type historyView struct {
 func (c call) historyPage() {
 	page, err := c.history(noBody{})
 	if err != nil {
-		c.refuse(false, err)
+		c.writeErrorPage(err)
 		return
 	}
-	historyHTML.Write(c.w, c.r, http.StatusOK, c.frame("history"), historyView{c.nav("history"), page, c.r.URL.Query().Get("cluster")})
+	historyTemplate.Write(c.w, c.r, http.StatusOK, c.frame("history"), historyView{c.nav("history"), page, c.r.URL.Query().Get("cluster")})
 }
 
-// trouble returns the failures that no request has heard of.
-func (m *member) trouble() (all []string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, job := range slices.Sorted(maps.Keys(m.troubles)) {
-		all = append(all, job+": "+m.troubles[job])
-	}
-	return all
-}
-
+// tones maps the label of a state to the CSS class that colors it.
 var tones = map[string]string{
 	"healthy": "good", "succeeded": "good", "unhealthy": "bad", "unreachable": "bad", "failed": "bad", "updating": "busy", "running": "busy",
 	"awaiting approval": "waiting", "paused": "waiting", "soaking": "waiting", "suspended": "waiting", "skipped": "warn", "aborted": "warn", "unlisted": "warn",
 }
 
-// tone and words take a run's state or a cluster's, which a template cannot convert.
-func tone(state any) string { return cmp.Or(tones[words(state)], "idle") }
+// tone and label accept any state type, of a run, a cluster or a history entry, because a template cannot
+// convert between them.
+func tone(state any) string { return cmp.Or(tones[label(state)], "idle") }
 
-func words(state any) string { return strings.ReplaceAll(fmt.Sprint(state), "-", " ") }
+func label(state any) string { return strings.ReplaceAll(fmt.Sprint(state), "-", " ") }
 
 func revisions(bySync map[string]string) string {
 	var all []string

@@ -58,14 +58,15 @@ func TestAThousandClustersStayReadable(t *testing.T) {
 	assert.Equal(t, 10, evaluate[int](tab, "document.querySelectorAll('.tiles li').length"))
 }
 
-func TestSteeringByKeyboard(t *testing.T) {
+func TestARunCanBeControlledByKeyboard(t *testing.T) {
 	s := newSite(t, fleettest.New(t, []int{3}, "concurrency: 1"), 0)
 	tab := s.open("operator", "/")
-	// press moves on with Tab until an element has the focus, and presses keys there.
+	// press presses Tab until an element has the focus, and then types keys.
 	press := func(id, keys string) {
 		for tabs := 0; evaluate[string](tab, "document.activeElement.id") != id; tabs++ {
 			assert.Less(t, tabs, 30, "Tab does not reach %s", id)
-			if browser.Run(tab, chromedp.KeyEvent("\t")); t.Failed() {
+			browser.Run(tab, chromedp.KeyEvent("\t"))
+			if t.Failed() {
 				t.FailNow()
 			}
 		}
@@ -83,7 +84,7 @@ func TestSteeringByKeyboard(t *testing.T) {
 	press("do-rollout", "\r")
 	tab.WaitFor("1 updating")
 
-	// The page renews itself under an open confirmation, which keeps its text and the focus.
+	// The page refreshes under an open confirmation, which keeps its text and the focus.
 	press("ask-skip", "\r")
 	press("skip-cluster", "a3")
 	next <- struct{}{}

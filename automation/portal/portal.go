@@ -1,13 +1,12 @@
-// Package portal serves fleets over HTTP: a JSON API, and a page for operators. It takes runs forward by
-// itself, also those that were left unfinished before it started.
+// Package portal serves fleets over HTTP: a JSON API, and web pages for operators. It executes runs in the
+// background, and resumes those that were left unfinished before it started.
 //
-// A Portal uses only relative links, so it mounts under any prefix:
+// A Portal uses only relative links, so it can be mounted under any prefix:
 //
 //	mux.Handle("/deploy/", http.StripPrefix("/deploy", p))
 package portal
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,46 +21,48 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
+	"github.com/fluxfleet/fluxfleet/automation/portal/internal/supervisor"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 )
 
-// Role is a right in a fleet. Any role may view, but an operator cannot approve, nor an approver operate.
+// Role is a set of permissions in a fleet. Every role may view. An operator cannot approve, and an approver
+// cannot operate.
 type Role string
 
-// The roles.
+// The roles that a caller can have in a fleet.
 const (
 	Viewer   Role = "viewer"
 	Operator Role = "operator"
 	Approver Role = "approver"
 )
 
-// Identity is someone who has signed in.
+// Identity is an authenticated caller.
 type Identity struct {
-	// Name goes into the record, and tells one's own run from another's.
+	// Name is saved in the run record. It is also how forbidSelfApproval recognizes who started a run.
 	Name string
-	// Roles are what they may do.
+	// Roles say what the caller may do.
 	Roles []Role
 }
 
-// Options adjust a Portal.
+// Options configure a Portal.
 type Options struct {
-	// Identify says who makes a request, with their roles in a fleet, or false if nobody has signed in.
-	// The fleet is empty for the lists of fleets and metrics, which then ask again for each. Without it,
-	// every request is refused.
+	// Identify returns who makes a request and their roles in a fleet, or false if the request is not
+	// authenticated. For the list of fleets and the metrics it is called with an empty fleet, and then once
+	// for each fleet. If Identify is nil, every request that needs a role is refused.
 	Identify func(r *http.Request, fleet string) (Identity, bool)
-	// Log gets the failures that no request is told of. The default is standard error.
+	// Log receives the errors of background work, which no request returns. The default is standard error.
 	Log *slog.Logger
 }
 
 // Fleet is a fleet that a portal serves.
 type Fleet struct {
-	// Load returns its description as it is now, from a file or the host's database. It is called before
+	// Load returns the fleet's current description, from a file or your own database. It is called before
 	// each plan and each run, and every few seconds. The name and the backend must not change.
 	Load func(context.Context) (*fleet.Fleet, error)
-	// Options are its driver's, with its own secrets and credentials.
+	// Options configure the fleet's driver, including its own secrets and credentials.
 	Options rollout.Options
-	// Watch, if set, is how often to look for a change in its sources, its description and the stacks that
-	// it refers to, and start a run if there is one. See rollout.Request.IfChanged.
+	// Watch, if set, is how often to check the fleet's sources, description and referenced stacks for a
+	// change. A change starts a run. See rollout.Request.IfChanged.
 	Watch time.Duration
 }
 
@@ -70,86 +71,110 @@ type Portal struct {
 	options  Options
 	handler  http.Handler
 	requests *prometheus.CounterVec
-	streams  chan struct{}
+	// streams has one element for each open event stream.
+	streams chan struct{}
 
-	mu      sync.Mutex
-	members map[string]*member
-	closed  bool
+	mu          sync.Mutex
+	supervisors map[string]*supervisor.Supervisor
+	closed      bool
 }
 
 // New returns a portal with no fleets yet. The caller closes it.
 func New(options Options) *Portal {
-	options.Log = cmp.Or(options.Log, slog.New(slog.NewTextHandler(os.Stderr, nil))) // Pulumi's SDK silences slog's own
-	p := &Portal{options: options, members: map[string]*member{}, requests: newRequestCounter(), streams: make(chan struct{}, maxStreams)}
+	if options.Log == nil {
+		options.Log = slog.New(slog.NewTextHandler(os.Stderr, nil)) // Pulumi's SDK silences slog's default logger
+	}
+	p := &Portal{
+		options:     options,
+		requests:    newRequestCounter(),
+		streams:     make(chan struct{}, maxStreams),
+		supervisors: map[string]*supervisor.Supervisor{},
+	}
 	p.handler = p.routes()
 	return p
 }
 
-// ServeHTTP answers a request whose path is below the portal's prefix.
+// ServeHTTP handles a request whose path has had the portal's prefix removed.
 func (p *Portal) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.handler.ServeHTTP(w, r) }
 
-// Add loads a fleet, and serves it under its name until it is removed, whatever becomes of the context.
+// Add loads a fleet, and serves it under its name until Remove or Close, even if ctx ends before that.
 func (p *Portal) Add(ctx context.Context, f Fleet) error {
-	m, err := newMember(ctx, f, p.options.Log)
+	s, err := supervisor.New(ctx, supervisor.Config(f), p.options.Log)
 	if err != nil {
 		return err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || p.members[m.name] != nil {
-		return errors.Join(fmt.Errorf("the portal is closed, or already has a fleet %s", m.name), m.close())
+	if p.closed || p.supervisors[s.Name()] != nil {
+		closeErr := s.Close()
+		return errors.Join(fmt.Errorf("the portal is closed, or already has a fleet named %s", s.Name()), closeErr)
 	}
-	p.members[m.name] = m
-	m.begin()
+	p.supervisors[s.Name()] = s
+	s.Start()
 	return nil
 }
 
-// Remove stops serving a fleet, as Close does.
+// Remove stops serving one fleet, in the same way as Close.
 func (p *Portal) Remove(name string) error {
 	p.mu.Lock()
-	m := p.members[name]
-	delete(p.members, name)
+	s := p.supervisors[name]
+	delete(p.supervisors, name)
 	p.mu.Unlock()
-	if m == nil {
+	if s == nil {
 		return fmt.Errorf("the portal has no fleet %s", name)
 	}
-	return m.close()
+	return s.Close()
 }
 
-// Close ends the event streams, starts nothing new, and returns when Pulumi has finished what it was doing.
-// Runs stay unfinished, for the next portal. Call it before http.Server.Shutdown, which waits for streams.
+// Close ends the event streams, starts no new work, and returns when Pulumi's operations in progress have
+// finished. Runs stay unfinished, and the next portal resumes them. Call Close before http.Server.Shutdown,
+// which waits for the streams.
 func (p *Portal) Close() error {
 	p.mu.Lock()
-	members := slices.Collect(maps.Values(p.members))
-	p.members, p.closed = nil, true
+	supervisors := slices.Collect(maps.Values(p.supervisors))
+	p.supervisors = nil
+	p.closed = true
 	p.mu.Unlock()
-	for _, m := range members { // all wind down together
-		m.stop()
+	for _, s := range supervisors { // stop them all first, so that they shut down in parallel
+		s.Stop()
 	}
 	var errs []error
-	for _, m := range members {
-		errs = append(errs, m.close())
+	for _, s := range supervisors {
+		errs = append(errs, s.Close())
 	}
 	return errors.Join(errs...)
 }
 
-// served returns the fleets in the order of their names, and whether the portal is open.
-func (p *Portal) served() (members []*member, isOpen bool) {
+func (p *Portal) isClosed() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(p.members)) {
-		members = append(members, p.members[name])
-	}
-	return members, !p.closed
+	return p.closed
 }
 
-// enter returns a fleet for a request, which then leaves it. Closing waits for that.
-func (p *Portal) enter(name string) *member {
+// served returns the supervisors of all fleets, sorted by name.
+func (p *Portal) served() []*supervisor.Supervisor {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	m := p.members[name]
-	if m != nil {
-		m.working.Add(1)
+	var all []*supervisor.Supervisor
+	for _, name := range slices.Sorted(maps.Keys(p.supervisors)) {
+		all = append(all, p.supervisors[name])
 	}
-	return m
+	return all
+}
+
+// attachFleet sets the fleet that a call is about. Closing the fleet cancels the call's context, and waits
+// until detach is called.
+func (c *call) attachFleet(name string) (detach func(), err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.supervisors[name]
+	switch {
+	case c.closed:
+		return nil, &refusal{Message: "the portal is stopping; try again in a moment", status: http.StatusServiceUnavailable}
+	case s == nil:
+		return nil, &refusal{Message: fmt.Sprintf("there is no fleet %q; see /api/fleets", name), Field: "fleet", status: http.StatusNotFound}
+	}
+	c.fleet = s
+	c.ctx, detach = s.BeginRequest(c.ctx)
+	return detach, nil
 }

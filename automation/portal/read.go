@@ -1,13 +1,10 @@
 package portal
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 )
@@ -15,7 +12,7 @@ import (
 func (c call) live() { fmt.Fprintln(c.w, "ok") }
 
 func (c call) ready() {
-	if _, isOpen := c.served(); !isOpen {
+	if c.isClosed() {
 		http.Error(c.w, "stopping", http.StatusServiceUnavailable)
 		return
 	}
@@ -29,20 +26,22 @@ type fleetList struct {
 type fleetSummary struct {
 	Name string       `json:"name"`
 	Run  *rollout.Run `json:"run,omitempty"`
-	// Clusters counts them by state.
+	// Clusters counts the clusters by state.
 	Clusters map[rollout.ClusterState]int `json:"clusters"`
-	// Error says why its record cannot be read.
+	// Error says why the fleet's run record cannot be read.
 	Error string `json:"error,omitempty"`
 }
 
 func (c call) fleets(noBody) (fleetList, error) {
 	list := fleetList{[]fleetSummary{}}
-	for _, m := range c.visible() {
-		summary := fleetSummary{Name: m.name, Clusters: map[rollout.ClusterState]int{}}
-		if status, err := m.driver().Progress(c.ctx); err != nil {
+	for _, s := range c.visibleFleets() {
+		summary := fleetSummary{Name: s.Name(), Clusters: map[rollout.ClusterState]int{}}
+		status, err := s.Driver().Progress(c.ctx)
+		if err != nil {
 			summary.Error = err.Error()
 		} else {
-			summary.Run, summary.Clusters = status.Run, countStates(status.Clusters)
+			summary.Run = status.Run
+			summary.Clusters = countStates(status.Clusters)
 		}
 		list.Fleets = append(list.Fleets, summary)
 	}
@@ -57,74 +56,52 @@ func countStates(clusters []rollout.ClusterStatus) map[rollout.ClusterState]int 
 	return counts
 }
 
-var statusParameters = []parameter{{"live", "query", "boolean", "Ask each cluster how it is now. Otherwise the record answers, at once"}}
+var statusParameters = []parameter{{"live", "query", "boolean", "Check each cluster's current health. By default the status comes from the run record, which is faster"}}
 
-func (c call) status(noBody) (status *rollout.Status, err error) {
+func (c call) status(noBody) (*rollout.Status, error) {
 	switch c.r.URL.Query().Get("live") {
 	case "", "false":
-		return c.fleet.driver().Progress(c.ctx)
+		return c.fleet.Driver().Progress(c.ctx)
 	case "true":
-		err = inTurn(c.ctx, c.fleet.planning, func() error {
-			status, err = c.fleet.driver().Status(c.ctx)
-			return err
-		})
-		return status, err
+		return c.fleet.LiveStatus(c.ctx)
 	}
-	return nil, badField("live", "give true or false")
+	return nil, badField("live", "use true or false")
 }
 
 var historyParameters = []parameter{
-	{"cluster", "query", "string", "Leave out the entries about other clusters"},
-	{"before", "query", "integer", "The `next` of the page before"},
-	{"limit", "query", "integer", fmt.Sprintf("How many entries, at most %d. The default is 100", maxPage)},
+	{"cluster", "query", "string", "Exclude the entries about other clusters"},
+	{"before", "query", "integer", "The value of `next` from the previous page"},
+	{"limit", "query", "integer", fmt.Sprintf("The number of entries, at most %d. The default is 100", maxPage)},
 }
 
 type historyPage struct {
 	Entries []rollout.Entry `json:"entries"`
-	// Next is missing on the last page.
+	// Next is the value of ?before= for the next page. The last page has none.
 	Next int `json:"next,omitempty"`
 }
 
-func (c call) history(noBody) (page historyPage, err error) {
+func (c call) history(noBody) (historyPage, error) {
 	query := c.r.URL.Query()
-	before, beforeErr := number("before", query.Get("before"), 0, 1, math.MaxInt32)
-	limit, err := number("limit", query.Get("limit"), 100, 1, maxPage)
-	if err = cmp.Or(beforeErr, err); err != nil {
-		return page, err
+	before, err := intParameter("before", query.Get("before"), 0, 1, math.MaxInt32)
+	if err != nil {
+		return historyPage{}, err
 	}
-	page.Entries, err = c.fleet.driver().History(c.ctx, rollout.Page{Cluster: query.Get("cluster"), Before: before, Limit: limit + 1})
-	if slices.Reverse(page.Entries); len(page.Entries) > limit {
-		page.Entries, page.Next = page.Entries[:limit], page.Entries[limit-1].ID
+	limit, err := intParameter("limit", query.Get("limit"), 100, 1, maxPage)
+	if err != nil {
+		return historyPage{}, err
 	}
-	return page, err
+	// One extra entry shows whether there is a next page.
+	entries, err := c.fleet.Driver().History(c.ctx, rollout.Page{Cluster: query.Get("cluster"), Before: before, Limit: limit + 1})
+	if err != nil {
+		return historyPage{}, err
+	}
+	slices.Reverse(entries)
+	if len(entries) <= limit {
+		return historyPage{Entries: entries}, nil
+	}
+	return historyPage{Entries: entries[:limit], Next: entries[limit-1].ID}, nil
 }
 
-// plan keeps that of an unfinished run until the run moves, since everyone who waits for it asks.
-func (c call) plan(request runRequest) (plan *rollout.Plan, err error) {
-	m := c.fleet
-	err = inTurn(c.ctx, m.planning, func() error {
-		status, err := m.driver().Progress(c.ctx)
-		if err != nil {
-			return err
-		}
-		key := ""
-		if run := status.Run; run != nil && run.State == rollout.AwaitingApproval && request.forDriver("").String() == "" {
-			key = run.ID + " " + run.Wave
-		}
-		if plan = m.frozen; key != "" && key == m.frozenKey && time.Since(m.frozenAt) < time.Minute {
-			return nil
-		}
-		d, err := m.reload(c.ctx)
-		if err != nil && key == "" {
-			return err
-		}
-		if plan, err = cmp.Or(d, m.driver()).Plan(c.ctx, request.forDriver("")); err != nil && !errors.Is(err, rollout.ErrChecks) {
-			return err
-		}
-		if key != "" {
-			m.frozen, m.frozenKey, m.frozenAt = plan, key, time.Now()
-		}
-		return nil
-	})
-	return plan, err
+func (c call) plan(request runRequest) (*rollout.Plan, error) {
+	return c.fleet.Plan(c.ctx, request.forDriver(""))
 }

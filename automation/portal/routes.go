@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/fluxfleet/fluxfleet/automation/portal/internal/supervisor"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/internal/httpauth"
 	"github.com/fluxfleet/fluxfleet/internal/webpage"
@@ -15,11 +16,11 @@ import (
 const (
 	apiPath  = "/api/fleets/{fleet}/"
 	pagePath = "/fleets/{fleet}/"
-	// anyone is the role of a route that needs no sign-in.
+	// anyone is the role of a route that needs no authentication.
 	anyone Role = ""
 )
 
-// route is the one place where a path, its role and its documentation are given.
+// route defines a path, the role that it requires and its documentation, in one place.
 type route struct {
 	method, path string
 	role         Role
@@ -28,34 +29,34 @@ type route struct {
 	doc *operation
 }
 
-// call is a request that may be answered.
+// call is a request that has passed authorization.
 type call struct {
 	*Portal
 	w http.ResponseWriter
 	r *http.Request
-	// ctx carries the actor, and ends with the request or with its fleet's service.
+	// ctx carries the actor, and ends with the request or when its fleet is closed.
 	ctx    context.Context
 	caller httpauth.Identity
-	// fleet is nil for a route that is about none.
-	fleet *member
+	// fleet is nil for a route that is not about one fleet.
+	fleet *supervisor.Supervisor
 }
 
 func routeTable() []route {
 	table := []route{
-		{"GET", "/healthz", anyone, call.live, &operation{id: "health", summary: "Say that the process is alive", mediaType: "text/plain"}},
-		{"GET", "/readyz", anyone, call.ready, &operation{id: "readiness", summary: "Say that requests are taken, or 503 while stopping", mediaType: "text/plain"}},
+		{"GET", "/healthz", anyone, call.live, &operation{id: "health", summary: "Check that the process is alive", mediaType: "text/plain"}},
+		{"GET", "/readyz", anyone, call.ready, &operation{id: "readiness", summary: "Check that the portal accepts requests. It returns 503 while it stops", mediaType: "text/plain"}},
 		{"GET", "/openapi.json", anyone, call.openAPI, &operation{id: "openapi", summary: "Get this document", mediaType: "application/json"}},
 		{"GET", "/metrics", Viewer, call.metrics, &operation{id: "metrics", summary: "Get Prometheus metrics of the fleets that the caller may view", mediaType: "text/plain"}},
 		endpoint("GET", "/api/fleets", Viewer, operation{id: "fleets", summary: "List the fleets that the caller may view"}, call.fleets),
 		endpoint("GET", apiPath+"status", Viewer, operation{id: "status", summary: "Get the latest run, and each cluster's state", parameters: statusParameters}, call.status),
-		endpoint("GET", apiPath+"history", Viewer, operation{id: "history", summary: "Get a page of the history, the latest first", parameters: historyParameters}, call.history),
+		endpoint("GET", apiPath+"history", Viewer, operation{id: "history", summary: "Get a page of the history, newest first", parameters: historyParameters}, call.history),
 		{"GET", apiPath + "events", Viewer, call.events, &operation{
-			id: "events", summary: "Follow the history: each event's data is an Entry, and its id that entry's", mediaType: "text/event-stream", parameters: eventParameters,
+			id: "events", summary: "Stream the history. Each event's data is an Entry, and its id is that entry's ID", mediaType: "text/event-stream", parameters: eventParameters,
 		}},
-		endpoint("POST", apiPath+"plan", Viewer, operation{id: "plan", summary: "Say what a rollout would change. Failed pre-checks are in the plan"}, call.plan),
-		endpoint("POST", apiPath+"rollout", Operator, operation{id: "rollout", summary: "Start a run, which goes on in the background", parameters: keyParameters}, call.rollout),
-		endpoint("POST", apiPath+"rollback", Operator, operation{id: "rollback", summary: "End any unfinished run, and start one that undoes the latest change", parameters: keyParameters}, call.rollback),
-		endpoint("POST", apiPath+"approve", Approver, operation{id: "approve", summary: "Let a run go on into a wave"}, call.approve),
+		endpoint("POST", apiPath+"plan", Viewer, operation{id: "plan", summary: "Get what a rollout would change. Failed pre-checks are part of the plan"}, call.plan),
+		endpoint("POST", apiPath+"rollout", Operator, operation{id: "rollout", summary: "Start a run, which continues in the background", parameters: keyParameters}, call.rollout),
+		endpoint("POST", apiPath+"rollback", Operator, operation{id: "rollback", summary: "Abort any unfinished run, and start a run that rolls back the latest change", parameters: keyParameters}, call.rollback),
+		endpoint("POST", apiPath+"approve", Approver, operation{id: "approve", summary: "Approve a wave of a run"}, call.approve),
 
 		{"GET", webpage.StylePath, anyone, func(c call) { webpage.Style(c.w, c.r) }, nil},
 		{"GET", "/portal.css", anyone, call.asset, nil},
@@ -69,10 +70,10 @@ func routeTable() []route {
 		{"POST", pagePath + "approve", Approver, form(call.approve), nil},
 	}
 	for _, c := range runCommands {
-		table = append(table, endpoint("POST", apiPath+c.name, Operator, operation{id: c.name, summary: c.summary}, c.do), route{"POST", pagePath + c.name, Operator, form(c.do), nil})
+		table = append(table, c.routes()...)
 	}
 	for _, c := range clusterCommands {
-		table = append(table, endpoint("POST", apiPath+c.name, Operator, operation{id: c.name, summary: c.summary}, c.do), route{"POST", pagePath + c.name, Operator, form(c.do), nil})
+		table = append(table, c.routes()...)
 	}
 	return table
 }
@@ -81,7 +82,7 @@ func (p *Portal) routes() http.Handler {
 	mux := http.NewServeMux()
 	for _, r := range routeTable() {
 		counter := p.requests.MustCurryWith(prometheus.Labels{"route": r.path})
-		mux.Handle(r.method+" "+r.path, promhttp.InstrumentHandlerCounter(counter, p.guard(r)))
+		mux.Handle(r.method+" "+r.path, promhttp.InstrumentHandlerCounter(counter, p.authorize(r)))
 	}
 	mux.HandleFunc("GET /fleets/{fleet}", func(w http.ResponseWriter, r *http.Request) { // the mux's own redirect would lose the prefix
 		webpage.Redirect(w, r, r.URL.EscapedPath()+"/")
@@ -89,56 +90,59 @@ func (p *Portal) routes() http.Handler {
 	return webpage.Secure(mux)
 }
 
-// guard lets only those with the route's role through, before it shows whether a fleet exists.
-func (p *Portal) guard(route route) http.Handler {
+// authorize lets through only callers who have the route's role. It checks that before it reveals whether a
+// fleet exists.
+func (p *Portal) authorize(route route) http.Handler {
 	handle := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c := call{Portal: p, w: w, r: r, caller: httpauth.Caller(r.Context())}
-		ctx, cancel := context.WithCancel(rollout.WithActor(r.Context(), c.caller.Name))
-		defer cancel()
+		caller := httpauth.Caller(r.Context())
+		c := call{Portal: p, w: w, r: r, caller: caller, ctx: rollout.WithActor(r.Context(), caller.Name)}
 		if name := r.PathValue("fleet"); name != "" {
-			if c.fleet = p.enter(name); c.fleet == nil {
-				c.refuse(route.doc != nil, p.errNoFleet(name))
+			detach, err := c.attachFleet(name)
+			if err != nil {
+				c.writeError(route, err)
 				return
 			}
-			defer c.fleet.working.Done()
-			defer context.AfterFunc(c.fleet.life, cancel)()
+			defer detach()
 		}
-		c.ctx, r.Body = ctx, http.MaxBytesReader(w, r.Body, maxBody)
+		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 		route.handle(c)
 	})
 	if route.role == anyone {
 		return handle
 	}
 	return httpauth.Identify(func(r *http.Request) (httpauth.Identity, bool) {
-		caller, known := p.identify(r, r.PathValue("fleet"))
-		if r.PathValue("fleet") == "" { // such a list shows each caller only their own
+		caller, authenticated := p.identify(r, r.PathValue("fleet"))
+		// A route that lists fleets is open to every authenticated caller, because it shows only their own.
+		if r.PathValue("fleet") == "" {
 			caller.Roles = append(caller.Roles, httpauth.Viewer)
 		}
-		return caller, known
+		return caller, authenticated
 	}).Require(httpauth.Role(route.role), handle)
 }
 
-func (p *Portal) identify(r *http.Request, fleet string) (caller httpauth.Identity, known bool) {
+// identify calls Options.Identify, and drops any role that the portal does not define.
+func (p *Portal) identify(r *http.Request, fleet string) (caller httpauth.Identity, authenticated bool) {
 	if p.options.Identify == nil {
 		return caller, false
 	}
-	identity, known := p.options.Identify(r, fleet)
+	identity, authenticated := p.options.Identify(r, fleet)
 	for _, role := range identity.Roles {
 		if role == Viewer || role == Operator || role == Approver {
 			caller.Roles = append(caller.Roles, httpauth.Role(role))
 		}
 	}
 	caller.Name = identity.Name
-	return caller, known && caller.Name != ""
+	return caller, authenticated && caller.Name != ""
 }
 
-// visible returns the fleets that the caller may view.
-func (c call) visible() (members []*member) {
-	all, _ := c.served()
-	for _, m := range all {
-		if caller, known := c.identify(c.r, m.name); known && caller.Has(httpauth.Viewer) {
-			members = append(members, m)
+// visibleFleets returns the fleets that the caller may view.
+func (c call) visibleFleets() []*supervisor.Supervisor {
+	var visible []*supervisor.Supervisor
+	for _, s := range c.served() {
+		caller, authenticated := c.identify(c.r, s.Name())
+		if authenticated && caller.Has(httpauth.Viewer) {
+			visible = append(visible, s)
 		}
 	}
-	return members
+	return visible
 }

@@ -20,14 +20,14 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 )
 
-// site is a portal under a prefix of a host's server. A caller's name lists their roles, as operator+approver.
+// site is a portal mounted under a prefix of another server. A caller's name lists their roles, as operator+approver.
 type site struct {
 	*Portal
 	*fleettest.World
 	t      *testing.T
 	url    string
 	client *http.Client
-	// document is the OpenAPI document, which every answer of the API is held to.
+	// document is the OpenAPI document, against which every API response is validated.
 	document any
 	schemas  *jsonschema.Compiler
 	// errors counts those that the portal has logged.
@@ -64,7 +64,8 @@ func newSite(t *testing.T, w *fleettest.World, watch time.Duration) *site {
 		assert.NoError(t, s.Close())
 		server.Close()
 	})
-	s.url, s.client = server.URL+"/a/b", server.Client()
+	s.url = server.URL + "/a/b"
+	s.client = server.Client()
 
 	response := s.send("", "GET", "/openapi.json", "")
 	defer response.Body.Close()
@@ -76,7 +77,7 @@ func newSite(t *testing.T, w *fleettest.World, watch time.Duration) *site {
 	return s
 }
 
-// send takes a path as the routes have it, and more headers as names and values in turn.
+// send takes a path as it appears in the route table, and extra headers as alternating names and values.
 func (s *site) send(user, method, path, body string, headers ...string) *http.Response {
 	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+strings.NewReplacer("{fleet}", s.Name, "{$}", "").Replace(path), strings.NewReader(body))
 	require.NoError(s.t, err)
@@ -89,7 +90,8 @@ func (s *site) send(user, method, path, body string, headers ...string) *http.Re
 	return response
 }
 
-// ask requires a status, holds the request and the answer to the document, and returns the answer.
+// ask sends a request, requires a status, validates the request and the response against the OpenAPI
+// document, and returns the response body.
 func (s *site) ask(status int, user, method, path, body string, headers ...string) string {
 	s.t.Helper()
 	response := s.send(user, method, path, body, headers...)
@@ -112,7 +114,7 @@ func (s *site) ask(status int, user, method, path, body string, headers ...strin
 func (s *site) conforms(place, text string) {
 	s.t.Helper()
 	schema, err := s.schemas.Compile(place + "/content/application~1json/schema")
-	require.NoError(s.t, err, "the document lacks this")
+	require.NoError(s.t, err, "the OpenAPI document has no schema here")
 	value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 	require.NoError(s.t, err)
 	require.NoError(s.t, schema.Validate(value), text)

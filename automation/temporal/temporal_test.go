@@ -42,7 +42,7 @@ func startServer(t testing.TB) client.Client {
 	return c
 }
 
-// serve starts a worker, and has the world's drivers leave their runs to Temporal from now on.
+// serve starts a worker, and makes the world's drivers execute their runs on Temporal from now on.
 func serve(t testing.TB, c client.Client, w *fleettest.World, queue string) (stop func()) {
 	started := NewWorker(c, w.Open(), WorkerOptions{TaskQueue: queue})
 	require.NoError(t, started.Start())
@@ -52,7 +52,7 @@ func serve(t testing.TB, c client.Client, w *fleettest.World, queue string) (sto
 	return stop
 }
 
-// histories returns those of a fleet's latest workflow, from the first to the last that it continued as.
+// histories returns the histories of a fleet's latest workflow in order, one more for each continue-as-new.
 func histories(t testing.TB, c client.Client, fleet string) (all []*history.History) {
 	described, err := c.DescribeWorkflow(t.Context(), workflowID(fleet), "")
 	require.NoError(t, err)
@@ -63,7 +63,8 @@ func histories(t testing.TB, c client.Client, fleet string) (all []*history.Hist
 			require.NoError(t, err)
 			h.Events = append(h.Events, event)
 		}
-		all, id = append(all, h), h.Events[len(h.Events)-1].GetWorkflowExecutionContinuedAsNewEventAttributes().GetNewExecutionRunId()
+		all = append(all, h)
+		id = h.Events[len(h.Events)-1].GetWorkflowExecutionContinuedAsNewEventAttributes().GetNewExecutionRunId()
 	}
 	return all
 }
@@ -75,7 +76,8 @@ func TestScenarios(t *testing.T) {
 
 func TestAPrivateQueue(t *testing.T) {
 	t.Parallel()
-	c, w := startServer(t), fleettest.New(t, []int{2, 2}, "soak: 1s", "timeout: 2s, maxFailures: 1")
+	c := startServer(t)
+	w := fleettest.New(t, []int{2, 2}, "soak: 1s", "timeout: 2s, maxFailures: 1")
 	w.Edit("a2: {", "a2: {taskQueue: factory, secrets: {db: {env: ONLY_IN_THE_FACTORY}}, ")
 	w.Edit("b2: {", "b2: {taskQueue: deserted, ")
 	serve(t, c, w, "")
@@ -111,7 +113,8 @@ func serveWithSecret(t *testing.T, c client.Client, w *fleettest.World, secret s
 
 func TestAWorkerThatFindsANewSecretWaitsForApproval(t *testing.T) {
 	t.Parallel()
-	c, w := startServer(t), fleettest.New(t, []int{1}, "approval: true")
+	c := startServer(t)
+	w := fleettest.New(t, []int{1}, "approval: true")
 	w.Edit("a1: {", "a1: {taskQueue: factory, secrets: {db: {env: ONLY_IN_THE_FACTORY}}, ")
 	serve(t, c, w, "")
 	for _, secret := range []string{"first", "rotated"} {
@@ -131,14 +134,15 @@ func TestSavedHistoriesReplay(t *testing.T) {
 	require.NotEmpty(t, saved)
 	for _, file := range saved {
 		replayer := worker.NewWorkflowReplayer()
-		replayer.RegisterWorkflowWithOptions(run, workflow.RegisterOptions{Name: workflowName})
+		replayer.RegisterWorkflowWithOptions(rolloutWorkflow, workflow.RegisterOptions{Name: workflowName})
 		assert.NoError(t, replayer.ReplayWorkflowHistoryFromJSONFile(quiet, file), file)
 	}
 }
 
-func TestAnotherWorkerGoesOnForOneThatStops(t *testing.T) {
+func TestAnotherWorkerResumesTheStepOfOneThatStops(t *testing.T) {
 	t.Parallel()
-	c, w := startServer(t), fleettest.New(t, []int{1})
+	c := startServer(t)
+	w := fleettest.New(t, []int{1})
 	stop := serve(t, c, w, "")
 	begun, release := w.Hang()
 	wait := w.Background(t.Context())
@@ -163,7 +167,8 @@ func TestAnotherWorkerGoesOnForOneThatStops(t *testing.T) {
 
 func TestALongRunContinuesAsNew(t *testing.T) {
 	t.Parallel()
-	c, w := startServer(t), fleettest.New(t, []int{300}, "concurrency: 1")
+	c := startServer(t)
+	w := fleettest.New(t, []int{300}, "concurrency: 1")
 	serve(t, c, w, "")
 	w.Rollout(rollout.Request{SkipChecks: true}, nil)
 	assert.Len(t, w.Written(), 300)
@@ -172,16 +177,19 @@ func TestALongRunContinuesAsNew(t *testing.T) {
 
 // BenchmarkTwoThousandClusters fails if a history comes near Temporal's limits.
 func BenchmarkTwoThousandClusters(b *testing.B) {
-	c, w := startServer(b), fleettest.New(b, []int{20, 180, 1800}, "concurrency: 20", "concurrency: 50", "concurrency: 100")
+	c := startServer(b)
+	w := fleettest.New(b, []int{20, 180, 1800}, "concurrency: 20", "concurrency: 50", "concurrency: 100")
 	serve(b, c, w, "")
 	for b.Loop() {
 		w.Push()
 		w.Rollout(rollout.Request{}, nil)
 		require.Len(b, w.Written(), 2000)
 	}
-	all, events, size := histories(b, c, w.Name), 0, 0
+	all := histories(b, c, w.Name)
+	var events, size int
 	for _, h := range all {
-		events, size = max(events, len(h.Events)), max(size, h.Size())
+		events = max(events, len(h.Events))
+		size = max(size, h.Size())
 	}
 	b.ReportMetric(float64(len(all)), "histories")
 	b.ReportMetric(float64(events), "most-events")

@@ -20,26 +20,27 @@ import (
 
 const heartbeatInterval = time.Second
 
-// WorkerOptions adjust a worker. The zero value serves the fleet's own queue.
+// WorkerOptions configure a worker. The zero value serves the fleet's own queue.
 type WorkerOptions struct {
-	// TaskQueue is the queue to serve, as clusters name it. A queue serves one fleet.
+	// TaskQueue is the queue to poll, as set in the clusters' taskQueue. A queue serves one fleet.
 	TaskQueue string
-	// Concurrency is the most activities that the worker does at once. By default only the waves bound it.
+	// Concurrency is the maximum number of activities that the worker executes at once. By default only
+	// the waves' concurrency limits it.
 	Concurrency int
 }
 
 // NewWorker returns a worker for a driver's fleet, which the caller starts and stops. The driver needs the
 // fleet's backend, and the secrets and credentials of the queue's clusters. Stopping the worker lets Pulumi
-// finish what it is doing, and another worker then goes on.
+// finish its operations in progress, and another worker then resumes the step.
 func NewWorker(c client.Client, driver *rollout.Driver, options WorkerOptions) worker.Worker {
 	work := driver.Work()
 	w := worker.New(c, cmp.Or(options.TaskQueue, FleetQueue(work.Fleet())), worker.Options{
 		MaxConcurrentActivityExecutionSize: options.Concurrency, WorkerStopTimeout: stopTimeout,
-		MaxHeartbeatThrottleInterval: 2 * heartbeatInterval, // a cancellation arrives with the answer to one
+		MaxHeartbeatThrottleInterval: 2 * heartbeatInterval, // a cancellation arrives with the response to a heartbeat
 	})
-	w.RegisterWorkflowWithOptions(run, workflow.RegisterOptions{Name: workflowName})
+	w.RegisterWorkflowWithOptions(rolloutWorkflow, workflow.RegisterOptions{Name: workflowName})
 	w.RegisterActivityWithOptions(func(ctx context.Context, t task) (turn executor.Turn, err error) {
-		err = attend(ctx, work, t, func(ctx context.Context, holder string, _ task) (err error) {
+		err = runWithHeartbeat(ctx, work, t, func(ctx context.Context, holder string, _ task) (err error) {
 			turn, err = work.Advance(ctx, holder)
 			return err
 		})
@@ -55,26 +56,28 @@ func NewWorker(c client.Client, driver *rollout.Driver, options WorkerOptions) w
 		renewActivity:   func(ctx context.Context, holder string, _ task) error { return work.Renew(ctx, holder) },
 		releaseActivity: func(ctx context.Context, holder string, _ task) error { return work.Release(ctx, holder) },
 	} {
-		w.RegisterActivityWithOptions(func(ctx context.Context, t task) error { return attend(ctx, work, t, do) }, activity.RegisterOptions{Name: name})
+		w.RegisterActivityWithOptions(func(ctx context.Context, t task) error { return runWithHeartbeat(ctx, work, t, do) }, activity.RegisterOptions{Name: name})
 	}
 	return w
 }
 
+// job is the body of an activity.
 type job func(ctx context.Context, holder string, t task) error
 
 var errStopping = errors.New("the worker is stopping")
 
-// attend does a job with a heartbeat, which goes on while the job winds down.
-func attend(ctx context.Context, work executor.Work, t task, do job) error {
+// runWithHeartbeat runs a job and sends heartbeats until it returns, even after it has been cancelled.
+func runWithHeartbeat(ctx context.Context, work executor.Work, t task, do job) error {
 	if t.Fleet != work.Fleet() {
-		return fmt.Errorf("a worker of the fleet %s polls this queue; give each fleet queues of its own", work.Fleet())
+		return fmt.Errorf("a worker of the fleet %s polls this queue; give each fleet its own task queues", work.Fleet())
 	}
 	working, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	done := make(chan struct{})
-	var heart sync.WaitGroup
-	heart.Go(func() {
-		for stopping := activity.GetWorkerStopChannel(ctx); ; {
+	var heartbeats sync.WaitGroup
+	heartbeats.Go(func() {
+		stopping := activity.GetWorkerStopChannel(ctx)
+		for {
 			select {
 			case <-done:
 				return
@@ -86,13 +89,16 @@ func attend(ctx context.Context, work executor.Work, t task, do job) error {
 			}
 		}
 	})
-	// A workflow that follows one that was terminated has its lease at once, and its steps.
-	err := do(working, "temporal "+activity.GetInfo(ctx).Namespace, t)
+	// The holder is the same for all workflows of a fleet, so one that replaces a terminated workflow takes
+	// over its lease and its steps immediately.
+	holder := "temporal " + activity.GetInfo(ctx).Namespace
+	err := do(working, holder, t)
 	close(done)
-	heart.Wait()
+	heartbeats.Wait()
 	if errors.Is(err, rollout.ErrBusy) {
-		return sdk.NewNonRetryableApplicationError(err.Error(), busy, nil)
-	} else if err != nil && ctx.Err() != nil {
+		return sdk.NewNonRetryableApplicationError(err.Error(), busyErrorType, nil)
+	}
+	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return err

@@ -13,7 +13,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/executor"
 )
 
-// These names, and the order of the workflow's commands, are in the histories of runs that are under way.
+// These names, and the order of the workflow's commands, are stored in the histories of unfinished runs.
 // Change them only behind workflow.GetVersion.
 const (
 	workflowName = "fluxfleet.Rollout"
@@ -26,26 +26,26 @@ const (
 	checkActivity   = "fluxfleet.Check"
 	releaseActivity = "fluxfleet.Release"
 
-	// busy is the type of the error that says that another driver has the lease.
-	busy = "Busy"
+	// busyErrorType is the type of the activity error that says that another driver holds the lease.
+	busyErrorType = "Busy"
 
-	// longestHistory and mostInFlight are far below Temporal's limits of 51,200 events and 2,000 activities.
-	longestHistory = 4000
-	mostInFlight   = 500
-	// turnInterval bounds how long a command goes unnoticed, and the lease unrenewed.
+	// maxHistoryEvents and maxConcurrentSteps are far below Temporal's limits of 51,200 events and 2,000 activities.
+	maxHistoryEvents   = 4000
+	maxConcurrentSteps = 500
+	// turnInterval is the longest time between turns. Each turn notices users' commands and renews the lease.
 	turnInterval     = 30 * time.Second
 	heartbeatTimeout = 20 * time.Second
-	// stopTimeout leaves Pulumi the time that a driver gives it by default, and more.
+	// stopTimeout is longer than the grace period that a driver gives Pulumi by default.
 	stopTimeout = 5 * time.Minute
 )
 
-// input is all that a workflow carries from one history to the next. The rest is in the record.
+// input is all that a workflow carries from one history to the next. Everything else is in the run record.
 type input struct {
 	Fleet  string `json:"fleet"`
 	NoWait bool   `json:"noWait,omitempty"`
 }
 
-// task is any activity's input.
+// task is the input of every activity.
 type task struct {
 	Fleet   string `json:"fleet"`
 	Cluster string `json:"cluster,omitempty"`
@@ -53,141 +53,190 @@ type task struct {
 	Cause   string `json:"cause,omitempty"`
 }
 
-// flow is one history of the workflow.
-type flow struct {
+// execution is the state of the workflow during one history.
+type execution struct {
 	input
-	// inFlight holds what has been started, by a key, and has not returned.
-	inFlight map[string]bool
-	// served counts, by queue, the activities that its workers have finished.
-	served map[string]int
-	// moved says that something has returned since the last turn.
-	moved   bool
-	looked  bool
+	// inProgress holds the keys of the coroutines that have started and not returned.
+	inProgress map[string]bool
+	// completedByQueue counts the activities that each queue's workers have finished.
+	completedByQueue map[string]int
+	// anyReturned is true if a coroutine has returned since the current turn began.
+	anyReturned bool
+	// justCheckedHealth is true if the latest turn of a soak checked health, so that the next one sleeps.
+	justCheckedHealth bool
+	// failure is the first error that a coroutine returned.
 	failure error
 }
 
-func run(ctx workflow.Context, in input) error {
-	f := &flow{input: in, inFlight: map[string]bool{}, served: map[string]int{}}
+func rolloutWorkflow(ctx workflow.Context, in input) error {
+	e := &execution{input: in, inProgress: map[string]bool{}, completedByQueue: map[string]int{}}
 	working, stop := workflow.WithCancel(ctx)
-	isFull, err := f.turns(working)
+	historyIsFull, err := e.runTurns(working)
 	stop()
-	// Pulumi finishes what it is doing, and the lease is held until it has.
-	lasting, _ := workflow.NewDisconnectedContext(ctx)
-	_ = workflow.Await(lasting, func() bool { return len(f.inFlight) == 0 }) // nothing cancels it
-	if isFull && err == nil && ctx.Err() == nil {
+	// The lease is held until Pulumi has finished its operations in progress.
+	detached, _ := workflow.NewDisconnectedContext(ctx)
+	_ = workflow.Await(detached, e.isIdle) // it cannot fail, since nothing cancels detached
+	if historyIsFull && err == nil && ctx.Err() == nil {
 		return workflow.NewContinueAsNewError(ctx, workflowName, in)
 	}
-	return cmp.Or(err, f.quick(lasting, releaseActivity, task{}, nil))
+	// The lease is released even after an error.
+	releaseErr := e.executeRecordActivity(detached, releaseActivity, task{}, nil)
+	if err != nil {
+		return err
+	}
+	return releaseErr
 }
 
-// turns starts what each turn holds, until one holds nothing or the history is full.
-func (f *flow) turns(ctx workflow.Context) (isFull bool, err error) {
-	for info := workflow.GetInfo(ctx); info.GetCurrentHistoryLength() < longestHistory && !info.GetContinueAsNewSuggested(); {
+func (e *execution) isIdle() bool { return len(e.inProgress) == 0 }
+
+// runTurns starts the work of each turn, until a turn has none or the history is full.
+func (e *execution) runTurns(ctx workflow.Context) (historyIsFull bool, err error) {
+	info := workflow.GetInfo(ctx)
+	for info.GetCurrentHistoryLength() < maxHistoryEvents && !info.GetContinueAsNewSuggested() {
 		var turn executor.Turn
-		f.moved = false
-		if err := f.quick(ctx, advanceActivity, task{}, &turn); err != nil {
+		e.anyReturned = false
+		if err := e.executeRecordActivity(ctx, advanceActivity, task{}, &turn); err != nil {
 			return false, err
 		}
 		if turn.Again {
 			continue
 		}
-		if len(turn.Steps) == 0 && !turn.Check && (turn.Soak == 0 || f.NoWait) {
+		waitsForSoak := turn.Soak != 0 && !e.NoWait
+		if len(turn.Steps) == 0 && !turn.Check && !waitsForSoak {
 			return false, nil
 		}
-		f.start(ctx, turn)
-		if _, err := workflow.AwaitWithTimeout(ctx, turnInterval, func() bool { return f.moved }); err != nil || f.failure != nil {
-			return false, cmp.Or(err, f.failure)
-		}
-	}
-	// An activity cannot be handed to the next history.
-	for {
-		if drained, err := workflow.AwaitWithTimeout(ctx, turnInterval, func() bool { return len(f.inFlight) == 0 }); drained || err != nil {
-			return true, cmp.Or(err, f.failure)
-		}
-		if err := f.quick(ctx, renewActivity, task{}, nil); err != nil {
+		e.startTurn(ctx, turn)
+		if _, err := workflow.AwaitWithTimeout(ctx, turnInterval, func() bool { return e.anyReturned }); err != nil {
 			return false, err
 		}
+		if e.failure != nil {
+			return false, e.failure
+		}
 	}
+	return true, e.drain(ctx)
 }
 
-func (f *flow) start(ctx workflow.Context, turn executor.Turn) {
-	for _, step := range turn.Steps[:min(len(turn.Steps), mostInFlight)] {
-		f.spawn(ctx, "cluster "+step.Cluster, func(ctx workflow.Context) error {
-			return f.onQueue(ctx, stepActivity, giveUpActivity, task{Cluster: step.Cluster, Queue: step.Queue}, turn.Patience)
-		})
-	}
-	if !turn.Check && turn.Soak == 0 {
-		return
-	}
-	f.spawn(ctx, "wave", func(ctx workflow.Context) (err error) {
-		// A soak looks in one turn and sleeps in the next, so that a relapse is acted on at once.
-		if f.looked = !f.looked && !turn.Check; !f.looked && !turn.Check {
-			return workflow.Sleep(ctx, turn.Soak)
-		}
-		looks := workflow.NewWaitGroup(ctx)
-		for _, queue := range turn.Look {
-			looks.Add(1)
-			workflow.Go(ctx, func(ctx workflow.Context) {
-				defer looks.Done()
-				failed := f.onQueue(ctx, lookActivity, lookActivity, task{Queue: queue}, turn.Patience)
-				err = cmp.Or(err, failed)
-			})
-		}
-		if looks.Wait(ctx); err != nil || !turn.Check {
+// drain renews the lease until the work in progress has finished, because an activity cannot be handed over
+// to the next history.
+func (e *execution) drain(ctx workflow.Context) error {
+	for {
+		isIdle, err := workflow.AwaitWithTimeout(ctx, turnInterval, e.isIdle)
+		if err != nil {
 			return err
 		}
-		return f.long(ctx, checkActivity, task{}, 0)
-	})
+		if isIdle {
+			return e.failure
+		}
+		if err := e.executeRecordActivity(ctx, renewActivity, task{}, nil); err != nil {
+			return err
+		}
+	}
 }
 
-// spawn starts some work, unless it is in flight.
-func (f *flow) spawn(ctx workflow.Context, key string, work func(workflow.Context) error) {
-	if f.inFlight[key] {
+func (e *execution) startTurn(ctx workflow.Context, turn executor.Turn) {
+	for _, step := range turn.Steps[:min(len(turn.Steps), maxConcurrentSteps)] {
+		e.spawn(ctx, "cluster "+step.Cluster, func(ctx workflow.Context) error {
+			return e.executeOnQueue(ctx, stepActivity, giveUpActivity, task{Cluster: step.Cluster, Queue: step.Queue}, turn.Patience)
+		})
+	}
+	if turn.Check || turn.Soak != 0 {
+		e.spawn(ctx, "wave", func(ctx workflow.Context) error { return e.soakOrCheck(ctx, turn) })
+	}
+}
+
+// soakOrCheck does one turn of a wave's soak, or its final health checks and its gates.
+func (e *execution) soakOrCheck(ctx workflow.Context, turn executor.Turn) error {
+	if turn.Check {
+		e.justCheckedHealth = false
+		if err := e.checkHealth(ctx, turn); err != nil {
+			return err
+		}
+		return e.executeLongActivity(ctx, checkActivity, task{}, 0)
+	}
+	// A soak checks health in one turn and sleeps in the next, so that an unhealthy cluster is acted on at once.
+	if e.justCheckedHealth {
+		e.justCheckedHealth = false
+		return workflow.Sleep(ctx, turn.Soak)
+	}
+	e.justCheckedHealth = true
+	return e.checkHealth(ctx, turn)
+}
+
+// checkHealth checks the wave's clusters on all their queues in parallel, and returns the first error.
+func (e *execution) checkHealth(ctx workflow.Context, turn executor.Turn) error {
+	var firstErr error
+	checks := workflow.NewWaitGroup(ctx)
+	for _, queue := range turn.Look {
+		checks.Add(1)
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			defer checks.Done()
+			err := e.executeOnQueue(ctx, lookActivity, lookActivity, task{Queue: queue}, turn.Patience)
+			if firstErr == nil {
+				firstErr = err
+			}
+		})
+	}
+	checks.Wait(ctx)
+	return firstErr
+}
+
+// spawn starts work in a coroutine, unless one with the same key is in progress.
+func (e *execution) spawn(ctx workflow.Context, key string, work func(workflow.Context) error) {
+	if e.inProgress[key] {
 		return
 	}
-	f.inFlight[key] = true
+	e.inProgress[key] = true
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		err := work(ctx)
-		delete(f.inFlight, key)
-		f.moved, f.failure = true, cmp.Or(f.failure, err)
+		delete(e.inProgress, key)
+		e.anyReturned = true
+		if e.failure == nil {
+			e.failure = err
+		}
 	})
 }
 
-// onQueue has a queue's workers do an activity. If they cannot, one of the fleet's records that.
-func (f *flow) onQueue(ctx workflow.Context, activity, otherwise string, t task, patience time.Duration) error {
-	before := f.served[t.Queue]
-	err := f.long(ctx, activity, t, patience)
+// executeOnQueue executes an activity on the task's queue. If that queue's workers cannot, the fallback
+// activity records why, on the fleet's own queue.
+func (e *execution) executeOnQueue(ctx workflow.Context, activity, fallback string, t task, workerTimeout time.Duration) error {
+	completedBefore := e.completedByQueue[t.Queue]
+	err := e.executeLongActivity(ctx, activity, t, workerTimeout)
 	if err == nil || ctx.Err() != nil {
-		f.served[t.Queue]++
+		e.completedByQueue[t.Queue]++
 		return ctx.Err()
 	}
-	queue := cmp.Or(t.Queue, FleetQueue(f.Fleet))
+	timeout, isTimeout := errors.AsType[*sdk.TimeoutError](err)
+	neverStarted := isTimeout && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START
+	failure, isFailure := errors.AsType[*sdk.ApplicationError](err)
+	queue := cmp.Or(t.Queue, FleetQueue(e.Fleet))
 	t.Cause = "the workers of the task queue " + queue + " kept stopping; see their logs"
-	if timeout, is := errors.AsType[*sdk.TimeoutError](err); is && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START {
-		if f.served[t.Queue] != before { // its workers are only busy
-			return f.onQueue(ctx, activity, otherwise, t, patience)
-		}
-		t.Cause = fmt.Sprintf("no worker polled the task queue %s for %s; start one with `fluxfleet worker`", queue, patience)
-	} else if failure, is := errors.AsType[*sdk.ApplicationError](err); is {
+	switch {
+	case neverStarted && e.completedByQueue[t.Queue] != completedBefore:
+		// The queue has workers, which were busy with other activities.
+		return e.executeOnQueue(ctx, activity, fallback, t, workerTimeout)
+	case neverStarted:
+		t.Cause = fmt.Sprintf("no worker polled the task queue %s for %s; start one with `fluxfleet worker`", queue, workerTimeout)
+	case isFailure:
 		t.Cause = fmt.Sprintf("the workers of the task queue %s failed: %s", queue, failure.Message())
 	}
-	return f.quick(ctx, otherwise, t, nil)
+	return e.executeRecordActivity(ctx, fallback, t, nil)
 }
 
-// quick does an activity that only reads and writes the record.
-func (f *flow) quick(ctx workflow.Context, activity string, t task, result any) error {
-	t.Fleet = f.Fleet
+// executeRecordActivity executes, on the fleet's own queue, an activity that only reads and writes the run record.
+func (e *execution) executeRecordActivity(ctx workflow.Context, activity string, t task, result any) error {
+	t.Fleet = e.Fleet
 	return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout: stopTimeout, HeartbeatTimeout: heartbeatTimeout, WaitForCancellation: true,
 		RetryPolicy: &sdk.RetryPolicy{MaximumAttempts: 10, MaximumInterval: turnInterval},
 	}), activity, t).Get(ctx, result)
 }
 
-// long does one that has deadlines of its own, so that only its heartbeat bounds it here.
-func (f *flow) long(ctx workflow.Context, activity string, t task, patience time.Duration) error {
-	t.Fleet = f.Fleet
+// executeLongActivity executes an activity that has its own deadlines, so that in practice only its heartbeat
+// limits it here. It waits at most workerTimeout for a worker, or without limit if that is zero.
+func (e *execution) executeLongActivity(ctx workflow.Context, activity string, t task, workerTimeout time.Duration) error {
+	t.Fleet = e.Fleet
 	return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		TaskQueue: t.Queue, Summary: t.Cluster, ScheduleToStartTimeout: patience,
+		TaskQueue: t.Queue, Summary: t.Cluster, ScheduleToStartTimeout: workerTimeout,
 		StartToCloseTimeout: 7 * 24 * time.Hour, HeartbeatTimeout: heartbeatTimeout, WaitForCancellation: true,
 		RetryPolicy: &sdk.RetryPolicy{MaximumAttempts: 5},
 	}), activity, t).Get(ctx, nil)

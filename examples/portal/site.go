@@ -16,7 +16,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// site keeps each request as an empty file, requests/CLUSTER/TEAM, where a real one has a database.
+// site stores each request as an empty file, requests/CLUSTER/TEAM. A real site would use a database.
 type site struct {
 	repository, kubeconfig, dir string
 	clusters                    []string
@@ -24,11 +24,11 @@ type site struct {
 
 var form = template.Must(template.New("").Parse(`<!doctype html>
 <html lang="en"><title>Platform</title>
-<h1>Ask for your team's set-up</h1>
+<h1>Request your team's workloads on a cluster</h1>
 <form method="post">
   <label>Team <input name="team" required></label>
   <label>Cluster <select name="cluster">{{range .}}<option>{{.}}{{end}}</select></label>
-  <button>Ask</button>
+  <button>Request</button>
 </form>
 <p><a href="deploy/">Rollouts</a></p>`))
 
@@ -36,26 +36,26 @@ func (s *site) showForm(w http.ResponseWriter, _ *http.Request) { _ = form.Execu
 
 var teamName = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,28}[a-z0-9])?$`)
 
-func (s *site) takeRequest(w http.ResponseWriter, r *http.Request) {
+func (s *site) saveRequest(w http.ResponseWriter, r *http.Request) {
 	team, cluster := r.FormValue("team"), r.FormValue("cluster")
 	if !teamName.MatchString(team) || !slices.Contains(s.clusters, cluster) {
 		http.Error(w, "name the team with lower-case letters, digits and hyphens, and choose a listed cluster", http.StatusBadRequest)
 		return
 	}
 	folder := filepath.Join(s.dir, "requests", cluster)
-	err := os.MkdirAll(folder, 0o755)
-	if err == nil {
-		err = os.WriteFile(filepath.Join(folder, team), nil, 0o644)
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
 	}
-	if err != nil {
+	if err := os.WriteFile(filepath.Join(folder, team), nil, 0o644); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
 	http.Redirect(w, r, "/deploy/", http.StatusSeeOther)
 }
 
-// fleet describes what has been asked for. What people typed goes in only as literals, never as a reference,
-// a kubeconfig or a gate, which would let them read this machine's files or run its commands.
+// fleet builds the fleet from the requests. User input is used only in literal values, never in a reference,
+// a kubeconfig or a gate, which would let users read this machine's files or run its commands.
 func (s *site) fleet(context.Context) (*fleet.Fleet, error) {
 	f := &fleet.Fleet{
 		Name: "teams", Dir: s.dir, Backend: "file://state", Clusters: map[string]stacks.Cluster{},
@@ -65,7 +65,8 @@ func (s *site) fleet(context.Context) (*fleet.Fleet, error) {
 		teams, err := os.ReadDir(filepath.Join(s.dir, "requests", cluster))
 		if os.IsNotExist(err) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		syncs := gitops.Syncs{}

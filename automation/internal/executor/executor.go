@@ -1,5 +1,5 @@
-// Package executor is what a driver and a workflow engine know of each other. Its types go into
-// workflow histories, so they hold only names and times, and fields may only be added.
+// Package executor defines the interface between a driver and a workflow engine. Its types are stored in
+// workflow histories, so they hold only names and times, and their JSON fields may only be added to.
 package executor
 
 import (
@@ -7,54 +7,56 @@ import (
 	"time"
 )
 
-// Executor takes runs forward outside the driver's process.
+// Executor executes runs outside the driver's process.
 type Executor interface {
-	// Execute returns when a fleet's run has ended or waits for a person or, with noWait, for a soak.
-	// If the context ends, it returns once the work in flight has stopped.
+	// Execute returns when the fleet's run has ended, is paused or needs an approval. With noWait it also
+	// returns when a soak begins. If the context ends, it returns once the work in progress has stopped.
 	Execute(ctx context.Context, fleet string, noWait bool) error
 }
 
-// Work is a run in pieces. Each may be done in another process, and may be repeated. The holder names
-// the one workflow that they are done for.
+// Work divides a run into operations. Each may run in a different process, and may be retried. The holder
+// identifies the workflow that holds the lease.
 type Work interface {
 	// Fleet returns the fleet's name.
 	Fleet() string
-	// Advance takes or renews the lease, does all that the rule book allows, and says what is to be done now.
+	// Advance takes or renews the lease, records every transition that the rule book allows, and returns the
+	// work that is due.
 	Advance(ctx context.Context, holder string) (Turn, error)
-	// Renew only renews it.
+	// Renew only renews the lease.
 	Renew(ctx context.Context, holder string) error
-	// Step takes a cluster that Advance started to its target.
+	// Step updates a cluster that Advance has started.
 	Step(ctx context.Context, holder, cluster string) error
-	// GiveUp fails such a cluster, whose step cannot be done.
+	// GiveUp records the failure of a started cluster whose step no worker can execute.
 	GiveUp(ctx context.Context, holder, cluster, cause string) error
-	// Look checks again the clusters of the current wave that are on a queue. With a cause, it could not.
+	// Look repeats the health check of the current wave's clusters on a queue. A non-empty cause says why
+	// no worker could do that, and records the clusters as unreachable instead.
 	Look(ctx context.Context, queue, cause string) error
-	// Check runs the current wave's gates, and passes or refuses it.
+	// Check runs the current wave's gates, and records whether the wave passed.
 	Check(ctx context.Context, holder string) error
-	// Release gives the lease up.
+	// Release releases the lease.
 	Release(ctx context.Context, holder string) error
 }
 
-// LeaseDuration is how long a lease lasts that Advance has taken. Half of it is always left.
+// LeaseDuration is how long a lease from Advance lasts. At least half of it remains when Advance returns.
 const LeaseDuration = 10 * time.Minute
 
-// Turn is what is to be done. If it holds nothing, the run has ended or waits for a person.
+// Turn is the work that is due. If it is empty, the run has ended, is paused or needs an approval.
 type Turn struct {
-	// Steps are all that are in flight, whether they are new or not.
+	// Steps are all the steps in progress, including those of earlier turns.
 	Steps []Step `json:"steps,omitempty"`
-	// Look names the queues to look on, before a check or in a soak.
+	// Look names the queues whose clusters need a health check, during a soak or before the gates.
 	Look []string `json:"look,omitempty"`
 	// Check says that the wave is ready for its gates.
 	Check bool `json:"check,omitempty"`
 	// Soak is how long to wait before the next turn, while a wave soaks.
 	Soak time.Duration `json:"soak,omitempty"`
-	// Again says that a person came in between, and another turn is due at once.
+	// Again says that a user's command changed the run meanwhile, so another turn is due at once.
 	Again bool `json:"again,omitempty"`
-	// Patience is how long a step or a look may wait for a worker.
+	// Patience is how long a step or a health check may wait for a worker.
 	Patience time.Duration `json:"patience,omitempty"`
 }
 
-// Step is a cluster, and the queue of its workers. Empty, that is the fleet's own.
+// Step is a cluster and the task queue of its workers. An empty queue means the fleet's own.
 type Step struct {
 	Cluster string `json:"cluster"`
 	Queue   string `json:"queue,omitempty"`

@@ -1,0 +1,172 @@
+package portal
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/fluxfleet/fluxfleet/automation/rollout"
+)
+
+// runRequest holds the options that a caller can set for a run. None of them names a file, a variable or a command.
+type runRequest struct {
+	Revisions     map[string]string `json:"revisions,omitempty" jsonschema_description:"The commit, branch, tag or digest to roll out, by sync"`
+	Select        string            `json:"select,omitempty" jsonschema_description:"A label selector"`
+	Syncs         []string          `json:"syncs,omitempty" jsonschema_description:"Change the revision of only these syncs"`
+	From          string            `json:"from,omitempty" jsonschema_description:"The wave whose verified revisions are promoted to the waves after it"`
+	KeepRevisions bool              `json:"keepRevisions,omitempty"`
+	Hotfix        bool              `json:"hotfix,omitempty" jsonschema_description:"Bypass earlier waves that have not verified the revision. Requires a reason"`
+	Reason        string            `json:"reason,omitempty"`
+	AllowRevert   bool              `json:"allowRevert,omitempty"`
+	AllowDelete   []string          `json:"allowDelete,omitempty" jsonschema_description:"As KIND/NAME, each Namespace, CRD, PersistentVolumeClaim or Flux controller that the run may prune"`
+	SkipChecks    bool              `json:"skipChecks,omitempty"`
+}
+
+func (r runRequest) forDriver(key string) rollout.Request {
+	return rollout.Request{
+		Revisions: r.Revisions, Select: r.Select, Syncs: r.Syncs, From: r.From, KeepRevisions: r.KeepRevisions,
+		Hotfix: r.Hotfix, Reason: r.Reason, AllowRevert: r.AllowRevert, AllowDelete: r.AllowDelete, SkipChecks: r.SkipChecks, Key: key,
+	}
+}
+
+const (
+	keyHeader = "Idempotency-Key"
+	maxKey    = 200
+)
+
+var keyParameters = []parameter{{keyHeader, "header", "string", "Makes the request safe to repeat: it starts at most one run"}}
+
+type started struct {
+	Run string `json:"run"`
+	// New is false if the run was already unfinished, or if an earlier request with the same key started it.
+	New bool `json:"new"`
+}
+
+func (c call) rollout(request runRequest) (started, error) {
+	return c.start(func(key string) (string, bool, error) {
+		d, err := c.fleet.Reload(c.ctx)
+		if err != nil {
+			return "", false, err
+		}
+		return d.Start(c.ctx, request.forDriver(key))
+	})
+}
+
+type rollbackRequest struct {
+	Run         string   `json:"run,omitempty" jsonschema_description:"If given, the command is refused unless this is the latest run"`
+	AllowDelete []string `json:"allowDelete,omitempty" jsonschema_description:"As KIND/NAME, each protected object that the rollback may prune"`
+	SkipChecks  bool     `json:"skipChecks,omitempty" jsonschema_description:"Roll back even if the earlier revision cannot be downloaded or built"`
+}
+
+func (c call) rollback(request rollbackRequest) (started, error) {
+	return c.start(func(key string) (string, bool, error) {
+		// When a request with a key is repeated, the latest run is the rollback that it started.
+		allowItsRollback := key != ""
+		if err := c.checkLatestRun(request.Run, allowItsRollback); err != nil {
+			return "", false, err
+		}
+		return c.fleet.Driver().StartRollbackWith(c.ctx, rollout.RollbackRequest{Key: key, AllowDelete: request.AllowDelete, SkipChecks: request.SkipChecks})
+	})
+}
+
+// start calls begin with the request's idempotency key.
+func (c call) start(begin func(key string) (id string, isNew bool, err error)) (started, error) {
+	key := c.r.Header.Get(keyHeader)
+	if len(key) > maxKey {
+		return started{}, badField(keyHeader, "it is longer than %d bytes; use a UUID", maxKey)
+	}
+	id, isNew, err := c.fleet.StartRun(c.ctx, func() (string, bool, error) { return begin(key) })
+	return started{Run: id, New: isNew}, err
+}
+
+// checkLatestRun refuses a command that was meant for an earlier run, as from a page that was left open.
+// An empty id matches any run.
+func (c call) checkLatestRun(id string, allowItsRollback bool) error {
+	if id == "" {
+		return nil
+	}
+	number, err := strconv.Atoi(id)
+	if err != nil || number < 1 {
+		return badField("run", "use the ID of a run, as shown in the status")
+	}
+	status, err := c.fleet.Driver().Progress(c.ctx)
+	if err != nil {
+		return err
+	}
+	if latest := status.Run; latest != nil {
+		isItsRollback := latest.Rollback && latest.ID == strconv.Itoa(number+1)
+		if latest.ID == id || allowItsRollback && isItsRollback {
+			return nil
+		}
+	}
+	return &refusal{Message: fmt.Sprintf("run %s is not the latest run; check the status, and try again", id), Field: "run", status: http.StatusConflict}
+}
+
+type approval struct {
+	Run  string `json:"run" jsonschema_description:"The ID of the run whose plan the approver reviewed"`
+	Wave string `json:"wave"`
+}
+
+func (c call) approve(a approval) (*rollout.Status, error) {
+	return c.control(a.Run, func(d *rollout.Driver) error { return d.Approve(c.ctx, a.Run, a.Wave) })
+}
+
+// control applies a command to a run, and returns the resulting status.
+func (c call) control(run string, do func(*rollout.Driver) error) (*rollout.Status, error) {
+	driver := c.fleet.Driver()
+	if err := c.checkLatestRun(run, false); err != nil {
+		return nil, err
+	}
+	if err := do(driver); err != nil {
+		return nil, err
+	}
+	defer c.fleet.Wake()
+	return driver.Progress(c.ctx)
+}
+
+type runCommand struct {
+	Run string `json:"run,omitempty" jsonschema_description:"If given, the command is refused unless this is the latest run"`
+}
+
+type clusterCommand struct {
+	Cluster string `json:"cluster"`
+	Run     string `json:"run,omitempty" jsonschema_description:"If given, the command is refused unless this is the latest run"`
+}
+
+type command[In any] struct {
+	name, summary string
+	do            func(call, In) (*rollout.Status, error)
+}
+
+// routes returns the command's API route and the route of its form.
+func (c command[In]) routes() []route {
+	return []route{
+		endpoint("POST", apiPath+c.name, Operator, operation{id: c.name, summary: c.summary}, c.do),
+		{"POST", pagePath + c.name, Operator, form(c.do), nil},
+	}
+}
+
+var runCommands = []command[runCommand]{
+	{"pause", "Pause the run: clusters that are updating finish, and no others start", onRun((*rollout.Driver).Pause)},
+	{"resume", "Resume a paused run", onRun((*rollout.Driver).Resume)},
+	{"abort", "End the run without rolling anything back", onRun((*rollout.Driver).Abort)},
+}
+
+var clusterCommands = []command[clusterCommand]{
+	{"skip", "Exclude a cluster from the run, and reopen the run if that cluster made it fail", onCluster((*rollout.Driver).Skip)},
+	{"suspend", "Suspend Flux on a cluster, and exclude the cluster from runs", onCluster((*rollout.Driver).Suspend)},
+	{"unsuspend", "Undo suspend", onCluster((*rollout.Driver).Unsuspend)},
+}
+
+func onRun(do func(*rollout.Driver, context.Context) error) func(call, runCommand) (*rollout.Status, error) {
+	return func(c call, in runCommand) (*rollout.Status, error) {
+		return c.control(in.Run, func(d *rollout.Driver) error { return do(d, c.ctx) })
+	}
+}
+
+func onCluster(do func(*rollout.Driver, context.Context, string) error) func(call, clusterCommand) (*rollout.Status, error) {
+	return func(c call, in clusterCommand) (*rollout.Status, error) {
+		return c.control(in.Run, func(d *rollout.Driver) error { return do(d, c.ctx, in.Cluster) })
+	}
+}
