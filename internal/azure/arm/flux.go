@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/internal/azure"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // API versions. The configuration's version is later only because it adds the provider GitHub.
@@ -158,7 +159,7 @@ type ObjectStatus struct {
 }
 
 // ProtectedSecret names the Secret in which the extension keeps a configuration's protected settings.
-func (c Configuration) ProtectedSecret() string { return c.Name + "-protected-parameters" }
+func (c Configuration) ProtectedSecret() string { return fluxapi.ProtectedSettingsSecret(c.Name) }
 
 // HasHiddenCredentials reports whether the source signs in with a protected setting.
 func (c Configuration) HasHiddenCredentials() bool {
