@@ -32,9 +32,9 @@ soak: build
 	@go test -timeout 2h -count 1 -v ./tests/e2e -run TestKilledAtAnyMoment -kills 50 -kill-seed "$${SEED:-$$$$}" -kill-report "$(CURDIR)/bin/soak.json"; \
 		code=$$?; cat bin/soak.json; exit $$code
 
-## bench: measure rollouts beside the stock Automation API loop, and the driver on simulated clusters
+## bench: measure rollouts beside the stock Automation API loop, and the driver on fake clusters
 bench:
-	@go run ./automation/internal/bench
+	@go run ./tests/bench
 
 ## lint: run go vet and golangci-lint
 # The linter's cache holds absolute paths, so one that is shared reports another checkout's files.

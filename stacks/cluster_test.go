@@ -95,7 +95,7 @@ helmValues: {password: {$ref: {env: PASSWORD}}, list: [{env: data}, null, 2]}
 	var read Cluster
 	require.NoError(t, json.Unmarshal(stored, &read))
 	fingerprint := func(r *Resolved) string {
-		sum, err := r.Fingerprint(t.Context(), fleetstack.Sync, []byte("key"))
+		sum, err := r.StackFingerprint(t.Context(), fleetstack.Sync, []byte("key"))
 		require.NoError(t, err)
 		return sum
 	}
@@ -121,7 +121,7 @@ func TestADescriptionIsData(t *testing.T) {
 	c.Values = pulumi.Map{"output": pulumi.String("x").ToStringOutput()}
 	c.Secrets = pulumi.Map{"literal": pulumi.String("s3cret")}
 	_, err := json.Marshal(c)
-	assert.ErrorContains(t, err, "values.output: a pulumi.StringOutput cannot be kept")
+	assert.ErrorContains(t, err, "values.output: a pulumi.StringOutput cannot be stored")
 	assert.ErrorContains(t, err, "secrets.literal: a secret cannot be written here")
 }
 
@@ -146,7 +146,7 @@ func TestStackConfig(t *testing.T) {
 
 	config["project:values"], config["project:secrets"] = `{"version": 1.3}`, `{"db": "typed"}`
 	stack, err := fluxtest.Options{Config: config}.Try(t, Main)
-	assert.ErrorContains(t, err, "values.version: a bare number has lost the way it was written (1.30, 007); quote it")
+	assert.ErrorContains(t, err, "values.version: an unquoted number may be reformatted (1.30 becomes 1.3, and 007 becomes 7); quote it")
 	assert.ErrorContains(t, err, "secrets.db: this secret is not encrypted")
 	assert.Empty(t, stack.Resources)
 }
@@ -158,7 +158,7 @@ func TestAKubeconfigsPathIsAbsoluteFromAnyDir(t *testing.T) {
 	for _, dir := range []string{"", ".", "fleet"} {
 		r, err := Cluster{Kubernetes: &Kubernetes{Kubeconfig: pulumi.String("config")}}.Resolve(t.Context(), "dev", Sources{Dir: dir})
 		require.NoError(t, err)
-		path, _, _ := r.Kubeconfig()
-		assert.Equal(t, filepath.Join(here, dir, "config"), path)
+		kubeconfig, _ := r.Kubeconfig()
+		assert.Equal(t, filepath.Join(here, dir, "config"), kubeconfig.Path)
 	}
 }

@@ -1,7 +1,6 @@
 package stacks
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -16,16 +15,16 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// Main is the program of a stack that is one cluster, named as the stack is. The stack's config
-// has the keys of a fleet file's cluster. The update waits until Flux reports the syncs ready.
+// Main is the Pulumi program for a stack that manages one cluster, which is named after the stack. The stack's
+// config has the keys of a fleet file's cluster. The update waits until Flux reports the syncs ready.
 //
-// Pulumi tells only which top-level keys hold a secret, so every value under such a key is treated
+// Pulumi reports only which top-level keys hold a secret, so every value under such a key is treated
 // as one.
 func Main(ctx *pulumi.Context) error {
 	c, problems := readConfig(ctx)
 	isEncrypted := func(s slot) bool { return ctx.IsConfigSecret(ctx.Project() + ":" + s.at[0]) }
 	encrypted := map[string]bool{}
-	c.rewrite(func(s slot, in pulumi.Input) pulumi.Input {
+	c.visit(func(s slot, in pulumi.Input) {
 		if ref, isReference := in.(Reference); isReference {
 			problems.Include(s.at, ref.validate())
 		} else if s.holdsSecret(in) && !isEncrypted(s) {
@@ -33,17 +32,19 @@ func Main(ctx *pulumi.Context) error {
 		} else if isEncrypted(s) && s.field() == "values" {
 			encrypted[s.key()] = true
 		}
-		return in
 	})
 
 	r, err := c.resolve(ctx.Context(), ctx.Stack(), Sources{Dir: ctx.RootDirectory(), Output: stackReferences(ctx)}, &problems)
-	if err = cmp.Or(err, problems.Err()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := problems.Err(); err != nil {
 		return err
 	}
 	for key := range encrypted {
-		r.tainted[key] = true
+		r.secretPaths[key] = true
 	}
-	return r.marked().register(ctx, r.Name, nil)
+	return r.withSecretsMarked().register(ctx, r.Name, nil)
 }
 
 func readConfig(ctx *pulumi.Context) (Cluster, problem.List) {
@@ -81,7 +82,8 @@ func stackReferences(program *pulumi.Context) func(context.Context, string, stri
 	references := map[string]*pulumi.StackReference{}
 	return func(ctx context.Context, stack, name string) (_ []byte, secret bool, err error) {
 		if references[stack] == nil {
-			if references[stack], err = pulumi.NewStackReference(program, stack, nil); err != nil {
+			references[stack], err = pulumi.NewStackReference(program, stack, nil)
+			if err != nil {
 				return nil, false, err
 			}
 		}
@@ -100,9 +102,10 @@ func stackReferences(program *pulumi.Context) func(context.Context, string, stri
 		}
 		value := details.Value
 		if value == nil {
-			value, secret = details.SecretValue, true
+			value = details.SecretValue
+			secret = true
 		}
-		// Where it cannot decrypt, the engine blanks the secret and goes on.
+		// If the engine cannot decrypt a secret, it returns an empty value and no error.
 		if blank, isMap := value.(map[string]any); secret && (value == nil || isMap && len(blank) == 0) {
 			return nil, false, problem.Errorf("the output %s of %s is a secret that cannot be decrypted; supply that stack's passphrase or key", name, stack)
 		}

@@ -16,8 +16,8 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// UnmarshalYAML reads a description with the keys of a fleet file's cluster. It fills in all that
-// it can, and reports every mistake with its line.
+// UnmarshalYAML reads a description with the keys of a fleet file's cluster. It decodes as much as
+// it can, and reports every problem with its line.
 func (c *Cluster) UnmarshalYAML(node *yaml.Node) error { return decoder{}.decode(node, c) }
 
 // MarshalJSON writes the description with the same keys. It refuses an output and a literal secret.
@@ -40,7 +40,7 @@ func (c *Cluster) UnmarshalJSON(data []byte) error {
 	return decoder{stored: true}.decode(node, c)
 }
 
-// relativeTo returns the description with its paths taken from a folder, and ~ expanded.
+// relativeTo returns the description with relative paths resolved against dir, and ~ expanded.
 func (c Cluster) relativeTo(dir string) Cluster {
 	if c.Flux.Manifests != "" && !release.IsURL(c.Flux.Manifests) {
 		c.Flux.Manifests = textfile.Abs(dir, c.Flux.Manifests)
@@ -57,29 +57,28 @@ func (c Cluster) relativeTo(dir string) Cluster {
 	})
 }
 
-// checkInputs reports inputs that cannot be kept as data.
+// checkInputs reports inputs that cannot be stored in a fleet file or the run record.
 func (c Cluster) checkInputs() error {
 	var problems problem.List
-	c.rewrite(func(s slot, in pulumi.Input) pulumi.Input {
+	c.visit(func(s slot, in pulumi.Input) {
 		if ref, isReference := in.(Reference); isReference {
 			problems.Include(s.at, ref.validate())
 		} else if kind := reflect.TypeOf(in).Kind(); kind == reflect.Struct || kind == reflect.Pointer {
-			problems.Add(s.at, "a %T cannot be kept in a description; use a literal or a stacks.Reference", in)
+			problems.Add(s.at, "a %T cannot be stored in a description; use a literal or a stacks.Reference", in)
 		} else if s.holdsSecret(in) {
-			problems.Add(s.at, "a secret cannot be written here, where Git and the record would keep it; use %s", referenceForms)
+			problems.Add(s.at, "a secret cannot be written here, where Git and the run record would store it; use %s", referenceForms)
 		}
-		return in
 	})
 	return problems.Err()
 }
 
-// holdsSecret reports whether a literal is a secret, going by its place.
+// holdsSecret reports whether a literal is a secret, judging by its position.
 func (s slot) holdsSecret(in pulumi.Input) bool {
 	text, _ := in.(pulumi.String)
 	return s.secret || s.path && isKubeconfigText(string(text))
 }
 
-// decoder is the one reader of descriptions.
+// decoder decodes descriptions, from a fleet file, from stack config and from the run record.
 type decoder struct {
 	yamlfile.Decoder
 	// stored is for what MarshalJSON wrote, where only $ref marks a reference.
@@ -94,7 +93,8 @@ func (d decoder) decode(node *yaml.Node, c *Cluster) error {
 
 func (d *decoder) input(n *yaml.Node, at problem.Path, into reflect.Value, tag reflect.StructTag) bool {
 	var in pulumi.Input
-	switch isText := into.Type() == stringInputType; {
+	isText := into.Type() == stringInputType
+	switch {
 	case !isText && into.Type() != inputType:
 		return false
 	case tag.Get("data") == "true":
@@ -117,19 +117,20 @@ func (d *decoder) reference(n *yaml.Node, at problem.Path) Reference {
 	isWrapped := inner != nil
 	if isWrapped {
 		if len(n.Content) > 2 {
-			d.Report(n, at, "%s stands for the whole value; remove the keys beside it", yamlfile.ReferenceKey)
+			d.Report(n, at, "%s replaces the whole value; remove the keys beside it", yamlfile.ReferenceKey)
 		}
 		n = inner
 	}
 	var ref Reference
 	if !isWrapped && !slices.ContainsFunc(yamlfile.Keys(n), func(key string) bool { return key == "env" || key == "file" || key == "stack" }) {
-		return ref // which is reported as naming no place
+		return ref // validation reports that it names no source
 	}
 	d.Decode(n, at, &ref)
 	return ref
 }
 
-// data reads typed data. In a list of values, bare says that a map with a reference's keys is one.
+// data reads typed data. In a list of values, bare says that a map with a reference's keys is a
+// reference even without $ref.
 func (d *decoder) data(n *yaml.Node, at problem.Path, bare bool) pulumi.Input {
 	return dataOf(n, at, func(n *yaml.Node, at problem.Path) pulumi.Input {
 		if yamlfile.Get(n, yamlfile.ReferenceKey) != nil || bare && looksLikeReference(n) {
@@ -144,7 +145,7 @@ func looksLikeReference(n *yaml.Node) bool {
 	return slices.Contains([]string{"env", "file", "file key", "output stack"}, strings.Join(keys, " "))
 }
 
-// dataOf turns a tree into inputs. Each map is offered to special first, which may return nil.
+// dataOf turns a tree into inputs. Each map is passed to special first, and a result other than nil replaces it.
 func dataOf(n *yaml.Node, at problem.Path, special func(*yaml.Node, problem.Path) pulumi.Input) pulumi.Input {
 	switch n.Kind {
 	case yaml.SequenceNode:

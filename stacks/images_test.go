@@ -23,12 +23,12 @@ func fluxPart(t *testing.T, r *Resolved) *fluxtest.Stack {
 func TestImageControllersRunForAsLongAsASyncHasImages(t *testing.T) {
 	with, without := resolve(t, parse(t, withImages), nil), resolve(t, parse(t, base), nil)
 	assert.Subset(t, with.Controllers(), []string{"image-reflector-controller", "image-automation-controller"})
-	assert.Len(t, fluxPart(t, with.Keeping()).OfType("Deployment"), 6)
-	assert.Len(t, fluxPart(t, without.Keeping(with)).OfType("Deployment"), 6, "they must clear the finalizers of what is removed")
-	assert.Len(t, fluxPart(t, without.Keeping()).OfType("Deployment"), 4)
+	assert.Len(t, fluxPart(t, with.WithRightsOf()).OfType("Deployment"), 6)
+	assert.Len(t, fluxPart(t, without.WithRightsOf(with)).OfType("Deployment"), 6, "they must clear the finalizers of what is removed")
+	assert.Len(t, fluxPart(t, without.WithRightsOf()).OfType("Deployment"), 4)
 
 	another := resolve(t, parse(t, strings.Replace(withImages, "app: {", "web: {repository: nginx, semver: 1.x}\n      app: {", 1)), nil)
-	assert.Equal(t, with.literal.controllersAndRights(), another.literal.controllersAndRights(), "one more image must not run the large stack")
+	assert.Equal(t, with.literal.fluxStackInputs(), another.literal.fluxStackInputs(), "one more image must not run the large stack")
 
 	assert.ErrorContains(t, parse(t, withImages+"flux: {install: false}").Validate("dev"), "needs image-reflector-controller, which is not installed")
 }
@@ -36,7 +36,7 @@ func TestImageControllersRunForAsLongAsASyncHasImages(t *testing.T) {
 func TestTheFluxPartHoldsTheRightsOfImages(t *testing.T) {
 	inCloud := func(cloud string, changes ...string) *fluxtest.Stack {
 		text := strings.NewReplacer(append(changes, "kubernetes: {context: dev}", cloud)...).Replace(withImages)
-		return fluxPart(t, resolve(t, parse(t, text), nil).Keeping())
+		return fluxPart(t, resolve(t, parse(t, text), nil).WithRightsOf())
 	}
 	const git = `"https://git.example.com/a/b", username: {env: USER_NAME}, password: {env: PASSWORD}`
 	stack := inCloud("eks: {cluster: 'arn:aws:eks:eu-west-1:012345678901:cluster/dev'}", git, "https://git-codecommit.eu-west-1.amazonaws.com/v1/repos/a")

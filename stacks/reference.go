@@ -13,12 +13,12 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// Reference stands, in a Cluster, for text that comes from elsewhere. It names one of Env, File,
+// Reference is an input of a Cluster whose value is read from somewhere else. Set exactly one of Env, File,
 // Stack and Name.
 type Reference struct {
 	// Env is an environment variable.
 	Env string `yaml:"env" choice:"from"`
-	// File is a file's path. A file of one line loses its line end.
+	// File is a file's path. The line ending of a one-line file is removed.
 	File string `yaml:"file" choice:"from"`
 	// Key picks one entry of a File that holds a JSON object, such as `terraform output -json` prints.
 	Key string `yaml:"key"`
@@ -26,7 +26,7 @@ type Reference struct {
 	Stack string `yaml:"stack" choice:"from"`
 	// Output is the name of one of Stack's outputs.
 	Output string `yaml:"output"`
-	// Name is a secret that a Go caller supplies, through Sources.Secret.
+	// Name is a secret that a Go caller supplies, through the Secret function of rollout.Options.
 	Name string `yaml:"name" choice:"from"`
 }
 
@@ -65,13 +65,13 @@ func (r Reference) MarshalJSON() ([]byte, error) {
 	return json.Marshal(map[string]any{yamlfile.ReferenceKey: yamlfile.Encode(r)})
 }
 
-// MarshalYAML does so in the form that is right anywhere in a fleet file but in Helm values.
+// MarshalYAML writes the reference in the form that a fleet file takes everywhere except in Helm values.
 func (r Reference) MarshalYAML() (any, error) { return yamlfile.Encode(r), nil }
 
 // ElementType makes a Reference a pulumi.StringInput.
 func (Reference) ElementType() reflect.Type { return reflect.TypeFor[string]() }
 
-// ToStringOutput returns an output that fails: only Cluster.Resolve can read a reference.
+// ToStringOutput returns an output that fails: only a rollout or Main can read a reference.
 func (r Reference) ToStringOutput() pulumi.StringOutput {
 	return r.ToStringOutputWithContext(context.Background())
 }

@@ -16,10 +16,10 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
-// unknown stands for what only an update finds out.
+// unknown is the placeholder for a value that is only known during an update.
 const unknown = "[unknown]"
 
-// Resource is what a program would register.
+// Resource is a Pulumi resource that a rollout would register.
 type Resource struct {
 	// Cluster is the cluster's name.
 	Cluster string `json:"cluster"`
@@ -32,13 +32,13 @@ type Resource struct {
 }
 
 // Render lists the resources of some parts, sorted, without touching a cluster or any state.
-// Components and providers, which are only Pulumi's bookkeeping, are left out. References that were
-// left unread, and what would be looked up, appear as placeholders.
+// Components and providers, which exist only in Pulumi's state, are omitted. References that were
+// not read, and values that would be looked up, appear as placeholders.
 func (r *Resolved) Render(ctx context.Context, parts ...fleetstack.Part) ([]Resource, error) {
 	return r.render(ctx, mask, parts)
 }
 
-// Reveal is Render with the secrets in the clear, for building what Flux would. It must not be shown.
+// Reveal is Render with the secrets unmasked, for building manifests as Flux would. Never display its result.
 func (r *Resolved) Reveal(ctx context.Context, parts ...fleetstack.Part) ([]Resource, error) {
 	return r.render(ctx, reveal, parts)
 }
@@ -54,18 +54,20 @@ func reveal(v resource.PropertyValue) (any, bool) {
 }
 
 func (r *Resolved) render(ctx context.Context, show func(resource.PropertyValue) (any, bool), parts []fleetstack.Part) ([]Resource, error) {
-	c, recorder := r.marked().rewrite(placeholder), &recorder{cluster: r.Name, show: show}
+	c := r.withSecretsMarked().rewrite(placeholder)
+	recorder := &recorder{cluster: r.Name, show: show}
 	for _, part := range parts {
 		program, err := pulumi.NewContext(ctx, pulumi.RunInfo{Project: "render", Stack: r.Name, DryRun: true, Mocks: recorder})
 		if err != nil {
 			return nil, err
 		}
-		var refusal error // kept apart, since RunWithContext rewords it
-		err = pulumi.RunWithContext(program, func(ctx *pulumi.Context) error {
-			refusal = c.register(ctx, r.Name, &fleetstack.Fleet{Part: part, ValuesToken: unknown, StateID: unknown})
+		var programErr error // returned separately, because RunWithContext rewords it
+		runErr := pulumi.RunWithContext(program, func(ctx *pulumi.Context) error {
+			programErr = c.register(ctx, r.Name, &fleetstack.Fleet{Part: part, ValuesToken: unknown, StateID: unknown})
 			return nil
 		})
-		if err := cmp.Or(refusal, err, program.Close()); err != nil {
+		closeErr := program.Close()
+		if err := cmp.Or(programErr, runErr, closeErr); err != nil {
 			return nil, err
 		}
 	}
@@ -80,7 +82,7 @@ func placeholder(s slot, in pulumi.Input) pulumi.Input {
 	switch {
 	case !isReference:
 		return in
-	case s.text: // it would be checked, and a placeholder is no URL
+	case s.text: // a placeholder would fail validation, for example as a URL
 		return pulumi.UnsafeUnknownOutput(nil).ApplyT(func(any) string { return "" })
 	default:
 		return pulumi.String(fmt.Sprintf("[%s]", ref))
@@ -117,7 +119,7 @@ func (r *recorder) NewResource(args pulumi.MockResourceArgs) (string, resource.P
 	return "", nil, err
 }
 
-// mask hides a secret, but for the keys of a secret map.
+// mask hides a secret. The keys of a secret map stay visible.
 func mask(v resource.PropertyValue) (any, bool) {
 	if !v.IsSecret() {
 		return unknown, v.IsComputed()

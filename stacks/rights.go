@@ -6,130 +6,105 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"github.com/fluxfleet/fluxfleet/components/aks"
-	"github.com/fluxfleet/fluxfleet/components/eks"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// controllersAndRights returns what the flux part depends on. Of the syncs, that is whether they use the
-// image controllers, on a cloud the places that they use without credentials, and nothing else.
-func (c Cluster) controllersAndRights() Cluster {
+// fluxStackInputs returns the part of a description that the flux stack depends on. From the syncs it keeps
+// only which image controllers they need and, in a cloud, the sources that they read with the cluster's identity.
+func (c Cluster) fluxStackInputs() Cluster {
 	syncs := c.Syncs
-	c.Syncs, c.Values, c.Secrets, c.HelmValues = gitops.Syncs{}, nil, nil, nil
-	if c.AKS != nil {
-		c.AKS = new(*c.AKS)
-		c.AKS.Configurations = nil
-	}
-	if c.EKS != nil {
-		c.EKS = new(*c.EKS)
-	}
+	c = c.kind().withSyncSettingsOf(c, Cluster{})
+	c.Syncs = gitops.Syncs{}
+	c.Values, c.Secrets, c.HelmValues = nil, nil, nil
+
+	inCloud := c.Traits().HasCloudResources
 	for _, sync := range syncs {
-		places := imagePlacesOf(sync, c.Kubernetes == nil)
-		if place, needsRight := placeOf(sync); needsRight && c.Kubernetes == nil {
-			places = append(places, place)
+		needs := imageNeedsOf(sync, inCloud)
+		if source, usesIdentity := sourceOf(sync); usesIdentity && inCloud {
+			needs = append(needs, source)
 		}
-		for _, place := range places {
-			key, _ := sum(nil, yamlfile.Encode(place)) // literals always encode
-			c.Syncs[key] = place
+		for _, need := range needs {
+			key, _ := keyedHash(nil, yamlfile.Encode(need)) // literals always encode
+			c.Syncs[key] = need
 		}
 	}
 	return c
 }
 
-// imagePlacesOf returns a sync for each image and for the updates. One that needs no right names no place,
-// and stands only for its controller.
-func imagePlacesOf(sync gitops.Sync, inCloud bool) (places []gitops.Sync) {
+// imageNeedsOf returns a minimal sync for each image of a sync, and one for its image updates. Where no cloud
+// permission is needed, the result has no address and only enables its controller.
+func imageNeedsOf(sync gitops.Sync, inCloud bool) []gitops.Sync {
+	var needs []gitops.Sync
 	for _, image := range sync.Images {
-		place := gitops.Sync{Images: gitops.Images{"image": {Provider: "generic"}}}
-		if _, needsRight := placeOf(image.Source()); needsRight && inCloud {
-			place = gitops.Sync{Namespace: sync.Namespace, Images: gitops.Images{"image": {Repository: image.Repository, Provider: image.Provider}}}
+		need := gitops.Sync{Images: gitops.Images{"image": {Provider: "generic"}}}
+		if _, usesIdentity := sourceOf(image.Source()); usesIdentity && inCloud {
+			need = gitops.Sync{Namespace: sync.Namespace, Images: gitops.Images{"image": {Repository: image.Repository, Provider: image.Provider}}}
 		}
-		places = append(places, place)
+		needs = append(needs, need)
 	}
 	if sync.ImageUpdates != nil {
-		place := gitops.Sync{ImageUpdates: &gitops.ImageUpdates{}}
-		if push, needsRight := placeOf(sync.PushSource()); needsRight && inCloud {
-			place.Namespace, place.ImageUpdates.Git = sync.Namespace, push.Git
+		need := gitops.Sync{ImageUpdates: &gitops.ImageUpdates{}}
+		if push, usesIdentity := sourceOf(sync.PushSource()); usesIdentity && inCloud {
+			need.Namespace = sync.Namespace
+			need.ImageUpdates.Git = push.Git
 		}
-		places = append(places, place)
+		needs = append(needs, need)
 	}
-	return places
+	return needs
 }
 
-func placeOf(sync gitops.Sync) (place gitops.Sync, needsRight bool) {
-	provider := ""
-	place.Namespace = sync.Namespace // which may be a tenant's
+// sourceOf returns a sync reduced to the address of its source, and whether Flux reads that source with the
+// cluster's cloud identity.
+func sourceOf(sync gitops.Sync) (source gitops.Sync, usesIdentity bool) {
+	source.Namespace = sync.Namespace // it may belong to a tenant with an identity of its own
+	var provider string
 	switch {
 	case sync.Git != nil:
-		place.Git, provider = &gitops.Git{URL: sync.Git.URL, Provider: sync.Git.Provider}, sync.Git.Provider
+		provider = sync.Git.Provider
+		source.Git = &gitops.Git{URL: sync.Git.URL, Provider: provider}
 	case sync.OCI != nil:
-		place.OCI, provider = &gitops.OCI{URL: sync.OCI.URL, Provider: sync.OCI.Provider}, sync.OCI.Provider
+		provider = sync.OCI.Provider
+		source.OCI = &gitops.OCI{URL: sync.OCI.URL, Provider: provider}
 	case sync.Bucket != nil:
-		b := sync.Bucket
-		place.Bucket, provider = &gitops.Bucket{URL: b.URL, Name: b.Name, Prefix: b.Prefix, Provider: b.Provider}, b.Provider
+		provider = sync.Bucket.Provider
+		source.Bucket = &gitops.Bucket{URL: sync.Bucket.URL, Name: sync.Bucket.Name, Prefix: sync.Bucket.Prefix, Provider: provider}
 	case sync.AzureBlob != nil:
-		place.AzureBlob = &gitops.AzureBlob{URL: sync.AzureBlob.URL, Container: sync.AzureBlob.Container}
+		source.AzureBlob = &gitops.AzureBlob{URL: sync.AzureBlob.URL, Container: sync.AzureBlob.Container}
 	}
-	return place, !sync.HasCredentials() || provider == "azure" || provider == "aws"
+	return source, !sync.HasCredentials() || provider == "azure" || provider == "aws"
 }
 
-// Keeping returns the cluster with the rights of some earlier descriptions beside its own, for its
-// flux part only. A fleet grants those first, and takes the old ones away once the syncs have passed.
-func (r *Resolved) Keeping(earlier ...*Resolved) *Resolved {
-	wide := *r
-	wide.literal = r.literal.controllersAndRights()
+// WithRightsOf returns a description for the flux stack only, which has the controllers and cloud permissions
+// of some earlier descriptions in addition to its own. A rollout grants both sets first, and revokes the
+// earlier one only after the syncs are healthy.
+func (r *Resolved) WithRightsOf(earlier ...*Resolved) *Resolved {
+	combined := *r
+	combined.literal = r.literal.fluxStackInputs()
 	for _, e := range earlier {
-		old := e.literal.controllersAndRights()
-		maps.Copy(wide.literal.Syncs, old.Syncs)
-		if a := wide.literal.AKS; a != nil && old.AKS != nil && a.Extension.WorkloadIdentity.ClientID == nil && !a.Extension.Existing {
-			now, was := a.Access, old.AKS.Access
-			a.Access = aks.Access{
-				ACR: union(now.ACR, was.ACR), ABACRegistries: union(now.ABACRegistries, was.ABACRegistries),
-				Storage: union(now.Storage, was.Storage), KeyVault: union(now.KeyVault, was.KeyVault),
-			}
-		}
-		if e := wide.literal.EKS; e != nil && old.EKS != nil {
-			now, was := e.Access, old.EKS.Access
-			e.Access = eks.Access{
-				ECR: union(now.ECR, was.ECR), S3: union(now.S3, was.S3), KMS: union(now.KMS, was.KMS),
-				CodeCommit: union(now.CodeCommit, was.CodeCommit), Clusters: union(now.Clusters, was.Clusters), Policies: now.Policies,
-			}
-			e.Addons, e.Tenants = both(e.Addons, old.EKS.Addons), both(e.Tenants, old.EKS.Tenants)
-		}
+		inputs := e.literal.fluxStackInputs()
+		maps.Copy(combined.literal.Syncs, inputs.Syncs)
+		combined.literal = combined.literal.kind().withRightsOf(combined.literal, inputs)
 	}
-	return &wide
+	return &combined
 }
 
-func both[V any](now, was map[string]V) map[string]V {
-	if len(was) == 0 {
+// mergeEntries returns the entries of both maps. Where both have a key, now wins.
+func mergeEntries[V any](now, before map[string]V) map[string]V {
+	if len(before) == 0 {
 		return now
 	}
-	all := maps.Clone(was)
+	all := maps.Clone(before)
 	maps.Copy(all, now)
 	return all
 }
 
-// union leaves out what could not be read, and so cannot be granted.
-func union(now, was pulumi.StringArray) pulumi.StringArray {
-	for _, item := range was {
-		if _, isRead := item.(pulumi.String); isRead && !slices.Contains(now, item) {
+// union appends the items of before that now lacks. It omits unresolved references, which cannot be granted.
+func union(now, before pulumi.StringArray) pulumi.StringArray {
+	for _, item := range before {
+		if _, isResolved := item.(pulumi.String); isResolved && !slices.Contains(now, item) {
 			now = append(slices.Clip(now), item)
 		}
 	}
 	return now
-}
-
-// Adopting returns an AKS cluster that imports exactly these into its stacks: the extension or not,
-// and the configurations of some syncs. Only the fleet knows what its state already holds.
-func (r *Resolved) Adopting(extension bool, syncs map[string]bool) *Resolved {
-	adopting, args := *r, *r.literal.AKS
-	args.Extension.Adopt, args.Configurations = extension, map[string]aks.ConfigurationSettings{}
-	for name := range r.literal.Syncs {
-		settings := r.literal.AKS.Configurations[name]
-		settings.Adopt = syncs[name]
-		args.Configurations[name] = settings
-	}
-	adopting.literal.AKS = &args
-	return &adopting
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-func readEntry(t *testing.T, entry string) (reading, error) {
+func readEntry(t *testing.T, entry string) (referenced, error) {
 	file := filepath.Join(t.TempDir(), "outputs.json")
 	require.NoError(t, os.WriteFile(file, []byte(`{"db": `+entry+`}`), 0o600))
 	return readFile(Reference{File: file, Key: "db"})

@@ -12,18 +12,18 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-// slot is the place of one input in a description, with what the fields around it say of it.
+// slot is the position of one input in a description, with the properties that the enclosing fields give it.
 type slot struct {
 	at problem.Path
-	// text says that only text fits, as for a URL. Otherwise it is a value, or a part of one.
+	// text says that the input must be text, as for a URL. Otherwise it is a value, or a part of one.
 	text bool
-	// secret says that whatever is here is secret.
+	// secret says that any input here is a secret.
 	secret bool
 	// data says that scalars keep their types here: inside Helm values, or a list.
 	data bool
 	// path says that a literal here is a file's path.
 	path bool
-	// credential says that it belongs to signing in, like a user name or a host's key.
+	// credential says that the input is used to sign in, like a user name or a host key.
 	credential bool
 }
 
@@ -46,10 +46,18 @@ var (
 	stringInputType = reflect.TypeFor[pulumi.StringInput]()
 )
 
-// rewrite returns a deep copy in which each scalar input, reference and output is replaced by what
-// change makes of it. In a text slot that must be a pulumi.StringInput.
+// rewrite returns a deep copy in which each scalar input, reference and output is replaced by the
+// result of change. In a text slot the result must be a pulumi.StringInput.
 func (c Cluster) rewrite(change func(slot, pulumi.Input) pulumi.Input) Cluster {
 	return rewriter(change).copy(reflect.ValueOf(c), slot{}).Interface().(Cluster)
+}
+
+// visit calls a function with each input that rewrite would replace.
+func (c Cluster) visit(visit func(slot, pulumi.Input)) {
+	c.rewrite(func(s slot, in pulumi.Input) pulumi.Input {
+		visit(s, in)
+		return in
+	})
 }
 
 type rewriter func(slot, pulumi.Input) pulumi.Input
@@ -97,7 +105,7 @@ func (change rewriter) copy(v reflect.Value, s slot) reflect.Value {
 // key is the slot's path as a map key. Names may hold dots.
 func (s slot) key() string { return strings.Join(s.at, "\x00") }
 
-// field returns the key of the cluster's or a sync's field that the slot lies in.
+// field returns the key of the cluster's or a sync's field that contains the slot.
 func (s slot) field() string {
 	if s.at[0] == "syncs" {
 		return s.at[2]

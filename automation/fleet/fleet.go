@@ -79,7 +79,7 @@ func (f *Fleet) ValidateWith(others ...error) error {
 // network.
 func (f *Fleet) Check(ctx context.Context) error {
 	return f.Each(f.Names(), func(name string, c stacks.Cluster) error {
-		_, err := c.Resolve(ctx, name, stacks.Sources{Dir: f.Dir, Elsewhere: c.TaskQueue != ""})
+		_, err := c.Resolve(ctx, name, stacks.Sources{Dir: f.Dir, AllowMissingSecrets: c.TaskQueue != ""})
 		return err
 	})
 }

@@ -75,7 +75,7 @@ func (f *Fleet) imageUpdaters(names []string) []imageUpdater {
 	var updaters []imageUpdater
 	for _, name := range names {
 		c := f.Clusters[name]
-		if c.AKS != nil {
+		if c.Traits().ImageObjectsInGit {
 			// On AKS, imageUpdates only enables the controllers. The objects in Git decide what is committed.
 			continue
 		}

@@ -140,7 +140,7 @@ func TestAMalformedFileIsRejected(t *testing.T) {
 		"":                                    "fleet.yaml:1: name is missing",
 		"- a":                                 "fleet.yaml:1: want a map",
 		"name: a\nclusters: [a]":              "fleet.yaml:2: clusters: want a map of names",
-		"name: a\nclusters:\n  dev:":          "fleet.yaml:3: clusters.dev: nothing says how to reach",
+		"name: a\nclusters:\n  dev:":          "fleet.yaml:3: clusters.dev: the cluster has no connection settings",
 		"name: a\nclusters:\n  ../x: {}":      "is not a valid cluster name",
 		"name: a\nclusters: {a: {}, A: {}}":   "differ only in case",
 		"name: a\nbackend: postgres://u:p@db": "fleet.yaml:2: backend: the URL contains a password",

@@ -7,35 +7,36 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/await"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 )
 
-// Entry is one thing that happened.
+// Entry is one event in a fleet's history.
 type Entry struct {
 	// ID is greater than that of any earlier entry.
 	ID int `json:"id"`
-	// At is when, and By is who.
+	// At is when it happened, and By is who caused it.
 	At time.Time `json:"at"`
 	By string    `json:"by"`
 	// What is its kind, such as run-started, wave-approved or cluster-finished.
 	What string `json:"what"`
-	// Run, Wave and Cluster say where.
+	// Run, Wave and Cluster say what it concerns.
 	Run     string `json:"run,omitempty"`
 	Wave    string `json:"wave,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
-	// State is the one that a run or a cluster ended in.
+	// State is the state that a run or a cluster ended in.
 	State string `json:"state,omitempty"`
-	// Revisions are what the cluster then held, by sync.
+	// Revisions are what the cluster was running then, by sync.
 	Revisions map[string]string `json:"revisions,omitempty"`
-	// Message is a cause, or how a run was asked for.
+	// Message is the cause of a failure, or the flags that a run was started with.
 	Message string `json:"message,omitempty"`
 	// Notes are those of a run that starts: what was left unchecked, and what a rollback restores.
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Page chooses a part of the history.
+// Page selects a part of the history.
 type Page struct {
-	// Cluster, if given, leaves out the entries about other clusters.
+	// Cluster, if given, omits the entries about other clusters.
 	Cluster string
 	// Before, if given, takes only the entries with a lower ID.
 	Before int
@@ -43,20 +44,25 @@ type Page struct {
 	Limit int
 }
 
-// bookkeeping is of no interest to people.
-var bookkeeping = []rulebook.Kind{rulebook.Leased, rulebook.Released, rulebook.ClusterChanging}
+const defaultPageLimit = 100
+
+// isBookkeeping reports whether an event is of no interest to people.
+func isBookkeeping(e rulebook.Event) bool {
+	return e.Kind == rulebook.Leased || e.Kind == rulebook.Released || e.Kind == rulebook.ClusterChanging
+}
 
 // History returns the latest entries of a page, the oldest first.
 func (d *Driver) History(ctx context.Context, page Page) ([]Entry, error) {
-	if err := d.fleet.Each(nil, nil); err != nil {
+	if err := d.fleet.ValidateWith(); err != nil {
 		return nil, err
 	}
 	entries := []Entry{}
-	err := d.record.Backwards(ctx, page.Before, func(number int, e rulebook.Event) bool {
-		if !slices.Contains(bookkeeping, e.Kind) && e.Kind != rulebook.ClusterStarted && (page.Cluster == "" || cmp.Or(e.Cluster, page.Cluster) == page.Cluster) {
+	err := d.shared.record.Backwards(ctx, page.Before, func(number int, e rulebook.Event) bool {
+		isAboutOtherCluster := page.Cluster != "" && e.Cluster != "" && e.Cluster != page.Cluster
+		if !isBookkeeping(e) && e.Kind != rulebook.ClusterStarted && !isAboutOtherCluster {
 			entries = append(entries, entryOf(number, e))
 		}
-		return len(entries) < cmp.Or(page.Limit, 100)
+		return len(entries) < cmp.Or(page.Limit, defaultPageLimit)
 	})
 	slices.Reverse(entries)
 	return entries, err
@@ -65,22 +71,26 @@ func (d *Driver) History(ctx context.Context, page Page) ([]Entry, error) {
 // followInterval is how often Follow reads the record.
 const followInterval = time.Second / 4
 
-// Follow calls visit with each entry after an ID, and then with each new one, whichever process wrote
-// it. The start of each cluster's step is among them. It returns
-// when the context ends or visit fails, and a slow visit holds up nothing else.
-func (d *Driver) Follow(ctx context.Context, after int, visit func(Entry) error) (err error) {
-	for err == nil {
-		readErr := d.record.Forwards(ctx, after, func(number int, e rulebook.Event) bool {
-			if after = number; !slices.Contains(bookkeeping, e.Kind) {
-				err = visit(entryOf(number, e))
+// Follow calls visit with each entry after an ID, and then with each new entry, whichever process wrote it. Unlike
+// History, it includes the start of each cluster's step. It returns when the context ends or visit fails. A slow
+// visit delays nothing else.
+func (d *Driver) Follow(ctx context.Context, after int, visit func(Entry) error) error {
+	for {
+		var visitErr error
+		readErr := d.shared.record.Forwards(ctx, after, func(number int, e rulebook.Event) bool {
+			after = number
+			if !isBookkeeping(e) {
+				visitErr = visit(entryOf(number, e))
 			}
-			return err == nil && ctx.Err() == nil
+			return visitErr == nil && ctx.Err() == nil
 		})
-		if err = cmp.Or(err, readErr); err == nil {
-			err = sleep(ctx, followInterval)
+		if err := cmp.Or(visitErr, readErr); err != nil {
+			return err
+		}
+		if err := await.Sleep(ctx, followInterval); err != nil {
+			return err
 		}
 	}
-	return err
 }
 
 func entryOf(number int, e rulebook.Event) Entry {
@@ -88,10 +98,14 @@ func entryOf(number int, e rulebook.Event) Entry {
 	if e.Run != 0 {
 		entry.Run = strconv.Itoa(e.Run)
 	}
-	if e.Result != nil {
-		entry.State, entry.Revisions, entry.Message = string(e.Result.State), e.Result.Revisions, e.Result.Message
-	} else if e.Plan != nil {
-		entry.Message, entry.Notes = e.Plan.Request, e.Plan.Notes
+	switch {
+	case e.Result != nil:
+		entry.State = string(e.Result.State)
+		entry.Revisions = e.Result.Revisions
+		entry.Message = e.Result.Message
+	case e.Plan != nil:
+		entry.Message = e.Plan.Request
+		entry.Notes = e.Plan.Notes
 	}
 	return entry
 }

@@ -44,8 +44,6 @@ func contentFor(t *testing.T, name string, version int) string {
 		return fmt.Sprintf(`{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::%s/*"}]}`, text)
 	case endsIn("json"):
 		return entriesFor(text)
-	case endsIn("export"):
-		return fmt.Sprintf(`{"deployment": {"resources": [{"type": "pulumi:pulumi:Stack", "outputs": %s}]}}`, entriesFor(text))
 	default:
 		return text
 	}

@@ -26,6 +26,8 @@ type sceneFolder struct {
 	fill *strings.Replacer
 	// env holds the variables, and supplied the named secrets.
 	env, supplied map[string]string
+	// outputs holds the outputs of the referenced stacks, by stack.
+	outputs map[string]map[string]any
 }
 
 func newSceneFolder(t *testing.T, s scene, services placeholders) *sceneFolder {
@@ -47,6 +49,7 @@ func (f *sceneFolder) write(t *testing.T, changed fleetInput) {
 
 	f.env = map[string]string{"CI": "", "PULUMI_BACKEND_URL": "file://" + f.dir}
 	f.supplied = map[string]string{}
+	f.outputs = map[string]map[string]any{}
 	for _, in := range contentsOf(t, text) {
 		version := 1
 		if in.content == changed.content {
@@ -59,15 +62,14 @@ func (f *sceneFolder) write(t *testing.T, changed fleetInput) {
 		case place.File != "":
 			writeFile(place.File, content(place.File))
 		case place.Stack != "":
-			writeFile(exportOf(place.Stack), content(exportOf(place.Stack)))
+			var outputs map[string]any
+			require.NoError(t, json.Unmarshal([]byte(content(path.Base(place.Stack)+".json")), &outputs))
+			f.outputs[place.Stack] = outputs
 		default:
 			f.supplied[place.Name] = content(place.Name)
 		}
 	}
 }
-
-// exportOf returns the file that holds a stack's state.
-func exportOf(stack string) string { return path.Base(stack) + ".export" }
 
 func (f *sceneFolder) load() (*fleet.Fleet, error) {
 	return fleet.Load(filepath.Join(f.dir, "fleet.yaml"))
@@ -78,17 +80,8 @@ func (f *sceneFolder) secret(_ context.Context, name string) (string, error) {
 }
 
 func (f *sceneFolder) output(_ context.Context, stack, name string) (value []byte, isSecret bool, err error) {
-	data, err := os.ReadFile(filepath.Join(f.dir, exportOf(stack)))
-	if err != nil {
-		return nil, false, err
-	}
-	var export struct {
-		Deployment struct {
-			Resources [1]struct{ Outputs map[string]json.RawMessage }
-		}
-	}
-	err = json.Unmarshal(data, &export)
-	return export.Deployment.Resources[0].Outputs[name], false, err
+	value, err = json.Marshal(f.outputs[stack][name])
+	return value, false, err
 }
 
 // resolve validates the fleet, and reads each cluster's references as the machine that deploys it would.

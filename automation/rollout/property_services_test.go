@@ -7,7 +7,6 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path"
 	"path/filepath"
 	"strings"
@@ -21,7 +20,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
-	"github.com/pulumi/pulumi/sdk/v3"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/stretchr/testify/require"
 
@@ -37,7 +35,6 @@ type placeholders []string
 // itself cannot be parallel.
 func startServices(t *testing.T) placeholders {
 	serveStandInRelease(t)
-	installStandInPulumi(t)
 	return append(serveRepositories(t), serveArtifacts(t)...)
 }
 
@@ -58,24 +55,6 @@ func serveStandInRelease(t *testing.T) {
 	t.Cleanup(mirror.Close)
 	t.Setenv(release.URLVariable, mirror.URL)
 	t.Setenv(release.CacheVariable, t.TempDir())
-}
-
-// standInPulumi exports each stack from a file in the backend's folder. A stack without one is empty.
-const standInPulumi = `#!/bin/sh
-case "$*" in
-*"stack export --stack "*)
-	for stack; do :; done
-	cat "${PULUMI_BACKEND_URL#file://}/${stack##*/}.export" 2>/dev/null || echo '{}' ;;
-*version) echo v%s ;;
-*) echo "the stand-in cannot run: pulumi $*" >&2; exit 1 ;;
-esac
-`
-
-// installStandInPulumi keeps the planner from installing the real program to read a stack.
-func installStandInPulumi(t *testing.T) {
-	dir := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "pulumi"), fmt.Appendf(nil, standInPulumi, sdk.Version), 0o700))
-	t.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
 }
 
 // manifestsOf returns a revision's files, which are in the folders app and web.

@@ -1,6 +1,8 @@
 package rollout_test
 
 import (
+	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -114,9 +116,9 @@ func TestAFileOfManifestsPassesItsWaves(t *testing.T) {
 
 	// A write of them that failed is repeated, and the plan says so.
 	require.NoError(t, os.WriteFile(file, controllers("failing"), 0o600))
-	w.Break("a1", true)
+	w.OnWrite(func(context.Context, string) error { return errors.New("the controllers did not start") })
 	w.Rollout(request{}, rollout.ErrFailed)
-	w.Break("a1", false)
+	w.OnWrite(nil)
 	rollBack(t, w, nil)
 	dev, _ := planOf(t, w)
 	assert.Equal(t, []string{"Flux's controllers or cloud rights, since their last write did not pass"}, dev.Changes)

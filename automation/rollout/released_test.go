@@ -44,8 +44,8 @@ func newReleasedWorld(t *testing.T) *fleettest.World {
 	w := fleettest.New(t, []int{1, 2}, "", "approval: true, concurrency: 1, gates: [{command: ['true']}]")
 	w.Options.Env["DB"] = "only-for-the-test"
 	w.Edit("a1: {", "a1: {secrets: {db: {env: DB}}, helmValues: {replicas: 2, tag: '1.30'}, ")
-	w.Edit("b1: {", "b1: {eks: {cluster: 'arn:aws:eks:eu-west-1:012345678901:cluster/b1'}, ")
-	w.Edit("b2: {", "b2: {aks: {cluster: /subscriptions/s/resourceGroups/g/providers/Microsoft.ContainerService/managedClusters/b2}, ")
+	w.Edit("kubernetes: {context: b1}", "eks: {cluster: 'arn:aws:eks:eu-west-1:012345678901:cluster/b1'}")
+	w.Edit("kubernetes: {context: b2}", "aks: {cluster: /subscriptions/s/resourceGroups/g/providers/Microsoft.ContainerService/managedClusters/b2}")
 	return w
 }
 

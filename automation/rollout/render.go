@@ -8,9 +8,9 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// Render lists the resources that a rollout would register for the named clusters, or for all. The
-// list is the same every time. It reads no kubeconfig, cluster, cloud, source or state, and only the
-// Flux release may be downloaded: secrets are masked, and revisions are all zeros.
+// Render lists the resources that a rollout would register for the named clusters, or for all. The list is
+// the same every time: secrets are masked, and revisions are all zeros. It reads no kubeconfig, cluster, cloud,
+// source or state. It may download the Flux release.
 func Render(ctx context.Context, f *fleet.Fleet, clusters ...string) ([]stacks.Resource, error) {
 	if len(clusters) == 0 {
 		clusters = f.Names()
@@ -18,7 +18,7 @@ func Render(ctx context.Context, f *fleet.Fleet, clusters ...string) ([]stacks.R
 	all := []stacks.Resource{}
 	err := f.Each(clusters, func(name string, c stacks.Cluster) error {
 		sources := stacks.Sources{Dir: f.Dir}
-		if _, err := c.Resolve(ctx, name, sources); err != nil { // before pinning hides a bad reference
+		if _, err := c.Resolve(ctx, name, sources); err != nil { // pinning would hide an invalid branch or tag
 			return err
 		}
 		r, err := pin.Apply(c, pin.Placeholders(c)).Resolve(ctx, name, sources)

@@ -70,7 +70,7 @@ func TestAFailureThatChangedNothingUndoesNothing(t *testing.T) {
 	w.Written()
 	w.Break("a1", true)
 	assert.False(t, w.Rollout(request{}, rollout.ErrFailed).Run.Rollback)
-	assert.Empty(t, w.Written())
+	assert.Equal(t, []string{"a1"}, w.Written(), "its step refreshes the stack in case of a manual change, and no rollback follows")
 }
 
 func TestARollbackThatIsOwedComesFirst(t *testing.T) {

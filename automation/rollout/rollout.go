@@ -6,114 +6,157 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"time"
+	"sync"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/notify"
+	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
+	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 )
 
-// Rollout starts a run, or goes on with the unfinished one, and returns when it has ended or waits
-// for a person. It is Start, and then Continue.
+// Rollout starts a run or resumes the unfinished one, and returns when the run has ended or waits for a person. It
+// is Start followed by Continue.
 //
-// A mistake in the input matches fleet.ErrInvalid, and a failed pre-check ErrChecks; both come before
-// any change. Once a run exists, its status is returned along with any error: ErrFailed or ErrWaiting.
+// A problem in the input matches fleet.ErrInvalid, and a failed pre-check matches ErrChecks. Both are returned
+// before anything is changed. Once a run exists, its status is returned even with an error, which then matches
+// ErrFailed or ErrWaiting.
 //
-// When the context ends, nothing new is started and Pulumi is given Options.Grace to stop. The run
-// stays unfinished, for the next call.
+// When the context ends, no new step starts, and Pulumi gets Options.Grace to stop. The run stays unfinished, and
+// the next call resumes it.
 func (d *Driver) Rollout(ctx context.Context, request Request) (*Status, error) {
 	id, isNew, err := d.Start(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	if !isNew {
-		d.tell(Event{Message: fmt.Sprintf("going on with run %s, as it was frozen; later changes wait for the next run", id)})
+		d.notifier.Progress(notify.Event{Message: fmt.Sprintf("resuming run %s as it was planned; later changes wait for the next run", id)})
 	}
 	status, err := d.Continue(ctx, request.NoWait)
 	if err == nil && status.Run.Rollback && status.Run.ID == id {
-		err = fmt.Errorf("%w: this only finished a rollback; roll out again for a new run", ErrFailed)
+		return status, fmt.Errorf("%w: this only finished a rollback; roll out again for a new run", ErrFailed)
 	}
 	return status, err
 }
 
-// Continue takes the latest run as far as it can go, as Rollout does, and starts none but the rollback
-// that the fleet may ask for after a failure. With noWait it returns ErrWaiting at a soak.
+// Start plans a run, runs its pre-checks and records it, but changes no cluster. It returns the run's ID. If a run
+// is unfinished, or the request's Key has already started one, it returns that run's ID and isNew is false.
+func (d *Driver) Start(ctx context.Context, request Request) (id string, isNew bool, err error) {
+	earlier, err := d.planner.StartedWithKey(ctx, request.Key, request.String())
+	if err != nil {
+		return "", false, err
+	}
+	if earlier != 0 {
+		return strconv.Itoa(earlier), false, nil
+	}
+
+	latest, err := d.planner.Latest(ctx)
+	if err == nil && latest.OwesRollback {
+		// That rollback comes first. If it cannot start, the new run may be what repairs the fleet.
+		_, _, _ = d.StartRollback(ctx, "")
+		latest, err = d.planner.Latest(ctx)
+	}
+	if err != nil {
+		return "", false, d.fleetErrorOr(err)
+	}
+	if !latest.Unfinished {
+		return d.startNew(ctx, latest, request)
+	}
+
+	if err := d.planner.CheckResumable(latest, planner.Request(request)); err != nil {
+		return "", false, err
+	}
+	if request.Key != "" {
+		return "", false, planner.Conflict(fmt.Errorf("%s; wait for it, or abort it", latest.Describe()))
+	}
+	return strconv.Itoa(latest.Number), false, nil
+}
+
+func (d *Driver) startNew(ctx context.Context, latest *planner.Latest, request Request) (id string, isNew bool, err error) {
+	checkouts := &pin.Checkouts{Env: d.options.Env}
+	defer checkouts.Close()
+	run, err := d.planner.Rollout(ctx, latest, planner.Request(request), checkouts)
+	if err != nil {
+		return "", false, err
+	}
+	if request.IfChanged {
+		if err := d.planner.CheckChanged(ctx, run); err != nil {
+			return "", false, err
+		}
+	}
+	if run.HasChanges() {
+		var meanwhile sync.WaitGroup
+		meanwhile.Go(func() { d.shared.seams.Pulumi.Warm(ctx) })
+		defer meanwhile.Wait()
+	}
+	return d.checkAndRecord(ctx, run, checkouts, request.SkipChecks)
+}
+
+// checkAndRecord runs the pre-checks of a planned run, and records it if they pass.
+func (d *Driver) checkAndRecord(ctx context.Context, run *planner.Run, checkouts *pin.Checkouts, skipChecks bool) (id string, isNew bool, err error) {
+	if err := d.previewer.Check(ctx, run, checkouts, skipChecks); err != nil {
+		return "", false, err
+	}
+	number, err := d.runner.Start(ctx, run)
+	if err != nil {
+		return "", false, err
+	}
+	return strconv.Itoa(number), true, nil
+}
+
+// Continue takes the latest run as far as it can go, as Rollout does. The only run that it starts is the rollback
+// that follows a failure under onFailure: rollback. With noWait it returns ErrWaiting at a soak.
 func (d *Driver) Continue(ctx context.Context, noWait bool) (*Status, error) {
-	run, err := d.latest(ctx)
-	switch {
-	case err != nil:
+	latest, err := d.planner.Latest(ctx)
+	if err != nil {
 		return nil, err
-	case run.number == 0:
-		return nil, conflict{errors.New("there is no run yet; start one")}
-	case !run.unfinished:
-	case d.options.Executor != nil:
-		err = d.delegate(ctx, run.number, noWait)
-	default:
-		err = d.execute(ctx, run.number, noWait)
 	}
-	status, err := d.conclude(context.WithoutCancel(ctx), run, err)
-	if now, _ := d.latest(ctx); errors.Is(err, ErrFailed) && now.number == run.number && now.owesRollback {
-		after, undoErr := d.Rollback(ctx)
-		return cmp.Or(after, status), errors.Join(err, cmp.Or(undoErr, errors.New("it was rolled back")))
+	if latest.Number == 0 {
+		return nil, planner.Conflict(errors.New("there is no run yet; start one"))
 	}
-	return status, err
+	var interruption error
+	if latest.Unfinished {
+		interruption = d.runner.Continue(ctx, latest.Number, noWait)
+	}
+	if errors.Is(interruption, ErrBusy) {
+		return nil, interruption
+	}
+
+	status, err := d.finalStatus(context.WithoutCancel(ctx), latest, interruption)
+	if !errors.Is(err, ErrFailed) {
+		return status, err
+	}
+	now, readErr := d.planner.Latest(ctx)
+	if readErr != nil || now.Number != latest.Number || !now.OwesRollback {
+		return status, err
+	}
+	afterRollback, rollbackErr := d.Rollback(ctx)
+	if rollbackErr == nil {
+		rollbackErr = errors.New("it was rolled back")
+	}
+	return cmp.Or(afterRollback, status), errors.Join(err, rollbackErr)
 }
 
-// next returns what a run is to do. Once another has followed it, that is to stop.
-func (d *Driver) next(ctx context.Context, run int) (action rulebook.Action, err error) {
-	err = d.record.Read(ctx, func(s *rulebook.State) {
-		if s.Run.Number == run && s.Run.Unfinished() {
-			action = s.Next(time.Now())
-		}
-	})
-	return action, err
-}
+// finalStatus returns the status after work on a run has stopped. Its error is the interruption, if there was one,
+// and otherwise says why the run has not succeeded.
+func (d *Driver) finalStatus(ctx context.Context, run *planner.Latest, interruption error) (*Status, error) {
+	view, err := d.readRecord(ctx)
+	if err != nil {
+		return nil, cmp.Or(interruption, err)
+	}
+	status := &Status{Run: view.run, Clusters: append(view.steps, unlistedClusters(d.fleet, view.known)...)}
+	if interruption != nil {
+		return status, interruption
+	}
 
-// execute takes a run forward in this process. It holds the lease only while there is work to do.
-func (d *Driver) execute(ctx context.Context, run int, noWait bool) error {
-	for {
-		action, err := d.next(ctx, run)
-		if err != nil || action.Verb == rulebook.Stop {
-			return err
+	// A later run, such as a rollback, must not be mistaken for the one that was asked about.
+	if view.number != run.Number {
+		if view.number == run.Number+1 && view.previousOutcome == rulebook.Succeeded {
+			return status, nil
 		}
-		err = d.withLease(ctx, nil, func(ctx context.Context, s *session) (err error) {
-			action, err = s.drive(ctx)
-			return err
-		})
-		if err != nil || action.Verb != rulebook.Soak {
-			return err
-		}
-		d.announce(Event{Wave: action.Wave.Name, Message: fmt.Sprintf("wave %s soaks until %s", action.Wave.Name, action.Until.Local().Format(time.DateTime))})
-		if noWait {
-			return nil
-		}
-		if err := d.soak(ctx, run); err != nil {
-			return err
-		}
+		return status, fmt.Errorf("%w: run %d has replaced run %d", ErrFailed, view.number, run.Number)
 	}
-}
-
-// conclude returns the run's status, with the error that stopped the work on it or else its own.
-func (d *Driver) conclude(ctx context.Context, run *frozen, stopped error) (*Status, error) {
-	status, err := d.recorded(ctx)
-	if errors.Is(stopped, ErrBusy) || err != nil {
-		return nil, cmp.Or(stopped, err)
+	if run.Unfinished && status.Run.State != Soaking {
+		d.notifier.Announce(notify.Event{Wave: status.Run.Wave, Message: fmt.Sprintf("run %s: %s", status.Run.ID, status.Run.State)})
 	}
-	known, _ := d.known(ctx) // just read
-	status.Clusters = append(status.Clusters, d.unlisted(known)...)
-	if status.Run.ID != strconv.Itoa(run.number) {
-		return status, cmp.Or(stopped, d.outcomeOfEarlier(ctx, run.number))
-	}
-	if run.unfinished && stopped == nil && status.Run.State != Soaking {
-		d.announce(Event{Wave: status.Run.Wave, Message: fmt.Sprintf("run %s: %s", status.Run.ID, status.Run.State)})
-	}
-	return status, cmp.Or(stopped, status.err())
-}
-
-// outcomeOfEarlier keeps a later run, such as a rollback, from passing for the one that was asked about.
-func (d *Driver) outcomeOfEarlier(ctx context.Context, run int) (outcome error) {
-	err := d.record.Read(ctx, func(s *rulebook.State) {
-		if s.Run.Number != run+1 || s.Run.Previous != rulebook.Succeeded {
-			outcome = fmt.Errorf("%w: run %d has taken the place of run %d", ErrFailed, s.Run.Number, run)
-		}
-	})
-	return cmp.Or(err, outcome)
+	return status, status.err()
 }

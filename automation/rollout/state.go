@@ -9,7 +9,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 )
 
-// Status is a run, and where each cluster stands.
+// Status is a run, and the state of each cluster.
 type Status struct {
 	// Run is the latest run, or nil if there has been none.
 	Run *Run `json:"run" jsonschema:"nullable"`
@@ -19,13 +19,13 @@ type Status struct {
 
 // Run is one pass over the fleet.
 type Run struct {
-	// ID tells the run from the fleet's others.
+	// ID identifies the run within its fleet.
 	ID string `json:"id"`
-	// State says where it stands.
+	// State is the run's state.
 	State RunState `json:"state"`
-	// Wave is the first that has not passed.
+	// Wave is the first wave that has not passed.
 	Wave string `json:"wave,omitempty"`
-	// Message says why it failed, where no cluster does.
+	// Message says why it failed, if the cause is not a cluster.
 	Message string `json:"message,omitempty"`
 	// Rollback says that it undoes an earlier run.
 	Rollback bool `json:"rollback,omitempty"`
@@ -40,18 +40,18 @@ type Run struct {
 	Ended   time.Time `json:"ended,omitzero"`
 }
 
-// RunState says where a run stands. Later releases may add states.
+// RunState is the state of a run. Later releases may add states.
 type RunState string
 
 // The states of a run.
 const (
-	// Running means that a driver is at work on it.
+	// Running means that a process is working on it.
 	Running RunState = "running"
-	// Interrupted means that it is unfinished, and no driver is at work. A rollout goes on with it.
+	// Interrupted means that it is unfinished, and no process is working on it. A rollout resumes it.
 	Interrupted RunState = "interrupted"
 	// Succeeded means that every wave passed.
 	Succeeded RunState = "succeeded"
-	// Failed means that a wave did not.
+	// Failed means that a wave did not pass.
 	Failed RunState = "failed"
 	// Aborted means that a person ended it.
 	Aborted RunState = "aborted"
@@ -61,22 +61,22 @@ const (
 	Soaking          RunState = "soaking"
 )
 
-// ClusterStatus is where one cluster stands.
+// ClusterStatus is the state of one cluster.
 type ClusterStatus struct {
 	// Name is the cluster's name.
 	Name string `json:"name"`
 	// Wave is its wave. It is empty for a cluster that has left the fleet.
 	Wave string `json:"wave"`
-	// State says how it is.
+	// State is its state.
 	State ClusterState `json:"state"`
-	// Health is what the cluster answered when Status asked it: Healthy, Unhealthy or Unreachable. It differs
+	// Health is the result of the health check that Status ran: Healthy, Unhealthy or Unreachable. It differs
 	// from State where a healthy cluster is still pending or was skipped, and while a run changes it.
 	Health ClusterState `json:"health,omitempty"`
 	// Notes say what Status could not check, and which pinned commit its repository has lost.
 	Notes []string `json:"notes,omitempty"`
 	// Revisions are the commits or digests that its sources hold, by sync.
 	Revisions map[string]string `json:"revisions"`
-	// Message gives the cause of any state but Healthy. It holds no secret.
+	// Message gives the cause of any state other than Healthy. It contains no secret.
 	Message string `json:"message"`
 	// Changed says that the latest run wrote to it.
 	Changed bool `json:"changed"`
@@ -84,34 +84,35 @@ type ClusterStatus struct {
 	Seconds float64 `json:"seconds,omitempty"`
 }
 
-// ClusterState says how a cluster is. Later releases may add states.
+// ClusterState is the state of a cluster. Later releases may add states.
 type ClusterState string
 
 // The states of a cluster.
 const (
-	// Pending means that no run has reached it, or the unfinished one has not yet.
+	// Pending means that no run has reached it, or that the unfinished run has not reached it yet.
 	Pending ClusterState = "pending"
 	// Updating means that a run is changing it.
 	Updating ClusterState = "updating"
-	// Healthy means that it runs its revision and values, and all that they apply is ready.
+	// Healthy means that it runs its revision and values, and that everything which Flux applied is ready.
 	Healthy ClusterState = "healthy"
-	// Unhealthy means that it was asked, and does not.
+	// Unhealthy means that it responded, and is not healthy.
 	Unhealthy ClusterState = "unhealthy"
-	// Unreachable means that there is no telling.
+	// Unreachable means that its health could not be determined.
 	Unreachable ClusterState = "unreachable"
 	// NotApplied means that the change could not be written.
 	NotApplied ClusterState = "failed"
-	// Skipped means that a person left it out of the latest run.
+	// Skipped means that a person excluded it from the latest run.
 	Skipped ClusterState = "skipped"
-	// Suspended means that it is held, until Unsuspend.
+	// Suspended means that Flux is suspended on it, until Unsuspend.
 	Suspended ClusterState = "suspended"
-	// Unlisted means that it has left the fleet's description, and still has Flux.
+	// Unlisted means that it is no longer in the fleet file, and still has Flux.
 	Unlisted ClusterState = "unlisted"
 )
 
 // err says why the run has not succeeded, if it has not.
 func (s *Status) err() error {
-	switch run := s.Run; run.State {
+	run := s.Run
+	switch run.State {
 	case Succeeded:
 		return nil
 	case Failed:
@@ -127,9 +128,9 @@ func (s *Status) err() error {
 	}
 }
 
-// failure names what stopped a run.
+// failure returns an error that names the causes of a failed run.
 func (s *Status) failure() error {
-	const mostNamed = 5
+	const maxCauses = 5
 	var causes []string
 	if s.Run.Message != "" {
 		causes = append(causes, s.Run.Message)
@@ -139,8 +140,8 @@ func (s *Status) failure() error {
 			causes = append(causes, fmt.Sprintf("cluster %s of wave %s: %s", c.Name, c.Wave, c.Message))
 		}
 	}
-	if len(causes) > mostNamed {
-		causes = append(causes[:mostNamed], fmt.Sprintf("and %d more", len(causes)-mostNamed))
+	if len(causes) > maxCauses {
+		causes = append(causes[:maxCauses], fmt.Sprintf("and %d more", len(causes)-maxCauses))
 	}
 	return errors.Join(ErrFailed, errors.New(strings.Join(causes, "\n")))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 )
 
 const (
@@ -145,7 +146,7 @@ func (i *Install) prepare(o object) []pulumi.ResourceOption {
 		merge(o, i.args.Controllers[Controller(o.name())].ServiceAccountAnnotations, "metadata", "annotations")
 	case "Deployment":
 		i.args.applyControllerSettings(o)
-		return []pulumi.ResourceOption{withTimeout(cmp.Or(i.args.Timeout, defaultInstallTimeout))}
+		return []pulumi.ResourceOption{withTimeout(cmp.Or(i.args.Timeout, fleetstack.DefaultInstallTimeout))}
 	}
 	return nil
 }

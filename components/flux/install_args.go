@@ -26,8 +26,6 @@ const (
 	// DefaultNamespace is where Flux runs unless another namespace is named.
 	DefaultNamespace = fluxapi.DefaultNamespace
 
-	defaultInstallTimeout = 5 * time.Minute
-
 	// Before this release, a Kustomization could not be deleted without deleting its workloads.
 	oldestVersion = "2.5.0"
 )

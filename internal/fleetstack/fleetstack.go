@@ -2,6 +2,8 @@
 // cluster's stacks.
 package fleetstack
 
+import "time"
+
 // Fleet tells a component that a rollout is running it. It is nil in a user's own Pulumi program.
 type Fleet struct {
 	// Part selects the resources that the component registers.
@@ -28,3 +30,34 @@ const (
 
 // Includes reports whether a part's resources are to be registered. A nil Fleet includes every part.
 func (f *Fleet) Includes(part Part) bool { return f == nil || f.Part == part }
+
+// Traits say how a kind of cluster differs from the others. Code outside a kind's own implementation asks
+// for a trait, and never for the kind.
+type Traits struct {
+	// Key is the key of a cluster's description that chooses the kind, such as eks. The run record stores it.
+	Key string
+	// HasCloudResources says that the flux stack also holds identities and permissions in a cloud, which are
+	// named after the cluster.
+	HasCloudResources bool
+	// CloudInstallsFlux says that the cloud provides the controllers, so that no Flux manifests are applied.
+	CloudInstallsFlux bool
+	// PinNeedsBranch says that a source can be pinned to a commit only together with a branch.
+	PinNeedsBranch bool
+	// ImageObjectsInGit says that a sync's image keys only enable the image controllers, and that the objects
+	// which those controllers act on come from Git.
+	ImageObjectsInGit bool
+}
+
+// Kubeconfig says how a cluster's API server is reached. If Path and Text are both empty, the kubeconfig is
+// the one that kubectl would use.
+type Kubeconfig struct {
+	// Path is the kubeconfig's file.
+	Path string
+	// Text is the kubeconfig itself. It is a secret.
+	Text string
+	// Context is the context to use. The default is the current one.
+	Context string
+}
+
+// DefaultInstallTimeout is how long an update waits for each of Flux's controllers, unless flux.timeout is set.
+const DefaultInstallTimeout = 5 * time.Minute

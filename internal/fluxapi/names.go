@@ -12,6 +12,9 @@ const (
 	StampConfigMap = "fluxfleet-owner"
 	StampNamespace = "kube-system"
 	StampKey       = "state"
+	// StampVariable is a substitution variable that holds the same ID on an AKS cluster, where no ConfigMap
+	// can be written.
+	StampVariable = "fluxfleet_state"
 
 	// ValuesTokenVariable is a substitution variable on a sync's Kustomizations. It changes whenever one of
 	// the sync's values does, which gives the Kustomizations a new generation.

@@ -1,237 +1,103 @@
-// Package engine runs one Pulumi operation on one stack, as one pulumi process.
+// Package engine runs Pulumi operations: one operation on one stack, as one pulumi process.
+//
+// Pulumi and Engine are the seam between the driver and Pulumi. CLI is the real implementation, and package
+// fakepulumi has the one that fast tests use.
 package engine
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"encoding/json"
 	"io"
-	"os"
-	"os/exec"
-	"sync"
 	"time"
 
-	"github.com/pulumi/pulumi/sdk/v3/go/auto"
-	"github.com/pulumi/pulumi/sdk/v3/go/auto/events"
-	"github.com/pulumi/pulumi/sdk/v3/go/auto/optpreview"
-	"github.com/pulumi/pulumi/sdk/v3/go/auto/optup"
-	"github.com/pulumi/pulumi/sdk/v3/go/common/tokens"
-	"github.com/pulumi/pulumi/sdk/v3/go/common/workspace"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/internal/environ"
-	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
-// Config says where a project's stacks are kept.
+// Pulumi is an installation of Pulumi on this machine. It is safe for concurrent use.
+type Pulumi interface {
+	// Project returns the engine for the stacks of one project in one backend.
+	Project(config Config) Engine
+	// Version returns the version that is on PATH, or "" if there is none. It installs nothing.
+	Version() (string, error)
+	// HasPlugin reports whether a version of a provider is installed.
+	HasPlugin(name, version string) bool
+	// Warm does the start-up work of the first operation ahead of time. It installs nothing.
+	Warm(ctx context.Context)
+	// KillOrphans kills the processes that were started for a Config.Owner, and removes their files. They
+	// outlive an owner that was killed, and could still be writing.
+	KillOrphans(owner string)
+}
+
+// Engine runs operations on the stacks of one project. It is safe for concurrent use on different stacks. An
+// operation on a stack that does not exist returns ErrNoStack, unless it says otherwise.
+type Engine interface {
+	// Up updates a stack to what its program registers, and reports whether that changed anything.
+	Up(ctx context.Context, u Update) (changed bool, err error)
+	// Preview reports whether Up would change a stack's resources. It changes nothing.
+	Preview(ctx context.Context, u Update) (changes bool, err error)
+	// PrecreateStack creates a stack that is probably missing, which saves its first update a failed attempt.
+	// It ignores failures, because that update meets and reports them.
+	PrecreateStack(ctx context.Context, stack string)
+	// Remove deletes a stack's state, and leaves its resources in place. A missing stack is not an error.
+	Remove(ctx context.Context, stack string) error
+	// Unlock removes a stack's locks, whoever holds them.
+	Unlock(ctx context.Context, stack string) error
+
+	// Resources reads a stack's state without decrypting it. Like the other reads, it also takes the fully
+	// qualified name of another project's stack.
+	Resources(ctx context.Context, stack string) ([]Resource, error)
+	// PlainOutputs reads a stack's outputs without decrypting them. An output that holds a secret is nil.
+	PlainOutputs(ctx context.Context, stack string) (Outputs, error)
+	// SecretOutputs reads a stack's outputs, and decrypts them.
+	SecretOutputs(ctx context.Context, stack string) (Outputs, error)
+	// KeyURL returns the cloud key that encrypts a stack's secrets, or "" if they are encrypted in another way.
+	KeyURL(ctx context.Context, stack string) (string, error)
+	// Ping checks that the backend can be read.
+	Ping(ctx context.Context) error
+}
+
+// Config says where a project's stacks are stored, and how its operations run.
 type Config struct {
 	Project         string
 	Backend         string
 	SecretsProvider string
-	// PassphraseFile, if set, takes the place of any passphrase in the environment.
+	// PassphraseFile, if set, replaces any passphrase in the environment.
 	PassphraseFile string
-	// Env lies over the process's environment.
+	// Env overrides variables of the process's environment.
 	Env environ.Vars
-	// Owner marks the processes: see ClearAway.
+	// Owner marks the processes that are started, so that Pulumi.KillOrphans can find them.
 	Owner string
-	// Grace is how long an interrupted operation has to finish before it is killed.
+	// Grace is how long an interrupted operation may take to finish before it is killed.
 	Grace time.Duration
 }
-
-// Engine runs operations on the stacks of one project. It is safe for concurrent use, on different
-// stacks.
-type Engine struct {
-	config Config
-	cli    *CLI
-}
-
-// New returns an engine. It starts nothing.
-func New(cli *CLI, config Config) *Engine { return &Engine{config, cli} }
 
 // Update is one `pulumi up`.
 type Update struct {
 	Stack   string
 	Program pulumi.RunFunc
-	// Plugins are the providers' versions by name.
+	// Plugins are the versions of the providers that the program needs, by name.
 	Plugins map[string]string
-	// Refresh reads each resource first, so that what was changed by hand is put right.
+	// Refresh reads each resource first, so that the update reverts manual changes.
 	Refresh bool
-	// Recover says that the last attempt may have crashed.
+	// Recover says that the previous update may have crashed, and left pending operations.
 	Recover bool
-	// Create makes the stack if there is none. Otherwise that is ErrNoStack.
+	// Create creates the stack if it does not exist.
 	Create bool
-	// Timeout bounds the update. The default is 1h.
+	// Timeout limits the update. The default is 1h.
 	Timeout time.Duration
-	// Log gets Pulumi's own output.
+	// Log receives Pulumi's own output.
 	Log io.Writer
-	// Warn, if set, is told afterwards of the warnings of our own components.
+	// Warn, if set, is called after the update with each warning of fluxfleet's components.
 	Warn func(string)
 }
 
-// Up brings a stack to what its program says, and reports whether that changed anything.
-func (e *Engine) Up(ctx context.Context, u Update) (changed bool, err error) {
-	err = e.inWorkspace(ctx, u.Program, func(w auto.Workspace) error {
-		for name, version := range u.Plugins {
-			if err := e.cli.installPlugin(ctx, w, name, version); err != nil {
-				return err
-			}
-		}
-		ctx, cancel := withTimeout(ctx, cmp.Or(u.Timeout, defaultTimeout))
-		defer cancel()
-		if u.Recover {
-			dropped, err := dropPendingOperations(ctx, w, u.Stack)
-			if u.Refresh = u.Refresh || dropped; err != nil && !errors.Is(err, ErrNoStack) {
-				return err
-			}
-		}
-		update := func() (err error) {
-			changed, err = up(ctx, w, u)
-			return err
-		}
-		if err := unlocking(ctx, w, u.Stack, update); !errors.Is(err, ErrNoStack) || !u.Create {
-			return err
-		}
-		if err := e.create(ctx, w, u.Stack); err != nil {
-			return err
-		}
-		return update()
-	})
-	if errors.Is(err, ErrTimeout) {
-		_ = e.Unlock(ctx, u.Stack) // the lock is that of our own process; the next update reports one that stays
-	}
-	return changed, err
-}
+// Outputs are a stack's outputs as JSON, by name.
+type Outputs map[string]json.RawMessage
 
-// Preview reports whether Up would change a stack's resources. It changes nothing.
-func (e *Engine) Preview(ctx context.Context, u Update) (changes bool, err error) {
-	ctx, cancel := withTimeout(ctx, cmp.Or(u.Timeout, defaultTimeout))
-	defer cancel()
-	err = e.inWorkspace(ctx, u.Program, func(w auto.Workspace) error {
-		stack, err := auto.SelectStack(ctx, u.Stack, w)
-		if err != nil {
-			return err
-		}
-		stream := make(chan events.EngineEvent)
-		outcome := listen(stream, func() {
-			_, err = stack.Preview(ctx, optpreview.EventStreams(stream), optpreview.Color("never"), optpreview.SuppressProgress())
-		})
-		changes = outcome.changed
-		return outcome.explain(ctx, err)
-	})
-	return changes, err
-}
-
-const (
-	defaultTimeout = time.Hour
-	// commandTimeout bounds a command that only reads or writes a stack's state, or installs a provider.
-	commandTimeout = 15 * time.Minute
-)
-
-func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", ErrTimeout, timeout))
-}
-
-// Anticipate makes a stack that is likely to be missing, which spares its first update a failed start.
-// Whatever goes wrong here is left for that update to meet and report.
-func (e *Engine) Anticipate(ctx context.Context, stack string) {
-	_ = e.inWorkspace(ctx, nil, func(w auto.Workspace) error { return e.create(ctx, w, stack) })
-}
-
-func (e *Engine) create(ctx context.Context, w auto.Workspace, stack string) error {
-	args := []string{"stack", "init", stack, "--no-select"}
-	if e.config.SecretsProvider != "" {
-		args = append(args, "--secrets-provider", e.config.SecretsProvider)
-	}
-	_, err := run(ctx, w, args...)
-	return err
-}
-
-func up(ctx context.Context, w auto.Workspace, u Update) (changed bool, err error) {
-	stack, err := auto.SelectStack(ctx, u.Stack, w)
-	if err != nil {
-		return false, err
-	}
-	stream := make(chan events.EngineEvent)
-	options := []optup.Option{optup.EventStreams(stream), optup.Color("never"), optup.SuppressProgress()}
-	if u.Log != nil {
-		log := &lockedWriter{w: u.Log}
-		options = append(options, optup.ProgressStreams(log), optup.ErrorProgressStreams(log))
-	}
-	if u.Refresh {
-		options = append(options, optup.Refresh())
-	}
-	outcome := listen(stream, func() { _, err = stack.Up(ctx, options...) })
-	for _, warning := range outcome.warnings {
-		if u.Warn != nil {
-			u.Warn(warning)
-		}
-	}
-	return outcome.changed, outcome.explain(ctx, err)
-}
-
-// Remove deletes a stack's state, whatever is in it. A stack that does not exist is no error.
-func (e *Engine) Remove(ctx context.Context, stack string) error {
-	err := e.inWorkspace(ctx, nil, func(w auto.Workspace) error {
-		return unlocking(ctx, w, stack, func() error {
-			_, err := run(ctx, w, "stack", "rm", "--stack", stack, "--yes", "--force")
-			return err
-		})
-	})
-	if errors.Is(err, ErrNoStack) {
-		return nil
-	}
-	return err
-}
-
-// inWorkspace gives each operation a folder of its own: the Automation API shares none safely.
-func (e *Engine) inWorkspace(ctx context.Context, program pulumi.RunFunc, work func(auto.Workspace) error) error {
-	command, err := e.cli.command(ctx, e.config)
-	if err != nil {
-		return err
-	}
-	dir, err := scratch.Dir(e.config.Owner + "-workspace")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	project := workspace.Project{Name: tokens.PackageName(e.config.Project), Runtime: workspace.NewProjectRuntimeInfo("go", nil)}
-	w, err := auto.NewLocalWorkspace(ctx, auto.WorkDir(dir), auto.Project(project), auto.Program(program), auto.Pulumi(command))
-	if err != nil {
-		return err
-	}
-	return work(w)
-}
-
-// run runs a command for which the Automation API has no call, or none that suits.
-func run(ctx context.Context, w auto.Workspace, args ...string) (stdout string, err error) {
-	ctx, cancel := withTimeout(ctx, commandTimeout)
-	defer cancel()
-	stdout, _, _, err = w.PulumiCommand().Run(ctx, w.WorkDir(), nil, nil, nil, nil, args...)
-	return stdout, outcome{}.explain(ctx, err)
-}
-
-// installPlugin installs a provider once. Left to Pulumi, parallel stacks would race to do it.
-func (c *CLI) installPlugin(ctx context.Context, w auto.Workspace, name, version string) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, err := exec.LookPath("pulumi-resource-" + name); err == nil || c.installed[name] == version {
-		return nil
-	}
-	if _, err := run(ctx, w, "plugin", "install", "resource", name, version); err != nil {
-		return fmt.Errorf("cannot install Pulumi's %s provider: %w", name, err)
-	}
-	c.installed[name] = version
-	return nil
-}
-
-type lockedWriter struct {
-	mu sync.Mutex
-	w  io.Writer
-}
-
-func (l *lockedWriter) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.w.Write(p)
+// Resource is one entry of a stack's state. Its secrets are still encrypted.
+type Resource struct {
+	Type, ID string
+	Outputs  Outputs
 }

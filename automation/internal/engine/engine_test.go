@@ -19,7 +19,7 @@ import (
 )
 
 // newEngine uses the real CLI, behind a script that notes each call in the file "calls".
-func newEngine(t *testing.T) (_ *Engine, dir string) {
+func newEngine(t *testing.T) (_ Engine, dir string) {
 	if testing.Short() {
 		t.Skip("this needs the Pulumi CLI")
 	}
@@ -32,7 +32,7 @@ func newEngine(t *testing.T) (_ *Engine, dir string) {
 	t.Setenv("PULUMI_SKIP_UPDATE_CHECK", "true")
 	t.Setenv("PULUMI_HOME", t.TempDir())
 	t.Setenv("TMPDIR", t.TempDir())
-	return New(new(CLI), Config{Project: "p", Backend: "file://" + dir, Grace: time.Minute, Env: map[string]string{"PULUMI_CONFIG_PASSPHRASE": "sesame"}}), dir
+	return new(CLI).Project(Config{Project: "p", Backend: "file://" + dir, Grace: time.Minute, Env: map[string]string{"PULUMI_CONFIG_PASSPHRASE": "sesame"}}), dir
 }
 
 func exportsItsName(stack string) Update {
@@ -71,16 +71,16 @@ func TestAnUpdateIsOneProcess(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(string(calls), "\n"), "%s", calls)
 }
 
-func TestAnAnticipatedStackHasNoFailedStartAndKeepsItsState(t *testing.T) {
+func TestAPrecreatedStackHasNoFailedStartAndKeepsItsState(t *testing.T) {
 	e, dir := newEngine(t)
-	e.Anticipate(t.Context(), "s")
+	e.PrecreateStack(t.Context(), "s")
 	_, err := e.Up(t.Context(), exportsItsName("s"))
 	require.NoError(t, err)
 	calls, err := os.ReadFile(filepath.Join(dir, "calls"))
 	require.NoError(t, err)
 	assert.Equal(t, 1, strings.Count(string(calls), " up "), "%s", calls)
 
-	e.Anticipate(t.Context(), "s")
+	e.PrecreateStack(t.Context(), "s")
 	outputs, err := e.PlainOutputs(t.Context(), "s")
 	require.NoError(t, err)
 	assert.JSONEq(t, `"s"`, string(outputs["name"]))

@@ -13,14 +13,6 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 )
 
-// Failures that a caller can act on.
-var (
-	ErrNoStack    = errors.New("there is no such stack")
-	ErrLocked     = errors.New("another update holds the stack's lock")
-	ErrPassphrase = errors.New("the stack's secrets cannot be decrypted")
-	ErrTimeout    = errors.New("the operation timed out")
-)
-
 // outcome is what an operation's events told.
 type outcome struct {
 	changed          bool
@@ -81,9 +73,9 @@ func (o outcome) explain(ctx context.Context, err error) error {
 	case !exited:
 		return err
 	case len(o.causes) == 1:
-		return errors.New(o.causes[0])
+		return providerError(o.causes[0])
 	case len(o.causes) > 1:
-		return fmt.Errorf("%s (and %d more errors)", o.causes[0], len(o.causes)-1)
+		return fmt.Errorf("%w (and %d more errors)", providerError(o.causes[0]), len(o.causes)-1)
 	}
 	for text, known := range map[string]error{
 		"no stack named":         ErrNoStack,
@@ -97,7 +89,7 @@ func (o outcome) explain(ctx context.Context, err error) error {
 		}
 	}
 	if _, cause, found := strings.Cut(exit.stderr, "error: "); found {
-		return errors.New(oneLine(cause))
+		return providerError(oneLine(cause))
 	}
 	return fmt.Errorf("pulumi ended with %w", exit.error)
 }

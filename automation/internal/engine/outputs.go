@@ -10,17 +10,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource/sig"
 )
 
-// Outputs are a stack's outputs as JSON, by name.
-type Outputs map[string]json.RawMessage
-
-// Resource is one entry of a stack's state. Its secrets are still encrypted.
-type Resource struct {
-	Type, ID string
-	Outputs  Outputs
-}
-
-// Resources reads any stack's state, without its key.
-func (e *Engine) Resources(ctx context.Context, stack string) ([]Resource, error) {
+func (e *project) Resources(ctx context.Context, stack string) ([]Resource, error) {
 	var export struct {
 		Deployment struct{ Resources []Resource }
 	}
@@ -28,8 +18,7 @@ func (e *Engine) Resources(ctx context.Context, stack string) ([]Resource, error
 	return export.Deployment.Resources, err
 }
 
-// PlainOutputs reads any stack's outputs without its key. Those that hold a secret are nil.
-func (e *Engine) PlainOutputs(ctx context.Context, stack string) (Outputs, error) {
+func (e *project) PlainOutputs(ctx context.Context, stack string) (Outputs, error) {
 	resources, err := e.Resources(ctx, stack)
 	for _, r := range resources {
 		if r.Type == string(resource.RootStackType) {
@@ -44,13 +33,12 @@ func (e *Engine) PlainOutputs(ctx context.Context, stack string) (Outputs, error
 	return Outputs{}, err
 }
 
-// SecretOutputs reads any stack's outputs, and decrypts them.
-func (e *Engine) SecretOutputs(ctx context.Context, stack string) (outputs Outputs, err error) {
+func (e *project) SecretOutputs(ctx context.Context, stack string) (outputs Outputs, err error) {
 	err = e.read(ctx, &outputs, "stack", "output", "--stack", stack, "--json", "--show-secrets")
 	return outputs, err
 }
 
-func (e *Engine) read(ctx context.Context, into any, args ...string) error {
+func (e *project) read(ctx context.Context, into any, args ...string) error {
 	return e.inWorkspace(ctx, nil, func(w auto.Workspace) error {
 		stdout, err := run(ctx, w, args...)
 		if err != nil {
@@ -60,8 +48,7 @@ func (e *Engine) read(ctx context.Context, into any, args ...string) error {
 	})
 }
 
-// KeyURL returns the cloud key that encrypts a stack's secrets, or nothing if something else does.
-func (e *Engine) KeyURL(ctx context.Context, stack string) (string, error) {
+func (e *project) KeyURL(ctx context.Context, stack string) (string, error) {
 	var export struct {
 		Deployment struct {
 			Provider struct {

@@ -11,8 +11,8 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/workspace"
 )
 
-// Present returns the version of the pulumi on PATH, or nothing if there is none. It installs nothing.
-func Present() (string, error) {
+// Version implements Pulumi.
+func (*CLI) Version() (string, error) {
 	if _, err := exec.LookPath("pulumi"); err != nil {
 		return "", nil //nolint:nilerr // one is installed at first need
 	}
@@ -23,8 +23,8 @@ func Present() (string, error) {
 	return stock.Version().String(), nil
 }
 
-// HasPlugin reports whether a provider is on PATH, or in Pulumi's own folder.
-func HasPlugin(name, version string) bool {
+// HasPlugin implements Pulumi. It looks on PATH, and in Pulumi's own folder.
+func (*CLI) HasPlugin(name, version string) bool {
 	if _, err := exec.LookPath("pulumi-resource-" + name); err == nil {
 		return true
 	}
@@ -35,8 +35,7 @@ func HasPlugin(name, version string) bool {
 	return err == nil
 }
 
-// Ping makes sure that Pulumi can read the backend.
-func (e *Engine) Ping(ctx context.Context) error {
+func (e *project) Ping(ctx context.Context) error {
 	return e.inWorkspace(ctx, nil, func(w auto.Workspace) error {
 		if _, err := run(ctx, w, "stack", "ls"); err != nil {
 			return fmt.Errorf("%w; sign in to it, or correct backend", err)

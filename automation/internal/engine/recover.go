@@ -21,9 +21,8 @@ const ownerVariable = "FLUXFLEET_DRIVER"
 
 func workspacePrefix(owner string) string { return "fluxfleet-" + owner + "-" }
 
-// ClearAway ends the processes of an owner on this machine that was killed, which outlive it and could
-// still be writing, and removes their files.
-func ClearAway(owner string) {
+// KillOrphans implements Pulumi.
+func (*CLI) KillOrphans(owner string) {
 	process.KillMarked(ownerVariable + "=" + owner)
 	entries, _ := os.ReadDir(os.TempDir())
 	for _, entry := range entries {
@@ -65,8 +64,7 @@ func unlocking(ctx context.Context, w auto.Workspace, stack string, work func() 
 	return work()
 }
 
-// Unlock removes a stack's locks, whoever holds them.
-func (e *Engine) Unlock(ctx context.Context, stack string) error {
+func (e *project) Unlock(ctx context.Context, stack string) error {
 	return e.inWorkspace(ctx, nil, func(w auto.Workspace) error {
 		_, err := run(ctx, w, "cancel", "--stack", stack, "--yes")
 		return err

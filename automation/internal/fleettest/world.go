@@ -1,9 +1,9 @@
-// Package fleettest gives tests a fleet of simulated clusters, with a real repository and a real record.
+// Package fleettest gives tests a fleet of fake clusters with a fake Pulumi, a real Git repository and a real run record.
+// Everything between those is the product.
 package fleettest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,9 +16,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
-	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/automation/internal/simulated"
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/fake"
+	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
+	"github.com/fluxfleet/fluxfleet/automation/internal/seams"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/stacks"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 )
 
@@ -28,16 +31,21 @@ type World struct {
 	Name, File string
 	// Options are what Open gives a driver.
 	Options rollout.Options
+	// Clusters are the fake clusters, and Seams is what puts a driver on them.
+	Clusters *fake.Kind
+	Seams    seams.Set
 
 	t    testing.TB
 	repo *lab.Repository
 
-	mu             sync.Mutex
-	commits        int
-	bad            map[string]bool
-	writes         []string
+	mu      sync.Mutex
+	commits int
+	updates []engine.Update
+	writes  []string
+	// isWriting holds the clusters whose current step has been counted in writes.
+	isWriting      map[string]bool
 	inFlight, peak int
-	hook           func(ctx context.Context, cluster string) error
+	hook           func(ctx context.Context, name string) error
 }
 
 var worlds atomic.Int32
@@ -49,14 +57,15 @@ func New(t testing.TB, sizes []int, waves ...string) *World {
 	git, stop, err := lab.StartGit(dir)
 	require.NoError(t, err)
 	t.Cleanup(stop)
-	w := &World{Name: fmt.Sprintf("fleet-%d-%d", os.Getpid(), worlds.Add(1)), File: filepath.Join(dir, "fleet.yaml"), t: t, bad: map[string]bool{}}
+	w := &World{Name: fmt.Sprintf("fleet-%d-%d", os.Getpid(), worlds.Add(1)), File: filepath.Join(dir, "fleet.yaml"), t: t, isWriting: map[string]bool{}}
+	w.ResetClusters()
 	w.Options = rollout.Options{Actor: "tester", Env: map[string]string{"CI": ""}}
 	w.repo, err = git.NewRepository(t.Context(), "repo", filepath.Join(dir, "repo"))
 	require.NoError(t, err)
 	w.Push()
 
 	var file strings.Builder
-	fmt.Fprintf(&file, "name: %s\ndefaults:\n  kubernetes: {}\n  flux: {install: false}\n  values: {colour: red}\n"+
+	fmt.Fprintf(&file, "name: %s\ndefaults:\n  flux: {install: false}\n  values: {colour: red}\n"+
 		"  syncs: {app: {git: {url: %q}, kustomizations: {all: {path: app, prune: true}}}}\nwaves:\n", w.Name, w.repo.URL)
 	for i := range sizes {
 		fmt.Fprintf(&file, "  - {name: %c, select: wave=%[1]c, %s}\n", 'a'+i, append(waves, make([]string, len(sizes))...)[i])
@@ -64,7 +73,8 @@ func New(t testing.TB, sizes []int, waves ...string) *World {
 	file.WriteString("clusters:\n")
 	for i, size := range sizes {
 		for n := 1; n <= size; n++ {
-			fmt.Fprintf(&file, "  %c%0*d: {labels: {wave: %[1]c}}\n", 'a'+i, len(fmt.Sprint(size)), n)
+			name := fmt.Sprintf("%c%0*d", 'a'+i, len(fmt.Sprint(size)), n)
+			fmt.Fprintf(&file, "  %s: {labels: {wave: %c}, kubernetes: {context: %[1]s}}\n", name, 'a'+i)
 		}
 	}
 	require.NoError(t, os.WriteFile(w.File, []byte(file.String()), 0o600))
@@ -116,24 +126,22 @@ func (w *World) Git(args ...string) {
 // RepositoryURL returns the URL that the fleet file gives for its repository.
 func (w *World) RepositoryURL() string { return w.repo.URL }
 
-// PushBad makes a commit that no cluster runs well.
+// PushBad makes a commit that is unhealthy on every cluster.
 func (w *World) PushBad() string {
-	w.mu.Lock() // so that no cluster sees it before it is bad
+	w.mu.Lock() // so that no update writes the commit before it is bad
 	defer w.mu.Unlock()
 	commit := w.Push()
-	w.bad[commit] = true
+	w.Clusters.BreakRevision(commit)
 	return commit
 }
 
-// Break makes a cluster unwell whatever it runs, or well again.
-func (w *World) Break(cluster string, broken bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.bad[cluster] = broken
+// Break makes a cluster unhealthy whatever it runs, or healthy again.
+func (w *World) Break(name string, broken bool) {
+	w.Clusters.SetFaults(name, fake.Faults{Unhealthy: broken})
 }
 
-// OnWrite has a function called in each write from now on.
-func (w *World) OnWrite(hook func(ctx context.Context, cluster string) error) {
+// OnWrite sets a function that each later update of a flux or sync stack calls first. An error fails the update.
+func (w *World) OnWrite(hook func(ctx context.Context, name string) error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.hook = hook
@@ -142,9 +150,9 @@ func (w *World) OnWrite(hook func(ctx context.Context, cluster string) error) {
 // Hang makes writes wait until they are released or stopped. Each sends its cluster's name first.
 func (w *World) Hang() (begun <-chan string, release func()) {
 	names, released := make(chan string, 1000), make(chan struct{})
-	w.OnWrite(func(ctx context.Context, cluster string) error {
+	w.OnWrite(func(ctx context.Context, name string) error {
 		select {
-		case names <- cluster:
+		case names <- name:
 		default:
 		}
 		select {
@@ -157,7 +165,16 @@ func (w *World) Hang() (begun <-chan string, release func()) {
 	return names, sync.OnceFunc(func() { close(released) })
 }
 
-// Written returns the clusters that were written to since the last call, sorted.
+// Updates returns the updates of flux and sync stacks since the last call, in order.
+func (w *World) Updates() []engine.Update {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	updates := w.updates
+	w.updates = nil
+	return updates
+}
+
+// Written returns the clusters that were written to since the last call, sorted, once for each step that did.
 func (w *World) Written() []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -173,34 +190,66 @@ func (w *World) Peak() int {
 	return w.peak
 }
 
-// Write is a simulated.Clusters method.
-func (w *World) Write(ctx context.Context, target rulebook.Target) (err error) {
+// beforeUpdate is called in each update of a cluster's flux or sync stack.
+func (w *World) beforeUpdate(ctx context.Context, name string, update engine.Update) error {
 	w.mu.Lock()
-	w.writes, w.inFlight = append(w.writes, target.Cluster), w.inFlight+1
+	w.updates = append(w.updates, update)
+	if !w.isWriting[name] {
+		w.isWriting[name] = true
+		w.writes = append(w.writes, name)
+	}
+	w.inFlight++
 	w.peak = max(w.peak, w.inFlight)
 	hook := w.hook
 	w.mu.Unlock()
-	if hook != nil {
-		err = hook(ctx, target.Cluster)
+
+	defer func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.inFlight--
+	}()
+	if hook == nil {
+		return nil
 	}
-	w.mu.Lock()
-	w.inFlight--
-	w.mu.Unlock()
-	return errors.Join(err, w.Look(ctx, target))
+	return hook(ctx, name)
 }
 
-// Look is a simulated.Clusters method.
-func (w *World) Look(_ context.Context, target rulebook.Target) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.bad[target.Cluster] || w.bad[target.Revisions["app"].Hash] {
-		return errors.New("Deployment default/<b>web</b> is not ready") //nolint:staticcheck // a kind
-	}
-	return nil
+// stepObserver notices the start of each deploy step by its first request, which is the stamp.
+type stepObserver struct {
+	cluster.Kind
+	onStep func(name string)
 }
 
-// Context returns the test's context, in which drivers are opened on the simulated clusters.
-func (w *World) Context() context.Context { return simulated.With(w.t.Context(), w) }
+func (o stepObserver) Open(ctx context.Context, r *stacks.Resolved) (cluster.Cluster, error) {
+	opened, err := o.Kind.Open(ctx, r)
+	return observedCluster{Cluster: opened, onStamp: func() { o.onStep(r.Name) }}, err
+}
+
+type observedCluster struct {
+	cluster.Cluster
+	onStamp func()
+}
+
+func (c observedCluster) Stamp(ctx context.Context, stateID string, takeOver bool) error {
+	c.onStamp()
+	return c.Cluster.Stamp(ctx, stateID, takeOver)
+}
+
+// ResetClusters replaces the clusters and the stacks with empty ones. Drivers that are open keep the old ones.
+func (w *World) ResetClusters() {
+	w.Clusters = fake.NewKind()
+	w.Seams = w.Clusters.Seams(w.beforeUpdate)
+	for key, kind := range w.Seams.Clusters {
+		w.Seams.Clusters[key] = stepObserver{Kind: kind, onStep: func(name string) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.isWriting[name] = false
+		}}
+	}
+}
+
+// Context returns the test's context, in which drivers are opened on the fakes.
+func (w *World) Context() context.Context { return seams.With(w.t.Context(), w.Seams) }
 
 // Load reads the fleet file as it is now.
 func (w *World) Load(context.Context) (*fleet.Fleet, error) { return fleet.Load(w.File) }

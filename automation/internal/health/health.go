@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // Want is what a cluster should run.
@@ -68,24 +69,8 @@ func (r Report) String() string {
 	return r.Message + ": " + r.Detail
 }
 
-// Cluster is a way to look at a cluster.
-type Cluster interface {
-	// Identify makes sure that the cluster answers, and returns what tells it from any other.
-	Identify(ctx context.Context) (string, error)
-	// Watch returns a function that takes one look at each call.
-	Watch(want Want) Look
-	// Suspend stops Flux from applying, or lets it again.
-	Suspend(ctx context.Context, want Want, on bool) error
-	// Hold keeps Flux from applying some syncs, and returns once none is being applied.
-	Hold(ctx context.Context, timeout time.Duration, syncs ...gitops.Syncs) error
-	// Resume lifts each hold whose sync's source has its wanted revision, and returns the other syncs.
-	Resume(ctx context.Context, want Want) (stillHeld []string, err error)
-	// Stamp claims the cluster for the state with an ID, or gives it up if that is empty.
-	Stamp(ctx context.Context, id string, takeOver bool) error
-}
-
-// Look takes one look at a cluster.
-type Look func(ctx context.Context) Report
+// Check checks the health of a cluster once.
+type Check func(ctx context.Context) Report
 
 const (
 	shortestPause = 100 * time.Millisecond
@@ -95,7 +80,7 @@ const (
 
 // Await looks until the cluster is healthy, or cannot become so, or the time is up. A report of
 // Progressing then stands for a timeout. It tells lingers, if that is set, of each cause that does.
-func Await(ctx context.Context, look Look, timeout time.Duration, lingers func(Report)) Report {
+func Await(ctx context.Context, look Check, timeout time.Duration, lingers func(Report)) Report {
 	start := time.Now()
 	var last Report
 	var since time.Time
@@ -138,4 +123,12 @@ func Short(hash string) string {
 		digits = hash
 	}
 	return fmt.Sprintf("%.8s", digits)
+}
+
+// OnHold describes a Kustomization or a sync that a rollout has left suspended.
+const OnHold = "is on hold for a write that has not finished; the next rollout or rollback lifts the hold"
+
+// IsSuspendedByUs reports whether an object's labels show a hold, or the suspension of its cluster.
+func IsSuspendedByUs(labels map[string]string) bool {
+	return labels[fluxapi.HeldLabel] != "" || labels[fluxapi.SuspendedLabel] != ""
 }

@@ -1,0 +1,116 @@
+// Package aks is the kind of cluster that is reached through Azure Resource Manager (ARM): an AKS or Arc cluster
+// with the Flux extension. It has the checks before a write, the steps that Pulumi cannot take, and a health check
+// of what the cluster's agent reports to ARM.
+package aks
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/internal/azure"
+	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
+	"github.com/fluxfleet/fluxfleet/internal/environ"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/stacks"
+)
+
+// writeAllowance is the time that ARM may take for one write, such as installing the extension.
+const writeAllowance = time.Hour
+
+// Kind implements cluster.Kind.
+type Kind struct {
+	// client signs in at its first call, so a fleet without such clusters needs no Azure credentials.
+	client func() (*arm.Client, error)
+}
+
+// NewKind returns the kind, which signs in to Azure with the variables in env.
+func NewKind(env environ.Vars) Kind {
+	return Kind{client: sync.OnceValues(func() (*arm.Client, error) { return arm.NewClientIn(env) })}
+}
+
+// Open implements cluster.Kind.
+func (k Kind) Open(ctx context.Context, r *stacks.Resolved) (cluster.Cluster, error) {
+	client, err := k.client()
+	if err != nil {
+		return nil, err
+	}
+	opened, err := open(ctx, client, r)
+	if err != nil {
+		return nil, err
+	}
+	return opened, nil
+}
+
+// Traits implements cluster.Kind.
+func (Kind) Traits() cluster.Traits {
+	return cluster.Traits{ProxyAPI: "ARM", WriteAllowance: writeAllowance}
+}
+
+// CompleteBuildInput adds the objects that the extension creates for each configuration.
+func (Kind) CompleteBuildInput(in *diff.Input, r *stacks.Resolved, syncStack []stacks.Resource) {
+	multiTenancy := r.Frozen.AKS.Extension.MultiTenancy
+	in.Confined = r.ManagesFlux() && (multiTenancy == nil || *multiTenancy)
+	for _, o := range extensionObjects(syncStack) {
+		in.Ours = append(in.Ours, &diff.Object{Object: o})
+	}
+}
+
+// Remedy implements cluster.Kind.
+func (Kind) Remedy(failure error) string { return azure.Remedy(failure.Error()) }
+
+// Live returns nil, because ARM does not show the objects in a cluster.
+func (*Cluster) Live(func(string) string) (*diff.Live, error) { return nil, nil }
+
+// BeforeApply decides which existing resources the stack must import. Before the sync stack's update, it also
+// deletes the configurations that are no longer wanted.
+func (c *Cluster) BeforeApply(ctx context.Context, stack cluster.Stack, r *stacks.Resolved) (*stacks.Resolved, error) {
+	state, err := readState(ctx, stack)
+	if err != nil {
+		return nil, err
+	}
+	if stack.Part == fleetstack.Flux {
+		adopt, err := c.adoptsExtension(ctx, state)
+		if err != nil {
+			return nil, err
+		}
+		return r.Adopting(adopt, nil), nil
+	}
+	earlier, err := stack.Earlier(ctx)
+	if err != nil {
+		return nil, err
+	}
+	adopt, err := c.prepareSyncs(ctx, state, earlier)
+	if err != nil {
+		return nil, err
+	}
+	return r.Adopting(false, adopt), nil
+}
+
+// BeforeRemoval deletes the configurations, which the stack retains.
+func (c *Cluster) BeforeRemoval(ctx context.Context, stack cluster.Stack) error {
+	state, err := readState(ctx, stack)
+	if err != nil {
+		return err
+	}
+	earlier, err := stack.Earlier(ctx)
+	if err != nil {
+		return err
+	}
+	return c.removeSyncs(ctx, state, earlier)
+}
+
+func readState(ctx context.Context, stack cluster.Stack) (stackState, error) {
+	resources, err := stack.Resources(ctx)
+	if err != nil {
+		return nil, err
+	}
+	state := stackState{}
+	for _, r := range resources {
+		state[strings.ToLower(r.ID)] = r.Type
+	}
+	return state, nil
+}

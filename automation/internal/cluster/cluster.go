@@ -1,0 +1,97 @@
+// Package cluster is the seam between the driver and the kinds of cluster. It covers everything that the driver
+// does to a cluster other than running Pulumi. Each subpackage implements it for one kind, and package kinds
+// lists them.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/stacks"
+)
+
+// Kind is one kind of cluster. None of its methods uses the network.
+type Kind interface {
+	// Open returns the cluster that a description refers to. Its error may be a problem in the description.
+	Open(ctx context.Context, r *stacks.Resolved) (Cluster, error)
+	// Traits says how the driver must treat clusters of the kind.
+	Traits() Traits
+	// CompleteBuildInput adds what the cluster's Flux would also get, beyond the Kubernetes objects among the
+	// resources of the sync stack.
+	CompleteBuildInput(in *diff.Input, r *stacks.Resolved, syncStack []stacks.Resource)
+	// Remedy returns what a user can do about a failed Pulumi update, or "".
+	Remedy(failure error) string
+}
+
+// Traits are the facts about a kind that the driver needs. The zero value suits a plain Kubernetes cluster.
+type Traits struct {
+	// ProxyAPI names the API through which the cluster is reached, if that is not its API server. The plan cannot
+	// compare with the live objects of such a cluster, and a write that times out there says nothing about Flux.
+	ProxyAPI string
+	// WriteAllowance is added to the timeout of each Pulumi update.
+	WriteAllowance time.Duration
+}
+
+// Cluster is one cluster, as its description would write it. Identify must succeed before any other method is
+// called, except Preflight.
+type Cluster interface {
+	// Identify checks that the cluster responds, and returns an ID that no other cluster has. The ID is empty
+	// if the account may not read it.
+	Identify(ctx context.Context) (string, error)
+	// Preflight reports, as problems in the description, why a write would fail or do harm. With takeOver, what
+	// another fleet has written counts as ours.
+	Preflight(ctx context.Context, earlier Earlier, takeOver bool) error
+	// Diagnose checks, for `fluxfleet doctor`, the account's permissions and any Flux that the fleet did not
+	// install. rolledOut says that the fleet has written to the cluster before.
+	Diagnose(ctx context.Context, rolledOut bool) (Advice, error)
+
+	// Stamp records on the cluster the ID of the fleet state that manages it. An empty ID removes the stamp.
+	// It returns ErrOtherState if another state's stamp is there, unless takeOver is set.
+	Stamp(ctx context.Context, stateID string, takeOver bool) error
+	// BeforeApply prepares the cluster for the update of one stack, and returns the description to update it with.
+	BeforeApply(ctx context.Context, stack Stack, r *stacks.Resolved) (*stacks.Resolved, error)
+	// BeforeRemoval prepares the cluster for the deletion of its sync stack's resources.
+	BeforeRemoval(ctx context.Context, stack Stack) error
+
+	// HealthCheck returns a function that checks the cluster's health once at each call.
+	HealthCheck(want health.Want) health.Check
+	// Live returns a comparison with the cluster's live objects, which shows values through mask. It returns nil
+	// if the objects cannot be read.
+	Live(mask func(string) string) (*diff.Live, error)
+	// ConfigurationDrift returns, for a cluster without Live, a diff of what can be read of the syncs.
+	ConfigurationDrift(ctx context.Context) ([]string, error)
+
+	// Hold keeps Flux from applying some syncs while they are written, and returns once none is being applied.
+	Hold(ctx context.Context, timeout time.Duration, syncs ...gitops.Syncs) error
+	// LiftHold lifts the hold from each sync whose source has fetched the wanted revision, and returns the others.
+	LiftHold(ctx context.Context, want health.Want) (stillHeld []string, err error)
+	// Suspend stops Flux from applying the syncs during an incident or, if suspend is false, resumes it.
+	Suspend(ctx context.Context, want health.Want, suspend bool) error
+}
+
+// Stack is one of a cluster's Pulumi stacks, just before it is updated.
+type Stack struct {
+	Part fleetstack.Part
+	// Resources reads the stack's state. It returns none if the stack does not exist.
+	Resources func(ctx context.Context) ([]engine.Resource, error)
+	Earlier   Earlier
+}
+
+// Earlier loads the descriptions of the releases that may have written what a cluster runs, the latest first.
+type Earlier func(ctx context.Context) ([]*stacks.Resolved, error)
+
+// Advice is what `fluxfleet doctor` says about a Flux that the fleet did not install. The zero value says nothing.
+type Advice struct {
+	Message string
+	// BlocksRollout says that a rollout would fail, or would harm that Flux.
+	BlocksRollout bool
+}
+
+// ErrOtherState means that the cluster has the stamp of another fleet's state.
+var ErrOtherState = errors.New("another fluxfleet state manages this cluster; roll out from there or, if that state is lost, add --take-over")

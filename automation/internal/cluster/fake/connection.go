@@ -1,0 +1,126 @@
+package fake
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/stacks"
+)
+
+// connection implements cluster.Cluster.
+type connection struct {
+	kind *Kind
+	name string
+}
+
+func (c connection) Identify(context.Context) (identity string, err error) {
+	err = c.kind.request(c.name, func(s *clusterState) error {
+		identity = cmp.Or(s.faults.Identity, "uid-of-"+c.name)
+		return nil
+	})
+	return identity, err
+}
+
+func (connection) Preflight(context.Context, cluster.Earlier, bool) error { return nil }
+
+func (connection) Diagnose(context.Context, bool) (cluster.Advice, error) {
+	return cluster.Advice{}, nil
+}
+
+func (c connection) Stamp(_ context.Context, stateID string, takeOver bool) error {
+	return c.kind.request(c.name, func(s *clusterState) error {
+		if s.Stamp != "" && stateID != "" && s.Stamp != stateID && !takeOver {
+			return cluster.ErrOtherState
+		}
+		s.Stamp = stateID
+		return nil
+	})
+}
+
+func (connection) BeforeApply(_ context.Context, _ cluster.Stack, r *stacks.Resolved) (*stacks.Resolved, error) {
+	return r, nil
+}
+
+func (connection) BeforeRemoval(context.Context, cluster.Stack) error { return nil }
+
+func (c connection) HealthCheck(want health.Want) health.Check {
+	return func(context.Context) health.Report {
+		var report health.Report
+		err := c.kind.request(c.name, func(s *clusterState) error {
+			report = s.health(want, c.kind.badRevisions)
+			return nil
+		})
+		if err != nil {
+			return health.Report{Verdict: health.Unknown, Message: "cannot read the cluster: " + err.Error()}
+		}
+		return report
+	}
+}
+
+// health calls every fault final, so that no test has to wait for a timeout.
+func (s *clusterState) health(want health.Want, badRevisions map[string]bool) health.Report {
+	report := health.Report{Verdict: health.Healthy, Revisions: map[string]string{}}
+	fail := func(message string) {
+		report.Verdict = health.Unhealthy
+		report.Message = message
+	}
+	for name, wanted := range want.Syncs {
+		revision, exists := s.Sources[wanted.ObjectName]
+		if revision != "" {
+			report.Revisions[name] = revision
+		}
+		switch {
+		case !exists:
+			report.Damaged = true
+			fail("the source of sync " + name + " is missing")
+		case want.Revisions[name] != "" && want.Revisions[name] != revision:
+			fail("the source of sync " + name + " has another revision")
+		case slices.Contains(s.Held, name) && (!want.Holding || want.Active):
+			report.Held = append(report.Held, name)
+			fail("sync " + name + " " + health.OnHold)
+		case s.faults.Unhealthy || badRevisions[revision]:
+			fail("Deployment default/<b>web</b> is not ready") // the markup is for tests of the portal's escaping
+		}
+	}
+	return report
+}
+
+func (connection) Live(func(string) string) (*diff.Live, error) { return nil, nil }
+
+func (connection) ConfigurationDrift(context.Context) ([]string, error) { return nil, nil }
+
+func (c connection) Hold(_ context.Context, _ time.Duration, groups ...gitops.Syncs) error {
+	return c.kind.request(c.name, func(s *clusterState) error {
+		for _, syncs := range groups {
+			s.Held = slices.AppendSeq(s.Held, maps.Keys(syncs))
+		}
+		slices.Sort(s.Held)
+		s.Held = slices.Compact(s.Held)
+		return nil
+	})
+}
+
+func (c connection) LiftHold(_ context.Context, want health.Want) (stillHeld []string, err error) {
+	err = c.kind.request(c.name, func(s *clusterState) error {
+		s.Held = slices.DeleteFunc(s.Held, func(name string) bool {
+			return want.Revisions[name] == "" || want.Revisions[name] == s.Sources[want.Syncs[name].ObjectName]
+		})
+		stillHeld = slices.Clone(s.Held)
+		return nil
+	})
+	return stillHeld, err
+}
+
+func (c connection) Suspend(_ context.Context, _ health.Want, suspend bool) error {
+	return c.kind.request(c.name, func(s *clusterState) error {
+		s.Suspended = suspend
+		return nil
+	})
+}

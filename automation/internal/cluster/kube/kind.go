@@ -1,0 +1,70 @@
+// Package kube is the kind of cluster that is reached through its API server, with a kubeconfig. Besides the
+// connection, it has the health check of Flux's objects, and the hold that surrounds a write.
+package kube
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
+	"github.com/fluxfleet/fluxfleet/internal/environ"
+	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/stacks"
+)
+
+// Kind implements cluster.Kind.
+type Kind struct {
+	// Env overrides variables of the process, for finding the kubeconfig and for its credential plugins.
+	Env environ.Vars
+}
+
+// Open implements cluster.Kind.
+func (k Kind) Open(_ context.Context, r *stacks.Resolved) (cluster.Cluster, error) {
+	kubeconfig, _ := r.Kubeconfig()
+	opened, err := New(r, kubeconfig, k.Env)
+	if err != nil {
+		var problems problem.List
+		problems.Include(problem.Path{r.Frozen.Traits().Key}, err)
+		return nil, problems.Err()
+	}
+	return opened, nil
+}
+
+// Traits implements cluster.Kind.
+func (Kind) Traits() cluster.Traits { return cluster.Traits{} }
+
+// CompleteBuildInput adds nothing, because the sync stack's resources are Flux's own objects.
+func (Kind) CompleteBuildInput(*diff.Input, *stacks.Resolved, []stacks.Resource) {}
+
+// Remedy implements cluster.Kind.
+func (Kind) Remedy(failure error) string {
+	switch {
+	case errors.Is(failure, engine.ErrStoredVersions):
+		return "run `flux migrate` on the cluster, and roll out again"
+	case errors.Is(failure, engine.ErrFieldConflict):
+		return "another tool manages this install; stop it from doing so, and set flux.force"
+	default:
+		return ""
+	}
+}
+
+// Preflight finds nothing, because the pre-checks can dry-run against the API server itself.
+func (*Cluster) Preflight(context.Context, cluster.Earlier, bool) error { return nil }
+
+// BeforeApply does nothing, because server-side apply adopts the objects that exist.
+func (*Cluster) BeforeApply(_ context.Context, _ cluster.Stack, r *stacks.Resolved) (*stacks.Resolved, error) {
+	return r, nil
+}
+
+// BeforeRemoval does nothing, because each Kustomization's deletionPolicy protects its workloads.
+func (*Cluster) BeforeRemoval(context.Context, cluster.Stack) error { return nil }
+
+// Live implements cluster.Cluster.
+func (k *Cluster) Live(mask func(string) string) (*diff.Live, error) {
+	return diff.NewLive(k.config, mask)
+}
+
+// ConfigurationDrift returns nothing, because Live covers every object.
+func (*Cluster) ConfigurationDrift(context.Context) ([]string, error) { return nil, nil }

@@ -1,0 +1,181 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/stacks"
+)
+
+// pulumiAllowance is the time that Pulumi itself gets for one update, on top of what the update waits for.
+const pulumiAllowance = time.Minute
+
+// updateFluxStack updates the flux stack, if it differs from the release. The stack also keeps the controllers and
+// cloud permissions that the given earlier descriptions need.
+func (s *step) updateFluxStack(ctx context.Context, earlier ...*stacks.Resolved) error {
+	if !slices.Contains(s.resolved.Parts(), fleetstack.Flux) || s.job.Plan.Rollback {
+		return nil
+	}
+	combined := s.resolved.WithRightsOf(earlier...)
+	combinedRights, err := combined.RightsFingerprint(s.session.Key)
+	if err != nil {
+		return err
+	}
+	ownRights, err := s.resolved.WithRightsOf().RightsFingerprint(s.session.Key)
+	if err != nil {
+		return err
+	}
+
+	fingerprint := s.wanted[fluxStack]
+	if combinedRights != ownRights {
+		fingerprint += "+" + combinedRights
+		currentRights, err := earlier[0].WithRightsOf().RightsFingerprint(s.session.Key)
+		if err != nil {
+			return err
+		}
+		// If the release only removes permissions, the stack already has all that is needed until they can go.
+		holdsCurrent := s.written[fluxStack] == s.known.Held().FluxStackDigest()
+		if currentRights == combinedRights && holdsCurrent && combined.Frozen.Flux.Manifests == "" {
+			return nil
+		}
+	}
+
+	if s.written[fluxStack] != fingerprint {
+		delete(s.result.Fingerprints, fluxStack)
+		if err := s.recordStackChange(ctx, fluxStack); err != nil {
+			return err
+		}
+		s.progress("installing Flux")
+		if err := s.updateStack(ctx, combined, fleetstack.Flux); err != nil {
+			return err
+		}
+	}
+	// Pulumi has waited for the controllers, so this stack is verified even if the syncs fail.
+	s.written[fluxStack] = fingerprint
+	s.result.Fingerprints[fluxStack] = fingerprint
+	return nil
+}
+
+// updateSyncStack updates the sync stack, if it differs from the release. If settings or values change, Flux is on
+// hold meanwhile, so that it applies neither the new revision with the old ones nor the old revision with the new.
+func (s *step) updateSyncStack(ctx context.Context) error {
+	if s.written[syncStack] == s.wanted[syncStack] {
+		return s.liftHold(ctx)
+	}
+	invalidated := []string{syncStack}
+	if s.hasNewValues() {
+		invalidated = append(invalidated, releases.ValuesFingerprint)
+	}
+	if err := s.recordStackChange(ctx, invalidated...); err != nil {
+		return err
+	}
+	s.progress("writing values and sources")
+	if err := s.hold(ctx); err != nil {
+		return err
+	}
+	if err := s.updateStack(ctx, s.resolved.Resolved, fleetstack.Sync); err != nil {
+		return err
+	}
+	s.written[syncStack] = s.wanted[syncStack]
+	return s.liftHold(ctx)
+}
+
+// updateStack runs Pulumi on one of the cluster's stacks.
+func (s *step) updateStack(ctx context.Context, r *stacks.Resolved, part fleetstack.Part) error {
+	pulumiEngine, stackName := s.session.Engine, state.StackName(r.Name, part)
+	if err := s.deployer.Backend.Repair(stackName); err != nil {
+		return err
+	}
+	r, err := s.connection.BeforeApply(ctx, describeStack(pulumiEngine, r.Name, part, s.loadEarlier), r)
+	if err != nil {
+		return err
+	}
+	if isFirstWrite := s.known.Target == nil && len(s.written) == 0; isFirstWrite && part == fleetstack.Flux {
+		pulumiEngine.PrecreateStack(ctx, stackName)
+		var meanwhile sync.WaitGroup
+		meanwhile.Go(func() { pulumiEngine.PrecreateStack(ctx, state.StackName(r.Name, fleetstack.Sync)) })
+		defer meanwhile.Wait()
+	}
+
+	update := engine.Update{
+		Program: r.Program(fleetstack.Fleet{Part: part, StateID: s.job.StateID, ValuesToken: "v" + s.wanted[releases.ValuesFingerprint]}),
+		Create:  true,
+		Recover: s.known.Target != nil && s.known.Fingerprints[string(part)] == "",
+		Timeout: s.writeTimeout(part),
+		Warn:    func(warning string) { s.warn(s.resolved.Message(warning)) },
+	}
+	// A refresh uses the kubeconfig in the stack's state, and only an update replaces that. So if the kubeconfig has
+	// changed, an update comes first. It may fail on the objects that the refresh will then repair.
+	accessKey, access := string(part)+" access", s.accessFingerprint()
+	if s.refresh && access != s.known.Fingerprints[accessKey] {
+		if err := s.deployer.up(ctx, pulumiEngine, s.resolved, part, update); errors.Is(err, engine.ErrTimeout) {
+			return err
+		}
+	}
+	update.Refresh = s.refresh
+	if err := s.deployer.up(ctx, pulumiEngine, s.resolved, part, update); err != nil {
+		return s.explainTimeout(ctx, err)
+	}
+	s.result.Fingerprints[accessKey] = access
+	return nil
+}
+
+// explainTimeout asks the cluster for the cause if an update failed by timing out. Pulumi knows only that a wait
+// ran out, but Flux knows why, provided that the write reached it. Any other failure is returned as it is.
+func (s *step) explainTimeout(ctx context.Context, failure error) error {
+	wasKilled := errors.Is(failure, engine.ErrTimeout)
+	timedOut := wasKilled || errors.Is(failure, engine.ErrResourceTimeout)
+	if !timedOut || ctx.Err() != nil || s.traits().ProxyAPI != "" {
+		return failure
+	}
+	report := s.connection.HealthCheck(s.want())(ctx)
+	if report.Verdict != health.Progressing && report.Verdict != health.Unhealthy {
+		return failure
+	}
+	s.result.State = rulebook.Unhealthy
+	s.result.Revisions = report.Revisions
+	if wasKilled {
+		return fmt.Errorf("%w: %s", failure, s.resolved.Describe(report))
+	}
+	return errors.New(s.resolved.Describe(report))
+}
+
+func (s *step) traits() cluster.Traits { return s.deployer.Clusters.Of(s.resolved.Resolved).Traits() }
+
+// accessFingerprint identifies the kubeconfig that the stacks are updated with. It is empty if there is none. The
+// record stores it, so what it hashes must not change.
+func (s *step) accessFingerprint() string {
+	kubeconfig, exists := s.resolved.Kubeconfig()
+	if !exists {
+		return ""
+	}
+	mac := hmac.New(sha256.New, s.session.Key)
+	fmt.Fprintf(mac, "%s %s %s\n\n", kubeconfig.Path, kubeconfig.Text, kubeconfig.Context)
+	return fmt.Sprintf("%.16x", mac.Sum(nil))
+}
+
+// writeTimeout limits one update of a stack to the wave's timeout, or to a longer one that the stack waits for.
+func (s *step) writeTimeout(part fleetstack.Part) time.Duration {
+	description, timeout := s.resolved.Frozen, s.job.Wave.Timeout
+	for _, described := range description.Syncs {
+		timeout = max(timeout, described.Timeout)
+	}
+	if part == fleetstack.Flux {
+		timeout = max(timeout, cmp.Or(description.Flux.Timeout, fleetstack.DefaultInstallTimeout))
+	}
+	return timeout + s.traits().WriteAllowance + pulumiAllowance
+}

@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/auto"
+	"github.com/pulumi/pulumi/sdk/v3/go/auto/events"
+	"github.com/pulumi/pulumi/sdk/v3/go/auto/optpreview"
+	"github.com/pulumi/pulumi/sdk/v3/go/auto/optup"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/tokens"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/workspace"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
+)
+
+// project is the Engine that runs the Pulumi CLI.
+type project struct {
+	config Config
+	cli    *CLI
+}
+
+// Project implements Pulumi. It starts no process.
+func (c *CLI) Project(config Config) Engine { return &project{config: config, cli: c} }
+
+func (e *project) Up(ctx context.Context, u Update) (changed bool, err error) {
+	err = e.inWorkspace(ctx, u.Program, func(w auto.Workspace) error {
+		for name, version := range u.Plugins {
+			if err := e.cli.installPlugin(ctx, w, name, version); err != nil {
+				return err
+			}
+		}
+		ctx, cancel := withTimeout(ctx, cmp.Or(u.Timeout, defaultTimeout))
+		defer cancel()
+		if u.Recover {
+			dropped, err := dropPendingOperations(ctx, w, u.Stack)
+			if u.Refresh = u.Refresh || dropped; err != nil && !errors.Is(err, ErrNoStack) {
+				return err
+			}
+		}
+		update := func() (err error) {
+			changed, err = up(ctx, w, u)
+			return err
+		}
+		if err := unlocking(ctx, w, u.Stack, update); !errors.Is(err, ErrNoStack) || !u.Create {
+			return err
+		}
+		if err := e.create(ctx, w, u.Stack); err != nil {
+			return err
+		}
+		return update()
+	})
+	if errors.Is(err, ErrTimeout) {
+		_ = e.Unlock(ctx, u.Stack) // the lock is that of our own process; the next update reports one that stays
+	}
+	return changed, err
+}
+
+func (e *project) Preview(ctx context.Context, u Update) (changes bool, err error) {
+	ctx, cancel := withTimeout(ctx, cmp.Or(u.Timeout, defaultTimeout))
+	defer cancel()
+	err = e.inWorkspace(ctx, u.Program, func(w auto.Workspace) error {
+		stack, err := auto.SelectStack(ctx, u.Stack, w)
+		if err != nil {
+			return err
+		}
+		stream := make(chan events.EngineEvent)
+		outcome := listen(stream, func() {
+			_, err = stack.Preview(ctx, optpreview.EventStreams(stream), optpreview.Color("never"), optpreview.SuppressProgress())
+		})
+		changes = outcome.changed
+		return outcome.explain(ctx, err)
+	})
+	return changes, err
+}
+
+const (
+	defaultTimeout = time.Hour
+	// commandTimeout bounds a command that only reads or writes a stack's state, or installs a provider.
+	commandTimeout = 15 * time.Minute
+)
+
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", ErrTimeout, timeout))
+}
+
+func (e *project) PrecreateStack(ctx context.Context, stack string) {
+	_ = e.inWorkspace(ctx, nil, func(w auto.Workspace) error { return e.create(ctx, w, stack) })
+}
+
+func (e *project) create(ctx context.Context, w auto.Workspace, stack string) error {
+	args := []string{"stack", "init", stack, "--no-select"}
+	if e.config.SecretsProvider != "" {
+		args = append(args, "--secrets-provider", e.config.SecretsProvider)
+	}
+	_, err := run(ctx, w, args...)
+	return err
+}
+
+func up(ctx context.Context, w auto.Workspace, u Update) (changed bool, err error) {
+	stack, err := auto.SelectStack(ctx, u.Stack, w)
+	if err != nil {
+		return false, err
+	}
+	stream := make(chan events.EngineEvent)
+	options := []optup.Option{optup.EventStreams(stream), optup.Color("never"), optup.SuppressProgress()}
+	if u.Log != nil {
+		log := &lockedWriter{w: u.Log}
+		options = append(options, optup.ProgressStreams(log), optup.ErrorProgressStreams(log))
+	}
+	if u.Refresh {
+		options = append(options, optup.Refresh())
+	}
+	outcome := listen(stream, func() { _, err = stack.Up(ctx, options...) })
+	for _, warning := range outcome.warnings {
+		if u.Warn != nil {
+			u.Warn(warning)
+		}
+	}
+	return outcome.changed, outcome.explain(ctx, err)
+}
+
+func (e *project) Remove(ctx context.Context, stack string) error {
+	err := e.inWorkspace(ctx, nil, func(w auto.Workspace) error {
+		return unlocking(ctx, w, stack, func() error {
+			_, err := run(ctx, w, "stack", "rm", "--stack", stack, "--yes", "--force")
+			return err
+		})
+	})
+	if errors.Is(err, ErrNoStack) {
+		return nil
+	}
+	return err
+}
+
+// inWorkspace gives each operation a folder of its own: the Automation API shares none safely.
+func (e *project) inWorkspace(ctx context.Context, program pulumi.RunFunc, work func(auto.Workspace) error) error {
+	command, err := e.cli.command(ctx, e.config)
+	if err != nil {
+		return err
+	}
+	dir, err := scratch.Dir(e.config.Owner + "-workspace")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	project := workspace.Project{Name: tokens.PackageName(e.config.Project), Runtime: workspace.NewProjectRuntimeInfo("go", nil)}
+	w, err := auto.NewLocalWorkspace(ctx, auto.WorkDir(dir), auto.Project(project), auto.Program(program), auto.Pulumi(command))
+	if err != nil {
+		return err
+	}
+	return work(w)
+}
+
+// run runs a command for which the Automation API has no call, or none that suits.
+func run(ctx context.Context, w auto.Workspace, args ...string) (stdout string, err error) {
+	ctx, cancel := withTimeout(ctx, commandTimeout)
+	defer cancel()
+	stdout, _, _, err = w.PulumiCommand().Run(ctx, w.WorkDir(), nil, nil, nil, nil, args...)
+	return stdout, outcome{}.explain(ctx, err)
+}
+
+// installPlugin installs a provider once. Left to Pulumi, parallel stacks would race to do it.
+func (c *CLI) installPlugin(ctx context.Context, w auto.Workspace, name, version string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, err := exec.LookPath("pulumi-resource-" + name); err == nil || c.installed[name] == version {
+		return nil
+	}
+	if _, err := run(ctx, w, "plugin", "install", "resource", name, version); err != nil {
+		return fmt.Errorf("cannot install Pulumi's %s provider: %w", name, err)
+	}
+	c.installed[name] = version
+	return nil
+}
+
+type lockedWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
+}

@@ -1,0 +1,82 @@
+package planner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/problem"
+)
+
+// checkRevert refuses a revision that would undo a change without --allow-revert: one that was rolled back, one
+// that is older than the running one, one that lacks a running hotfix, and one on a branch whose history no longer
+// contains the running commit.
+func (p *promotion) checkRevert(ctx context.Context, clusterName, syncName string, sync gitops.Sync, revision rulebook.Revision) error {
+	known := p.run.Known[clusterName]
+	if p.request.AllowRevert || revision.Hash == known.Held().Revisions[syncName].Hash {
+		return nil
+	}
+	if slices.Contains(p.rolledBack, rulebook.RollbackKey(syncName, revision.Hash)) {
+		if p.request.IfChanged {
+			return fmt.Errorf("%w: %s was rolled back; push another revision", ErrUnchanged, health.Short(revision.Hash))
+		}
+		return problem.Errorf("%s was rolled back; push a fix, or add --allow-revert to ship it again", health.Short(revision.Hash))
+	}
+
+	running, isRunning := revisionIn(known.Verified, syncName)
+	sharesHistory := isRunning && sync.Git != nil && running.Source == revision.Source
+	switch {
+	case revision.Hash == running.Hash:
+		return nil
+	case sharesHistory:
+		return p.checkHistory(ctx, clusterName, syncName, sync, revision, running)
+	case running.Hotfix && !p.request.Hotfix:
+		return errLacksHotfix(revision, running)
+	default:
+		return nil
+	}
+}
+
+// checkHistory compares a commit with the running one in the history of their repository.
+func (p *promotion) checkHistory(ctx context.Context, clusterName, syncName string, sync gitops.Sync, revision, running rulebook.Revision) error {
+	if _, err := p.checkouts.Dir(ctx, sync, revision.Hash); pin.IsMissing(err) {
+		return nil // the pre-checks report that
+	}
+	short, runningShort := health.Short(revision.Hash), health.Short(running.Hash)
+
+	isAhead, err := p.checkouts.Contains(ctx, sync, revision.Hash, running.Hash)
+	mayGoUnchecked := err != nil && (pin.IsClusterOnly(sync, revision, err) || p.request.SkipChecks)
+	switch {
+	case err != nil && !mayGoUnchecked:
+		return fmt.Errorf("sync %s: cannot read the history to compare %s with the running commit: %w; try again, or add --skip-checks", syncName, short, err)
+	case err == nil && isAhead:
+		return nil
+	case running.Hotfix:
+		return errLacksHotfix(revision, running)
+	case mayGoUnchecked:
+		note := fmt.Sprintf("whether the revision of sync %s is older than the running one", syncName)
+		p.run.Unchecked[clusterName] = append(p.run.Unchecked[clusterName], note)
+		return nil
+	}
+
+	isBehind, err := p.checkouts.Contains(ctx, sync, running.Hash, revision.Hash)
+	if isBehind {
+		return problem.Errorf("%s is older than the running commit %s; add --allow-revert, or use `fluxfleet rollback`", short, runningShort)
+	}
+	// The two have diverged. That is expected after a switch to another branch, and otherwise means a force-push.
+	runningIsLost := err != nil && (running.Given || running.Branch == "")
+	isSameBranch := running.Branch != "" && running.Branch == revision.Branch && !running.Given && !revision.Given
+	if runningIsLost || isSameBranch {
+		return problem.Errorf("%s does not contain the running commit %s, since the history was rewritten; restore that commit, or add --allow-revert", short, runningShort)
+	}
+	return nil
+}
+
+func errLacksHotfix(revision, hotfix rulebook.Revision) error {
+	return problem.Errorf("%s is not known to contain the hotfix %s, which is running; merge that first, or add --allow-revert if it was squashed or is no longer needed",
+		health.Short(revision.Hash), health.Short(hotfix.Hash))
+}

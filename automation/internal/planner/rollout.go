@@ -1,0 +1,281 @@
+package planner
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
+	"github.com/fluxfleet/fluxfleet/automation/internal/record"
+	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/components/flux"
+	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/stacks"
+)
+
+// Rollout plans the run that follows the latest. It reads everything that the run depends on, and so reports
+// every problem in the input before anything is changed.
+func (p *Planner) Rollout(ctx context.Context, latest *Latest, request Request, checkouts *pin.Checkouts) (*Run, error) {
+	selected, err := request.selectClusters(p.Fleet)
+	if err != nil {
+		if fleetErr := p.Fleet.Check(ctx); fleetErr != nil { // that may be why the request does not fit
+			return nil, fleetErr
+		}
+		return nil, err
+	}
+	run := p.newRun(latest)
+	revisions, err := p.newPromotion(ctx, request, selected, latest, run, checkouts)
+	if err != nil {
+		return nil, err
+	}
+	d := &draft{
+		releases: p.Releases, clusters: p.Clusters, request: request, promotion: revisions, run: run,
+		targets: map[string]rulebook.Target{}, namesByAddress: map[string]string{},
+	}
+
+	backendProblems := p.Backend.Check(len(run.Known) > 0)
+	var encryptionProblems error
+	if backendProblems == nil {
+		d.key, d.outage = p.Backend.FingerprintKey(ctx)
+		err := p.Backend.CheckSecretsProvider(ctx, latest.plan.SecretsProvider, slices.Sorted(maps.Keys(run.Known)))
+		if errors.Is(err, problem.ErrInvalid) {
+			encryptionProblems = err
+		} else if d.outage == nil {
+			d.outage = err
+		}
+	}
+
+	problems := p.Fleet.Each(p.Fleet.Names(), func(name string, c stacks.Cluster) error {
+		if revisions.isSelected(name) {
+			return d.addCluster(ctx, name, c)
+		}
+		if err := c.Validate(name); err != nil {
+			return err
+		}
+		return d.checkPromotedSettings(ctx, name, c)
+	}, backendProblems, encryptionProblems)
+	if err := cmp.Or(ctx.Err(), problems, d.outage); err != nil {
+		return nil, err
+	}
+
+	run.Plan = rulebook.Plan{
+		Request:           request.String(),
+		Key:               request.Key,
+		Digest:            d.digest(),
+		Waves:             planWaves(revisions.waves, d.targets, run.Known),
+		RollBackOnFailure: p.Fleet.OnFailure == "rollback",
+		TakeOver:          request.TakeOver,
+		SecretsProvider:   p.Fleet.SecretsProvider,
+		AllowDelete:       request.AllowDelete,
+	}
+	return run, nil
+}
+
+// draft collects the targets of a new run, one cluster at a time.
+type draft struct {
+	releases  *releases.Catalog
+	clusters  cluster.Kinds
+	request   Request
+	promotion *promotion
+	run       *Run
+	// key is the fingerprint key. It is nil until the fleet's first run has created it.
+	key []byte
+
+	targets map[string]rulebook.Target
+	// namesByAddress finds two clusters that have the same connection settings.
+	namesByAddress map[string]string
+	// outage is the first failure that is not the input's fault. It is reported only if the input has no problem.
+	outage error
+}
+
+// digest returns a keyed hash of everything that the targets write.
+func (d *draft) digest() string {
+	mac := hmac.New(sha256.New, d.key)
+	for _, name := range slices.Sorted(maps.Keys(d.targets)) {
+		target := d.targets[name]
+		fmt.Fprintln(mac, name, target.FluxStackDigest(), target.SyncStackDigest())
+	}
+	return fmt.Sprintf("%.16x", mac.Sum(nil))
+}
+
+// addCluster makes a cluster's target, and returns the problems in its description.
+func (d *draft) addCluster(ctx context.Context, name string, c stacks.Cluster) error {
+	var problems problem.List
+	report := func(err error) {
+		if errors.Is(err, problem.ErrInvalid) {
+			problems.Include(nil, err)
+		} else if err != nil && d.outage == nil {
+			d.outage = fmt.Errorf("cluster %s: %w", name, err)
+		}
+	}
+
+	sources := releases.SourcesFor(c, d.run.Sources)
+	known, err := d.releases.Migrate(ctx, d.run.Known[name], sources, d.key)
+	report(err)
+	d.run.Known[name] = known
+	r, target, err := d.resolve(ctx, name, c, sources)
+	report(err)
+	if r == nil {
+		return c.Validate(name)
+	}
+
+	// So that all problems are reported at once, each further check runs if its own input is valid. What depends
+	// on a cloud can only be checked if the whole description is.
+	invalid := slices.Clone(problems)
+	traits := c.Traits()
+	canCheck := func(key string) bool {
+		return len(problems) == 0 || !traits.HasCloudResources && isValidAt(invalid, key)
+	}
+	var opened cluster.Cluster
+	if releases.ReachableLocally(c) && canCheck(traits.Key) {
+		opened, err = d.clusters.Of(r).Open(ctx, r)
+		duplicateErr := d.claimAddress(r)
+		report(cmp.Or(err, duplicateErr))
+	}
+	if d.outage == nil && canCheck("flux") {
+		report(d.releases.DigestControllers(ctx, name, r.Frozen, &target.Release, known.Held()))
+	}
+	syncs := r.Syncs()
+	for _, syncName := range slices.Sorted(maps.Keys(syncs)) {
+		if pin.Pinnable(syncs[syncName]) && isValidAt(invalid, "syncs", syncName, "git") && isValidAt(invalid, "syncs", syncName, "oci") {
+			target.Revisions[syncName], err = d.promotion.revision(ctx, name, syncName, syncs[syncName])
+			report(err)
+		}
+	}
+	if len(problems) > 0 {
+		return problems.Map(r.Redact)
+	}
+
+	if known.Target == nil || known.Target.Description != target.Description {
+		d.run.Descriptions[target.Description] = r.Frozen
+		if opened != nil {
+			report(d.preflight(ctx, opened, r, known))
+		}
+	}
+	report(d.releases.DigestSyncs(ctx, name, r.Frozen, &target.Release, known.Held()))
+	d.fingerprint(&target, r, known)
+	d.targets[name] = target
+	return problems.Map(r.Redact).Err()
+}
+
+// isValidAt reports whether none of the problems lies at, above or below a path.
+func isValidAt(problems problem.List, at ...string) bool {
+	return !slices.ContainsFunc(problems, func(p problem.Problem) bool {
+		shared := min(len(at), len(p.Path))
+		return slices.Equal(at[:shared], p.Path[:shared])
+	})
+}
+
+// resolve reads a cluster's references, and starts its target. The cluster keeps the Flux version that it has
+// unless the fleet file names another, and keeps flux.force once that has been set.
+func (d *draft) resolve(ctx context.Context, name string, c stacks.Cluster, sources stacks.Sources) (*stacks.Resolved, rulebook.Target, error) {
+	last := cmp.Or(d.run.Known[name].Target, &rulebook.Target{})
+	target := rulebook.Target{Cluster: name, Queue: c.TaskQueue, SecretUses: last.SecretUses, FullyBuilt: last.FullyBuilt}
+	target.Revisions = map[string]rulebook.Revision{}
+	target.HandedOver = c.Flux.Force || last.HandedOver
+	if releases.InstallsVersion(c) {
+		target.FluxVersion = cmp.Or(c.Flux.Version, last.FluxVersion, flux.DefaultVersion)
+	}
+
+	r, err := releases.WithInstall(c, target.Release).Resolve(ctx, name, sources)
+	if r == nil {
+		return nil, target, err
+	}
+	// The stored description has only what the fleet file says. The release remembers the rest.
+	r.Frozen.Flux.Version = c.Flux.Version
+	r.Frozen.Flux.Force = c.Flux.Force
+	if err != nil {
+		return r, target, err
+	}
+	target.Description, err = record.Hash(r.Frozen)
+	return r, target, err
+}
+
+// claimAddress refuses a second cluster with the same cloud ID, or the same kubeconfig and context.
+func (d *draft) claimAddress(r *stacks.Resolved) error {
+	address := strings.ToLower(r.CloudID())
+	if address == "" {
+		kubeconfig, _ := r.Kubeconfig()
+		address = fmt.Sprintf("%q", kubeconfig)
+	}
+	if other, isTaken := d.namesByAddress[address]; isTaken {
+		return problem.Errorf("%s has the same connection settings, and so is the same cluster; give each its own", other)
+	}
+	d.namesByAddress[address] = r.Name
+	return nil
+}
+
+// preflight returns the problems that the cluster's own checks find. An outage is only noted: the cluster's deploy
+// step repeats the checks, and the other clusters can go ahead.
+func (d *draft) preflight(ctx context.Context, opened cluster.Cluster, r *stacks.Resolved, known rulebook.Cluster) error {
+	earlier := func(ctx context.Context) ([]*stacks.Resolved, error) {
+		return d.releases.ResolveWritten(ctx, known, d.run.Sources)
+	}
+	err := opened.Preflight(ctx, earlier, d.request.TakeOver)
+	if err == nil || errors.Is(err, problem.ErrInvalid) {
+		return err
+	}
+	api := cmp.Or(d.clusters.Of(r).Traits().ProxyAPI, "the cluster")
+	note := fmt.Sprintf("what %s has, since it does not respond: %s", api, r.Redact(err.Error()))
+	d.run.Unchecked[r.Name] = append(d.run.Unchecked[r.Name], note)
+	return nil
+}
+
+// fingerprint adds the fingerprints of the secrets to a target, and marks the parts that only its step can read.
+func (d *draft) fingerprint(target *rulebook.Target, r *stacks.Resolved, known rulebook.Cluster) {
+	target.Secrets = releases.NilIfEmpty(r.ReferenceFingerprints(d.key, r.Frozen))
+	if d.key == nil { // a fingerprint without a key would let a reader of the record guess the secret
+		for path := range target.Secrets {
+			target.Secrets[path] = rulebook.UnkeyedFingerprint
+		}
+	}
+	if !releases.ReachableLocally(r.Frozen) && len(target.Secrets) > 0 { // its workers may have other secrets
+		target.Secrets = nil
+		target.Unpredicted = append(target.Unpredicted, rulebook.SecretPart)
+	}
+	if d.releases.HasExtra() {
+		target.Unpredicted = append(target.Unpredicted, rulebook.ExtraPart)
+	} else { // the extra stack of an earlier driver is left as it is
+		target.Extra = releases.WithExtraResources(nil, known.Held().Extra[rulebook.ExtraResources])
+	}
+}
+
+// checkPromotedSettings refuses --from if a cluster of that wave has not run its description as it is now.
+func (d *draft) checkPromotedSettings(ctx context.Context, name string, c stacks.Cluster) error {
+	known := d.run.Known[name]
+	if d.request.From != d.promotion.waveOf[name] || d.request.Hotfix || known.Promoted == nil {
+		return nil
+	}
+	sources := d.run.Sources
+	sources.AllowMissingSecrets = true // whoever promotes need not have the earlier wave's secrets
+	known, err := d.releases.Migrate(ctx, known, sources, d.key)
+	if err != nil {
+		return err
+	}
+	d.run.Known[name] = known
+
+	r, current, err := d.resolve(ctx, name, c, sources)
+	if err != nil {
+		return err
+	}
+	if err := d.releases.DigestControllers(ctx, name, r.Frozen, &current.Release, known.Held()); err != nil {
+		return err
+	}
+	if err := d.releases.DigestSyncs(ctx, name, r.Frozen, &current.Release, known.Held()); err != nil {
+		return err
+	}
+	current.Revisions = known.Promoted.Revisions
+	current.Unpredicted = []rulebook.Part{rulebook.SecretPart, rulebook.ExtraPart}
+	if len(known.Unapproved(current.Release)) > 0 {
+		return problem.Errorf("its values or settings have changed since wave %s passed; roll them out there first, or add --hotfix and --reason", d.request.From)
+	}
+	return nil
+}

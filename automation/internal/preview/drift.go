@@ -1,0 +1,116 @@
+package preview
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/await"
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
+	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/stacks"
+)
+
+// Drift has the fields of rollout.Drift, which documents them.
+type Drift struct {
+	Cluster string
+	Changes []string
+	Error   string
+}
+
+// Drift compares each cluster with the release that was last written to it. It returns those that differ or could
+// not be compared, and calls note, from several goroutines, with what it could not check.
+func (p *Previewer) Drift(ctx context.Context, known map[string]rulebook.Cluster, sources stacks.Sources, note func(cluster, note string)) ([]Drift, error) {
+	checkouts := &pin.Checkouts{Env: p.Env}
+	defer checkouts.Close()
+	detector := &driftDetector{releases: p.Releases, clusters: p.Clusters, builder: p.newBuilder(checkouts), sources: sources, note: note}
+
+	all := make([]Drift, len(known))
+	await.Each(slices.Sorted(maps.Keys(known)), cluster.MaxConcurrentReads, func(n int, name string) {
+		all[n] = detector.detect(ctx, name, known[name])
+	})
+	drifted := slices.DeleteFunc(all, func(d Drift) bool { return len(d.Changes) == 0 && d.Error == "" })
+	return drifted, ctx.Err()
+}
+
+type driftDetector struct {
+	releases *releases.Catalog
+	clusters cluster.Kinds
+	builder  *builder
+	sources  stacks.Sources
+	note     func(cluster, note string)
+}
+
+func (d *driftDetector) detect(ctx context.Context, name string, known rulebook.Cluster) Drift {
+	drift := Drift{Cluster: name}
+	var connection cluster.Connection
+	r, err := d.releases.Resolve(ctx, known.Target, d.sources)
+	if err == nil {
+		connection, err = d.clusters.Connect(ctx, r.Resolved, known)
+	}
+	if err != nil && known.Target.Queue != "" {
+		d.note(name, Unchecked+onlyWorkersReach(known.Target.Queue))
+		return drift
+	}
+	if err == nil {
+		drift.Changes, err = d.compare(ctx, r, connection)
+	}
+	if err != nil {
+		drift.Error = r.Message(err.Error())
+	}
+	return drift
+}
+
+// compare returns the changes that would restore a cluster to its release.
+func (d *driftDetector) compare(ctx context.Context, r *releases.Resolved, connection cluster.Connection) ([]string, error) {
+	live, err := connection.Live(r.Mask)
+	if err != nil {
+		return nil, err
+	}
+	if live == nil {
+		api := cmp.Or(d.clusters.Of(r.Resolved).Traits().ProxyAPI, "the cluster")
+		d.note(r.Name, Unchecked+"its workloads, since "+api+" shows only the configurations")
+		return connection.ConfigurationDrift(ctx)
+	}
+
+	built, ours, err := d.builder.build(ctx, r.Resolved, r.Target.Revisions)
+	if err != nil {
+		return nil, err
+	}
+	if len(built.Failures) > 0 {
+		return nil, errors.New("cannot build what it should run: " + built.Failures[0])
+	}
+	for _, note := range built.Notes {
+		d.note(r.Name, r.Message(Unchecked+note))
+	}
+	if r.ManagesFlux() {
+		install, err := r.Reveal(ctx, fleetstack.Flux)
+		if err != nil {
+			return nil, err
+		}
+		ours = append(ours, releases.Objects(install)...)
+	}
+
+	lines, err := live.Workloads(ctx, built, built)
+	if err != nil {
+		return nil, err
+	}
+	deletions, err := live.Deletions(ctx, built, r.Target.SecretUses)
+	if err != nil {
+		return nil, err
+	}
+	for _, deletion := range deletions {
+		lines = append(lines, deletion.String())
+	}
+	ownLines, err := compareWithLive(ctx, live, ours)
+	lines = append(lines, ownLines...)
+	for n := range lines {
+		lines[n] = r.MaskValues(lines[n])
+	}
+	return lines, err
+}

@@ -1,0 +1,287 @@
+package preview
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
+	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/stacks"
+)
+
+// connectTimeout is how long a preview waits for a cluster to respond. The deploy step waits longer.
+const connectTimeout = 5 * time.Second
+
+// inspection is the preview of one cluster.
+type inspection struct {
+	releases *releases.Catalog
+	clusters cluster.Kinds
+	backend  *state.Backend
+	builder  *builder
+	mode     mode
+
+	run    *planner.Run
+	target *rulebook.Target
+	known  rulebook.Cluster
+	// changes are the parts in which the target differs from what the cluster has.
+	changes []rulebook.Difference
+
+	// resolved and live are set only during inspect. live is nil if the cluster's objects cannot be read.
+	resolved *releases.Resolved
+	live     *diff.Live
+
+	result *Cluster
+	// identity is set if the cluster responded.
+	identity string
+}
+
+// earlierRelease is a release that may have written what the cluster runs.
+type earlierRelease struct {
+	target   *rulebook.Target
+	resolved *stacks.Resolved
+	built    diff.Result
+}
+
+func buildsOf(earlier []earlierRelease) []diff.Result {
+	var builds []diff.Result
+	for _, e := range earlier {
+		builds = append(builds, e.built)
+	}
+	return builds
+}
+
+// listChanges starts the result with what the release changes, and with what the planner could not see.
+func (in *inspection) listChanges() {
+	name := in.target.Cluster
+	*in.result = Cluster{Name: name, Revisions: releases.Hashes(in.target)}
+	in.note(Unchecked, in.run.Unchecked[name]...)
+
+	in.changes = in.known.Changes(in.target.Release)
+	for _, change := range in.changes {
+		in.result.Changes = append(in.result.Changes, change.String())
+	}
+	for _, part := range in.known.Unfinished() {
+		isListed := slices.Contains(in.changes, part) || part.Part == rulebook.SettingsPart && len(in.changes) > 0
+		isLeftAlone := part.Part == rulebook.ControllersPart && in.run.Plan.Rollback
+		if !isListed && !isLeftAlone {
+			in.changes = append(in.changes, part)
+			in.result.Changes = append(in.result.Changes, part.String()+", since their last write did not pass")
+		}
+	}
+
+	if unplanned := in.run.Unplanned[name]; unplanned != "" {
+		in.note("its step ", unplanned)
+	}
+	for _, part := range in.target.Unpredicted {
+		if part == rulebook.SecretPart {
+			in.note(notPredicted, "its secrets and credentials, which only its step reads")
+		} else {
+			in.note(notPredicted, "the resources and outputs of Extra")
+		}
+	}
+}
+
+// inspect completes the result. A failed check goes into the result, and is not returned as an error.
+func (in *inspection) inspect(ctx context.Context) error {
+	if err := in.resolve(ctx); err != nil {
+		return err
+	}
+	defer in.finish()
+
+	whyNotLive, err := in.connect(ctx)
+	if err != nil {
+		in.refuse(err)
+		return ctx.Err()
+	}
+	if len(in.result.Changes) == 0 && !in.mode.withDiffs {
+		return nil
+	}
+	if whyNotLive != "" {
+		in.note(Unchecked, "what runs on the cluster: "+whyNotLive)
+	}
+	if err := in.check(ctx); err != nil {
+		in.fail("a check could not run: " + in.resolved.Mask(err.Error()))
+	}
+	return ctx.Err()
+}
+
+func (in *inspection) resolve(ctx context.Context) error {
+	description, isNew := in.run.Descriptions[in.target.Description]
+	if !isNew {
+		var err error
+		description, err = in.releases.Description(ctx, in.target)
+		if err != nil {
+			return err
+		}
+	}
+	sources := releases.SourcesFor(description, in.run.Sources)
+	resolved, err := releases.AsWritten(description, in.target.Release).Resolve(ctx, in.target.Cluster, sources)
+	if err != nil {
+		return err
+	}
+	in.resolved = &releases.Resolved{Resolved: resolved, Target: in.target}
+	return nil
+}
+
+// finish masks the secrets in the result, and drops what a large fleet could not keep in memory for every cluster.
+func (in *inspection) finish() {
+	for _, lines := range [][]string{in.result.Resources, in.result.Workloads, in.result.Failures, in.result.Notes} {
+		for n := range lines {
+			lines[n] = in.resolved.MaskValues(lines[n])
+		}
+	}
+	in.resolved = nil
+	in.live = nil
+}
+
+// connect sets live, or returns why the live objects cannot be read from here. It fails if the cluster is not the
+// one that the record has under its name.
+func (in *inspection) connect(ctx context.Context) (whyNot string, err error) {
+	r := in.resolved
+	if !releases.ReachableLocally(r.Frozen) {
+		return onlyWorkersReach(r.Frozen.TaskQueue), nil
+	}
+	if api := in.clusters.Of(r.Resolved).Traits().ProxyAPI; api != "" {
+		return "it is reached only through " + api, nil
+	}
+
+	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	connection, err := in.clusters.Connect(connecting, r.Resolved, in.known)
+	in.identity = connection.Identity
+	if errors.Is(err, cluster.ErrUnreachable) {
+		return err.Error(), ctx.Err()
+	}
+	if err != nil {
+		return "", err
+	}
+	in.live, err = connection.Live(r.Mask)
+	return "", err
+}
+
+func onlyWorkersReach(queue string) string {
+	return "only the workers of task queue " + queue + " reach it"
+}
+
+// check builds the release as Flux would, and checks what applying it would do to the cluster.
+func (in *inspection) check(ctx context.Context) error {
+	built, _, err := in.builder.build(ctx, in.resolved.Resolved, in.target.Revisions)
+	if err != nil {
+		return err
+	}
+	in.fail(built.Failures...)
+	in.note(Unchecked, built.Notes...)
+
+	earlier, err := in.buildEarlier(ctx)
+	if err != nil {
+		return err
+	}
+	in.recordSecretUses(built, earlier)
+
+	deletions, err := in.deletions(ctx, built, earlier)
+	if err != nil {
+		return err
+	}
+	in.result.Failures = append(in.result.Failures, refusedDeletions(deletions, &in.run.Plan, in.known)...)
+
+	if err := in.checkStoredVersions(ctx); err != nil {
+		return err
+	}
+	if !in.mode.withDiffs {
+		return nil
+	}
+	return in.compare(ctx, built, earlier, deletions)
+}
+
+// checkStoredVersions fails if a new version of Flux has CRDs that the API server would refuse.
+func (in *inspection) checkStoredVersions(ctx context.Context) error {
+	writesControllers := in.changesControllers() && in.resolved.ManagesFlux() && !in.run.Plan.Rollback
+	if in.live == nil || in.mode.skipChecks || !writesControllers {
+		return nil
+	}
+	install, err := in.resolved.Render(ctx, fleetstack.Flux)
+	if err != nil {
+		return err
+	}
+	failures, err := in.live.StoredVersions(ctx, releases.Objects(install))
+	if err != nil {
+		return err
+	}
+	in.fail(failures...)
+	return nil
+}
+
+// buildEarlier builds the release that was last written to the cluster and, if that differs, its last healthy one.
+func (in *inspection) buildEarlier(ctx context.Context) ([]earlierRelease, error) {
+	sources := releases.SourcesFor(in.resolved.Frozen, in.run.Sources)
+	var earlier []earlierRelease
+	for _, target := range in.known.Written() {
+		description, err := in.releases.Description(ctx, target)
+		if err != nil {
+			return nil, err
+		}
+		// As in the new release's build, the outputs of Extra count as values that are not known yet.
+		resolved, err := releases.AsWritten(description, target.Release).ResolveAccess(ctx, target.Cluster, sources)
+		if err != nil {
+			return nil, err
+		}
+		built, _, err := in.builder.build(ctx, resolved, target.Revisions)
+		if err != nil {
+			return nil, err
+		}
+		earlier = append(earlier, earlierRelease{target: target, resolved: resolved, built: built})
+	}
+	return earlier, nil
+}
+
+// recordSecretUses stores in the target where secrets appear, both in what it writes and in what it replaces.
+// Later messages about the cluster are masked with that.
+func (in *inspection) recordSecretUses(built diff.Result, earlier []earlierRelease) {
+	uses := built.SecretUses
+	for _, e := range earlier {
+		uses = uses.With(e.built.SecretUses)
+		if len(e.built.Failures) > 0 {
+			uses = uses.With(in.known.Target.SecretUses)
+		}
+	}
+	in.target.SecretUses = uses
+	in.target.FullyBuilt = len(built.Failures) == 0 && len(built.Notes) == 0
+}
+
+func (in *inspection) changesControllers() bool {
+	return slices.ContainsFunc(in.changes, func(d rulebook.Difference) bool {
+		return d.Part == rulebook.ControllersPart || d.Part == rulebook.SecretPart && rulebook.IsOfInstall(d.Name)
+	})
+}
+
+// refuse reports a cluster that is not the one that the record has under its name. The deploy step refuses it too,
+// so this need not stop a rollback of the other clusters, or a run that omits the cluster because it is suspended.
+func (in *inspection) refuse(cause error) {
+	if in.run.Plan.Rollback || in.known.Suspended {
+		in.note(Unchecked, cause.Error())
+	} else {
+		in.result.Failures = append(in.result.Failures, cause.Error())
+	}
+}
+
+// fail adds failures or, if the checks are skipped, notes.
+func (in *inspection) fail(failures ...string) {
+	if in.mode.skipChecks {
+		in.note(Unchecked, failures...)
+	} else {
+		in.result.Failures = append(in.result.Failures, failures...)
+	}
+}
+
+func (in *inspection) note(prefix string, notes ...string) {
+	for _, note := range notes {
+		in.result.Notes = append(in.result.Notes, prefix+note)
+	}
+}

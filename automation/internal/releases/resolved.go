@@ -1,0 +1,102 @@
+package releases
+
+import (
+	"cmp"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/redact"
+	"github.com/fluxfleet/fluxfleet/stacks"
+)
+
+// maxMessageLength limits, in characters, a message that is displayed or recorded.
+const maxMessageLength = 1000
+
+// Resolved is a cluster's resolved description, together with the target that it belongs to. It holds secrets,
+// and masks them in text.
+type Resolved struct {
+	*stacks.Resolved
+	// Target says where secrets appear in the cluster's manifests. It is nil for a description without a release.
+	Target *rulebook.Target
+}
+
+// Want returns what a healthy cluster runs when it has this release.
+func (r *Resolved) Want() health.Want {
+	return health.Want{Namespace: r.Namespace(), Controllers: r.Controllers(), Syncs: r.Syncs(), Revisions: Hashes(r.Target)}
+}
+
+// Result converts a health report into a result that can be displayed and recorded.
+func (r *Resolved) Result(report health.Report) rulebook.Result {
+	result := rulebook.Result{State: rulebook.Unhealthy, Message: r.Describe(report), Revisions: report.Revisions}
+	switch report.Verdict {
+	case health.Healthy:
+		result.State = rulebook.Healthy
+	case health.Unknown:
+		result.State = rulebook.Unreachable
+	case health.Progressing, health.Unhealthy:
+	}
+	return result
+}
+
+// Describe returns a health report as a message without secrets.
+func (r *Resolved) Describe(report health.Report) string {
+	report.Detail = r.RedactReport(report.Detail)
+	if r.LacksSecretValues() && !r.Target.FullyBuilt { // then any object name from Git could contain a secret
+		report.Message = cmp.Or(report.Summary, report.Message)
+	}
+	return r.Message(report.String())
+}
+
+// Message masks the secrets in a text, and shortens it for display and for the record. A nil Resolved only
+// shortens it, so callers can use it for an error from before the description was resolved.
+func (r *Resolved) Message(text string) string {
+	if r != nil {
+		text = r.Mask(text)
+	}
+	runes := []rune(text)
+	if len(runes) <= maxMessageLength {
+		return text
+	}
+	const half = maxMessageLength / 2
+	return string(runes[:half]) + " … " + string(runes[len(runes)-half:])
+}
+
+// Mask hides the cluster's secrets in a text: in the names of objects, in values derived from them, and verbatim.
+func (r *Resolved) Mask(text string) string { return r.MaskValues(r.secretUses().MaskNames(text)) }
+
+// MaskValues is Mask for a text in which the names of objects are already masked.
+func (r *Resolved) MaskValues(text string) string {
+	text = r.Redact(text)
+	expressions := r.secretUses().Expressions
+	if len(expressions) == 0 {
+		return text
+	}
+	for _, sync := range r.Syncs() {
+		text = redact.Mask(text, diff.Derived(expressions, textValuesOf(sync)))
+	}
+	return text
+}
+
+func (r *Resolved) secretUses() redact.Uses {
+	if r.Target == nil {
+		return redact.Uses{}
+	}
+	return r.Target.SecretUses
+}
+
+// textValuesOf returns those of a sync's values and secrets that are text.
+func textValuesOf(sync gitops.Sync) map[string]string {
+	values := map[string]string{}
+	for _, group := range []pulumi.Map{sync.Values, sync.Secrets} {
+		for name, value := range group {
+			if text, isText := value.(pulumi.String); isText {
+				values[name] = string(text)
+			}
+		}
+	}
+	return values
+}

@@ -1,0 +1,164 @@
+// Package state knows where a fleet stores things: its Pulumi stacks, its run record, its keys and its logs.
+package state
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fluxfleet/fluxfleet/automation/fleet"
+	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
+	"github.com/fluxfleet/fluxfleet/internal/environ"
+	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/internal/store"
+	"github.com/fluxfleet/fluxfleet/internal/textfile"
+)
+
+const (
+	// localFolder is created beside the fleet file.
+	localFolder = ".fluxfleet"
+	// passphraseFile, in localFolder, holds the generated passphrase of a backend that is a folder.
+	passphraseFile = "key"
+)
+
+// Backend is the Pulumi backend of one fleet, together with the folder beside its fleet file.
+type Backend struct {
+	fleet  *fleet.Fleet
+	env    environ.Vars
+	pulumi engine.Pulumi
+	// localDir is the absolute path of localFolder.
+	localDir string
+	// stateDir is the backend's folder. It is empty if the backend is a bucket or a service.
+	stateDir string
+}
+
+// NewBackend returns a fleet's backend. It reads and writes nothing.
+func NewBackend(f *fleet.Fleet, env environ.Vars, pulumi engine.Pulumi) (*Backend, error) {
+	dir, err := filepath.Abs(f.Dir)
+	if err != nil {
+		return nil, err
+	}
+	b := &Backend{fleet: f, env: env, pulumi: pulumi, localDir: filepath.Join(dir, localFolder)}
+	if path, isFolder := strings.CutPrefix(f.Backend, "file://"); isFolder {
+		path, _, _ = strings.Cut(path, "?")
+		b.stateDir = textfile.Abs(dir, path+"/")
+	} else if f.Backend == "" {
+		b.stateDir = b.localDir
+	}
+	return b, nil
+}
+
+// OpenRecordStore returns the store of the fleet's run record. That is in the backend if the backend is a
+// folder or a bucket, and otherwise in the local folder.
+func (b *Backend) OpenRecordStore(ctx context.Context) (store.Store, error) {
+	if store.IsBucket(b.fleet.Backend) {
+		return store.OpenBucket(ctx, b.fleet.Backend, localFolder+"/fleets/"+b.fleet.Name)
+	}
+	return store.Folder(filepath.Join(cmp.Or(b.stateDir, b.localDir), "fleets", b.fleet.Name)), nil
+}
+
+// Exists reports whether the backend can be read without Pulumi creating it first.
+func (b *Backend) Exists() bool {
+	return b.stateDir == "" || exists(filepath.Join(b.stateDir, ".pulumi"))
+}
+
+// isShared reports whether other machines may use the backend too.
+func (b *Backend) isShared() bool { return b.stateDir != b.localDir }
+
+// Engine returns the engine for reading the fleet's stacks.
+func (b *Backend) Engine() engine.Engine { return b.pulumi.Project(b.engineConfig()) }
+
+// EngineFor returns the engine for changing the fleet's stacks. Its processes are marked with owner, and get
+// grace to finish when they are interrupted.
+func (b *Backend) EngineFor(owner string, grace time.Duration) engine.Engine {
+	config := b.engineConfig()
+	config.Owner = owner
+	config.Grace = grace
+	return b.pulumi.Project(config)
+}
+
+func (b *Backend) engineConfig() engine.Config {
+	config := engine.Config{Project: b.fleet.Name, Backend: b.fleet.Backend, SecretsProvider: b.fleet.SecretsProvider, Env: b.env}
+	if b.stateDir != "" {
+		// A crash can leave a stack's metadata file empty, which would make the stack unreadable.
+		config.Backend = "file://" + filepath.ToSlash(b.stateDir) + "?metadata=skip"
+	}
+	if path := filepath.Join(b.localDir, passphraseFile); exists(path) {
+		config.PassphraseFile = path
+	}
+	return config
+}
+
+// Check reports the problems that would prevent the state from being written, or from being read again later.
+// inUse says that the fleet has been rolled out before.
+func (b *Backend) Check(inUse bool) error {
+	var problems problem.List
+	inCI := !slices.Contains([]string{"", "0", "false"}, strings.ToLower(b.env.Get("CI")))
+	switch {
+	case strings.ContainsAny(b.stateDir, "?#%"):
+		problems.Add(problem.Path{"backend"}, "Pulumi cannot keep state in %s, whose path holds ?, # or %%; name another folder, as file://PATH", b.stateDir)
+	case b.fleet.Backend == "" && inCI:
+		problems.Add(nil, "CI is set, and state in %s would vanish with the runner; name a backend, such as s3://bucket, or file://PATH for a folder that is kept", localFolder)
+	case !b.lacksPassphrase():
+	case b.stateDir == "":
+		problems.Add(problem.Path{"backend"}, "nothing encrypts the secrets in this backend; give secretsProvider, or set PULUMI_CONFIG_PASSPHRASE")
+	case inUse || b.hasStacks():
+		problems.Add(nil, "the state's key is missing; set PULUMI_CONFIG_PASSPHRASE as before, or restore %s", filepath.Join(b.localDir, passphraseFile))
+	}
+	return problems.Err()
+}
+
+// Prepare creates the folders that are missing and, for a new backend in a folder, a passphrase.
+func (b *Backend) Prepare(ctx context.Context) error {
+	// This file comes first, so that Git never sees a key.
+	if err := b.createLocalFile(ctx, ".gitignore", []byte("*\n")); err != nil {
+		return err
+	}
+	// With existing stacks, a new passphrase would override the one that encrypts them.
+	if b.lacksPassphrase() && b.stateDir != "" && !b.hasStacks() {
+		if err := b.createLocalFile(ctx, passphraseFile, []byte(rand.Text()+rand.Text())); err != nil {
+			return err
+		}
+	}
+	return os.MkdirAll(cmp.Or(b.stateDir, b.localDir), 0o700)
+}
+
+// createLocalFile creates a file in the local folder, unless it exists.
+func (b *Backend) createLocalFile(ctx context.Context, name string, content []byte) error {
+	if exists(filepath.Join(b.localDir, name)) {
+		return nil
+	}
+	err := store.Folder(b.localDir).Create(ctx, name, content)
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("cannot prepare %s: %w", b.localDir, err)
+	}
+	return nil
+}
+
+// hasStacks reports whether a backend that is a folder holds any of the fleet's stacks.
+func (b *Backend) hasStacks() bool {
+	entries, _ := os.ReadDir(filepath.Join(b.stateDir, ".pulumi", "stacks", b.fleet.Name))
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), ".json") })
+}
+
+// SaveLog stores Pulumi's output from a stack's latest operation, and returns the file's path.
+func (b *Backend) SaveLog(stack, text string) (string, error) {
+	path := filepath.Join(b.localDir, "logs", b.fleet.Name, stack+".log")
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return "", err
+	}
+	return path, os.WriteFile(path, []byte(text), 0o600)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

@@ -1,0 +1,89 @@
+package stacks
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/fluxfleet/fluxfleet/components/eks"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/internal/problem"
+)
+
+// awsProviderVersion is the version of the AWS SDK in go.mod, which does not export it.
+const awsProviderVersion = "6.83.4"
+
+// eksKind writes Flux and the syncs through the Kubernetes API, and gives the controllers IAM roles. The name
+// that it gives to the component is in users' Pulumi state, and must not change.
+type eksKind struct{ kindDefaults }
+
+func (eksKind) traits() fleetstack.Traits {
+	return fleetstack.Traits{Key: "eks", HasCloudResources: true}
+}
+
+func (eksKind) args(c Cluster, name string, fleet *fleetstack.Fleet) *eks.FluxArgs {
+	args := *c.EKS
+	args.Install = c.Flux.InstallArgs
+	args.Existing = !c.Flux.Managed()
+	args.Syncs = c.syncs()
+	args.BuiltIns = builtIns(name)
+	args.Fleet = fleet
+	return &args
+}
+
+func (k eksKind) validate(c Cluster, name string) error {
+	return underKindKey("eks", k.args(c, name, nil).Validate())
+}
+
+func (k eksKind) register(ctx *pulumi.Context, c Cluster, name string, fleet *fleetstack.Fleet) error {
+	_, err := eks.NewFlux(ctx, "flux", k.args(c, name, fleet))
+	if errors.Is(err, problem.ErrInvalid) { // only the install can still be invalid at this point
+		return underFluxKey(err)
+	}
+	return err
+}
+
+func (eksKind) plugins() map[string]string {
+	plugins := kubernetesKind{}.plugins()
+	plugins["aws"] = awsProviderVersion
+	return plugins
+}
+
+func (eksKind) accessPaths() []string { return []string{"eks.cluster", "eks.kubeconfig"} }
+
+func (eksKind) withAccessOf(c, from Cluster) Cluster {
+	access := cmp.Or(from.EKS, &eks.FluxArgs{})
+	c.EKS = new(*c.EKS)
+	c.EKS.Profile = access.Profile
+	c.EKS.Kubeconfig = access.Kubeconfig
+	c.EKS.Context = access.Context
+	return c
+}
+
+func (eksKind) kubeconfig(c Cluster) (fleetstack.Kubeconfig, bool) {
+	return kubeconfigOf(c.EKS.Kubeconfig, c.EKS.Context), true
+}
+
+func (eksKind) cloudID(c Cluster) pulumi.StringInput { return c.EKS.Cluster }
+
+func (eksKind) cloudSettings(c Cluster) Cluster { return Cluster{EKS: c.EKS} }
+
+func (eksKind) withRightsOf(c, earlier Cluster) Cluster {
+	if earlier.EKS == nil {
+		return c
+	}
+	now, before := c.EKS.Access, earlier.EKS.Access
+	c.EKS = new(*c.EKS)
+	c.EKS.Access = eks.Access{
+		ECR:        union(now.ECR, before.ECR),
+		S3:         union(now.S3, before.S3),
+		KMS:        union(now.KMS, before.KMS),
+		CodeCommit: union(now.CodeCommit, before.CodeCommit),
+		Clusters:   union(now.Clusters, before.Clusters),
+		Policies:   now.Policies,
+	}
+	c.EKS.Addons = mergeEntries(c.EKS.Addons, earlier.EKS.Addons)
+	c.EKS.Tenants = mergeEntries(c.EKS.Tenants, earlier.EKS.Tenants)
+	return c
+}
