@@ -18,12 +18,12 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/notify"
 	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/preview"
-	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/runner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/seams"
 	"github.com/fluxfleet/fluxfleet/automation/internal/state"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state/record"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/store"
 	"github.com/fluxfleet/fluxfleet/stacks"
@@ -42,7 +42,7 @@ var (
 	// ErrConflict is matched when a command does not apply to the state of the run, like an approval of an old run.
 	ErrConflict = planner.ErrConflict
 	// ErrOwnRun is matched when a wave forbids the person who started a run to approve it.
-	ErrOwnRun = rulebook.ErrOwnRun
+	ErrOwnRun = rulebook.ErrSelfApproval
 	// ErrUnchanged is matched when a request with IfChanged starts nothing.
 	ErrUnchanged = planner.ErrUnchanged
 	// ErrNothingToRollBack is matched when no cluster has an earlier healthy release to return to.

@@ -61,7 +61,7 @@ func runOf(s *rulebook.State) *Run {
 	latest, next := s.Run, s.Next(time.Now())
 	run := &Run{
 		ID:       strconv.Itoa(latest.Number),
-		Message:  cmp.Or(latest.Refusal, latest.Cause),
+		Message:  cmp.Or(latest.GateFailure, latest.Cause),
 		Rollback: latest.Plan.Rollback,
 		Notes:    slices.Clone(latest.Plan.Notes),
 		SoakEnds: next.Until,
@@ -136,7 +136,7 @@ func (v *recordView) withEarlierRuns(c ClusterStatus) ClusterStatus {
 		c.Revisions = releases.Hashes(known.Target)
 	case !wasNotReached || known.Target == nil:
 		c.State = cmp.Or(c.State, Pending)
-	case known.Since.IsZero():
+	case known.HealthySince.IsZero():
 		c.State = Unhealthy
 		c.Message = "has not been healthy since it was last changed"
 		c.Revisions = releases.Hashes(known.Target)

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/fleettest"
-	"github.com/fluxfleet/fluxfleet/automation/internal/record"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state/record"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/internal/process"
 	"github.com/fluxfleet/fluxfleet/internal/store"
@@ -99,7 +99,7 @@ func TestReleasedRecordsOpenWholeAndGoOn(t *testing.T) {
 			key := strings.TrimSuffix(filepath.Base(path), ".json")
 			description, err := record.New(store.Folder(filepath.Dir(file))).Description(t.Context(), key)
 			require.NoError(t, err)
-			again, err := record.Hash(description)
+			again, err := record.DescriptionHash(description)
 			require.NoError(t, err)
 			assert.Equal(t, key, again)
 		}

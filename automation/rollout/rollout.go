@@ -50,7 +50,7 @@ func (d *Driver) Start(ctx context.Context, request Request) (id string, isNew b
 	}
 
 	latest, err := d.planner.Latest(ctx)
-	if err == nil && latest.OwesRollback {
+	if err == nil && latest.RollbackIsDue {
 		// That rollback comes first. If it cannot start, the new run may be what repairs the fleet.
 		_, _, _ = d.StartRollback(ctx, "")
 		latest, err = d.planner.Latest(ctx)
@@ -126,7 +126,7 @@ func (d *Driver) Continue(ctx context.Context, noWait bool) (*Status, error) {
 		return status, err
 	}
 	now, readErr := d.planner.Latest(ctx)
-	if readErr != nil || now.Number != latest.Number || !now.OwesRollback {
+	if readErr != nil || now.Number != latest.Number || !now.RollbackIsDue {
 		return status, err
 	}
 	afterRollback, rollbackErr := d.Rollback(ctx)

@@ -69,7 +69,7 @@ func permissionsFor(arns pulumi.StringArray, form amazon.Form, access grant) (pe
 			if form == amazon.Key && strings.HasPrefix(texts[0], "alias/") {
 				return access(amazon.ARN{Partition: cluster.Partition, Service: "kms", Region: cluster.Region, Account: cluster.Account, Resource: texts[0]}), nil
 			}
-			resource, err := form.ParseBeside(cluster, texts[0])
+			resource, err := form.ParseInPartitionOf(cluster, texts[0])
 			return access(resource), err
 		}})
 	}
@@ -146,7 +146,7 @@ func sourcePermission(sync gitops.Sync, git, images grant) permission {
 		if !isAWS {
 			return nil, errNotInAWS
 		}
-		_, err := form.ParseBeside(cluster, resource.String())
+		_, err := form.ParseInPartitionOf(cluster, resource.String())
 		return access(resource), err
 	}
 	switch {

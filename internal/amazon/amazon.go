@@ -73,8 +73,8 @@ func (f Form) match(text string) (ARN, bool) {
 	return a, knownPartition && f.pattern.MatchString(afterPartition)
 }
 
-// ParseBeside parses the ARN of a resource that a cluster will use, and checks that both are in the same partition.
-func (f Form) ParseBeside(cluster ARN, text string) (ARN, error) {
+// ParseInPartitionOf parses the ARN of a resource that a cluster will use, and checks that both are in the same partition.
+func (f Form) ParseInPartitionOf(cluster ARN, text string) (ARN, error) {
 	a, err := f.Parse(text)
 	if err != nil {
 		return a, err

@@ -31,7 +31,7 @@ func (s *step) findRelease(ctx context.Context) error {
 	}
 
 	// Until the unpredicted parts have been read, they count as unchanged.
-	current := s.known.Held()
+	current := s.known.LastWritten()
 	if s.job.Planned.IsFirstFormat() || slices.Contains(s.job.Planned.Unpredicted, rulebook.SecretPart) {
 		s.found.Secrets = current.Secrets
 	}
@@ -52,7 +52,7 @@ func (s *step) findRelease(ctx context.Context) error {
 	s.found.Extra = releases.NilIfEmpty(releases.WithExtraResources(extraOutputs, s.found.Extra[rulebook.ExtraResources]))
 	if s.job.Plan.Rollback { // it does not write the secrets of Flux's own install
 		for path := range s.found.Secrets {
-			if rulebook.IsOfInstall(path) {
+			if rulebook.IsInstallSecret(path) {
 				s.found.Secrets[path] = current.Secrets[path]
 			}
 		}
@@ -94,7 +94,7 @@ func (s *step) setFingerprints() error {
 // description is frozen, but a file of Flux manifests and the build of fluxfleet can change during a run.
 func (s *step) verifyDigests(ctx context.Context, frozen stacks.Cluster) error {
 	catalog, name := s.deployer.Releases, s.found.Cluster
-	planned, current, found := s.job.Planned.Release, s.known.Held(), &s.found.Release
+	planned, current, found := s.job.Planned.Release, s.known.LastWritten(), &s.found.Release
 	if planned.IsFirstFormat() {
 		found.HandedOver = frozen.Flux.Force || current.HandedOver
 		if releases.InstallsVersion(frozen) {

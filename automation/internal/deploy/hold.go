@@ -89,7 +89,7 @@ func changedSyncs(changes []rulebook.Difference) syncChanges {
 			changed.names[change.Name] = true
 		case change.Part == rulebook.SettingsPart:
 			addSettings(change.Name)
-		case change.Part == rulebook.SecretPart && !rulebook.IsOfInstall(change.Name):
+		case change.Part == rulebook.SecretPart && !rulebook.IsInstallSecret(change.Name):
 			addSettings(syncOfPath(change.Name))
 		case change.Part == rulebook.ExtraPart && change.Name != rulebook.ExtraResources:
 			addSettings("")

@@ -48,7 +48,7 @@ func (s *step) updateFluxStack(ctx context.Context, earlier ...*stacks.Resolved)
 			return err
 		}
 		// If the release only removes permissions, the stack already has all that is needed until they can go.
-		holdsCurrent := s.written[fluxStack] == s.known.Held().FluxStackDigest()
+		holdsCurrent := s.written[fluxStack] == s.known.LastWritten().FluxStackDigest()
 		if currentRights == combinedRights && holdsCurrent && combined.Frozen.Flux.Manifests == "" {
 			return nil
 		}

@@ -20,17 +20,17 @@ const maxKustomizations = 2000
 
 // Input is what a rollout would give one cluster.
 type Input struct {
-	// Ours are the objects that fluxfleet writes: the Kustomizations, and the ConfigMaps and Secrets with
+	// Managed are the objects that fluxfleet writes: the Kustomizations, and the ConfigMaps and Secrets with
 	// their values.
-	Ours []*Object
+	Managed []*Object
 	// Checkouts holds the folder with the pinned revision of each source, by the source's Name.
 	Checkouts map[string]string
 	// Supplied names the variables that will have a value, which is not known yet.
 	Supplied []string
 	// Lenient allows a ${name} that has no value.
 	Lenient bool
-	// Confined is true if Flux objects must stay in their configuration's namespace, as on AKS with multi-tenancy.
-	Confined bool
+	// MultiTenancy is true if Flux objects must stay in their configuration's namespace, as on AKS with multi-tenancy.
+	MultiTenancy bool
 }
 
 // Result is everything that one cluster's Kustomizations would apply.
@@ -73,7 +73,7 @@ func (b *Builder) Build(in Input) Result {
 	result := Result{unbuilt: map[string][]string{}}
 	var queue []Built
 	known := map[string]Built{}
-	for _, o := range in.Ours {
+	for _, o := range in.Managed {
 		known[nameOf(o)] = Built{Object: o}
 		if isKustomization(o) {
 			queue = append(queue, Built{Object: o})
@@ -149,7 +149,7 @@ func (b *Builder) buildKustomization(k Built, known map[string]Built, in Input, 
 		if strings.Contains(built.maskedName, redact.Masked) {
 			result.SecretUses.Names = append(result.SecretUses.Names, built.maskedName)
 		}
-		if built.Object != nil && in.Confined {
+		if built.Object != nil && in.MultiTenancy {
 			problems = append(problems, checkMultiTenancy(built, k.Object)...)
 		}
 		for _, p := range problems {

@@ -21,7 +21,7 @@ const ours = `{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, 
 
 // build takes files as names and contents in turn.
 func build(t *testing.T, confined bool, files ...string) Result {
-	in := Input{Checkouts: map[string]string{"GitRepository flux/platform": t.TempDir()}, Confined: confined}
+	in := Input{Checkouts: map[string]string{"GitRepository flux/platform": t.TempDir()}, MultiTenancy: confined}
 	for i := 0; i < len(files); i += 2 {
 		path := filepath.Join(in.Checkouts["GitRepository flux/platform"], files[i])
 		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
@@ -30,7 +30,7 @@ func build(t *testing.T, confined bool, files ...string) Result {
 	for manifest := range strings.SplitSeq(ours, "---") {
 		o, err := parse(manifest)
 		require.NoError(t, err)
-		in.Ours = append(in.Ours, o)
+		in.Managed = append(in.Managed, o)
 	}
 	return new(Builder).Build(in)
 }
@@ -119,7 +119,7 @@ func TestASecretIsHiddenWhereverItGoes(t *testing.T) {
 	}, after.Since(before, unmasked))
 	assert.Empty(t, after.DeletionsSince(before))
 	assert.Equal(t, []string{"ConfigMap default/cfg-red-[secret]"}, after.SecretUses.Names)
-	assert.Equal(t, []string{"same"}, Derived(after.SecretUses.Expressions, map[string]string{"password": "sesame"}))
+	assert.Equal(t, []string{"same"}, EvaluateExpressions(after.SecretUses.Expressions, map[string]string{"password": "sesame"}))
 }
 
 func TestDeletionsOfAClusterThatCannotBeRead(t *testing.T) {
@@ -130,9 +130,9 @@ func TestDeletionsOfAClusterThatCannotBeRead(t *testing.T) {
 		"deep/b.yaml", "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: data}}")
 	// The ConfigMap no longer builds, which does not make it a deletion.
 	assert.Equal(t, []Deletion{
-		{Kind: "Kustomization", Namespace: "flux", Name: "child", Shown: "Kustomization flux/child"},
-		{Kind: "Namespace", Name: "data", Shown: "Namespace data", TakesClaims: true},
-		{Kind: "StatefulSet", Namespace: "data", Name: "db", Shown: "StatefulSet data/db"},
+		{Kind: "Kustomization", Namespace: "flux", Name: "child", DisplayName: "Kustomization flux/child"},
+		{Kind: "Namespace", Name: "data", DisplayName: "Namespace data", DeletesClaims: true},
+		{Kind: "StatefulSet", Namespace: "data", Name: "db", DisplayName: "StatefulSet data/db"},
 	}, build(t, false, "apps/a.yaml", config("a: ${account}")).DeletionsSince(before))
 }
 

@@ -19,12 +19,12 @@ const claimKind = "PersistentVolumeClaim"
 // Deletion is an object that would be deleted.
 type Deletion struct {
 	Kind, Namespace, Name string
-	// Shown is its Name with any secret masked.
-	Shown string
+	// DisplayName is its Name with any secret masked.
+	DisplayName string
 	// IsController is true if it is one of Flux's controllers.
 	IsController bool
-	// TakesClaims is true if it is a PersistentVolumeClaim, or a Namespace that holds some.
-	TakesClaims bool
+	// DeletesClaims is true if it is a PersistentVolumeClaim, or a Namespace that holds some.
+	DeletesClaims bool
 	// MovesTo is the Kustomization that applies it from now on, and so creates it again.
 	MovesTo string
 	// Created is when it was created, if it was read from the cluster.
@@ -34,22 +34,22 @@ type Deletion struct {
 // String returns the deletion's line in a diff.
 func (d Deletion) String() string {
 	if d.MovesTo != "" {
-		return "- " + d.Shown + " (unless " + d.MovesTo + " applies it first)"
+		return "- " + d.DisplayName + " (unless " + d.MovesTo + " applies it first)"
 	}
-	return "- " + d.Shown
+	return "- " + d.DisplayName
 }
 
 // IsProtected reports whether the deletion would also remove data, other objects or Flux itself.
 func (d Deletion) IsProtected() bool {
-	return d.IsController || d.TakesClaims || d.Kind == "Namespace" || d.Kind == "CustomResourceDefinition"
+	return d.IsController || d.DeletesClaims || d.Kind == "Namespace" || d.Kind == "CustomResourceDefinition"
 }
 
 func deletionOf(o *Object, shown, movesTo string) Deletion {
 	isPartOfFlux := o.GetLabels()["app.kubernetes.io/part-of"] == "flux" || slices.Contains(flux.Controllers(), flux.Controller(o.GetName()))
 	isController := o.GetKind() == "Deployment" && isPartOfFlux
 	return Deletion{
-		Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName(), Shown: shown, MovesTo: movesTo,
-		IsController: isController, TakesClaims: o.GetKind() == claimKind, Created: o.GetCreationTimestamp().Time,
+		Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName(), DisplayName: shown, MovesTo: movesTo,
+		IsController: isController, DeletesClaims: o.GetKind() == claimKind, Created: o.GetCreationTimestamp().Time,
 	}
 }
 
@@ -111,7 +111,7 @@ func (r Result) DeletionsSince(earlier Result) (deletions []Deletion) {
 				continue
 			}
 			if b.GetKind() == "Namespace" {
-				deletion.TakesClaims = slices.ContainsFunc(earlier.Objects, func(other Built) bool { return mayHaveClaimsIn(other.Object, b.GetName()) })
+				deletion.DeletesClaims = slices.ContainsFunc(earlier.Objects, func(other Built) bool { return mayHaveClaimsIn(other.Object, b.GetName()) })
 			}
 			deletions = append(deletions, deletion)
 			if isKustomization(b.Object) && deletesItsWorkloads(b.Object) {

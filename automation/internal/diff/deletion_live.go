@@ -63,7 +63,7 @@ func (l *Live) Deletions(ctx context.Context, r Result, uses redact.Uses, earlie
 			}
 			deletion := deletionOf(pruned, withMaskedName(pruned).displayName(), movesTo)
 			if pruned.GetKind() == "Namespace" {
-				deletion.TakesClaims = len(claims) > 0
+				deletion.DeletesClaims = len(claims) > 0
 				claims = nil // the Namespace's line stands for them
 			}
 			seen[nameOf(pruned)] = true

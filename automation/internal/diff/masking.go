@@ -123,9 +123,9 @@ func (b Built) withSecretsOf(earlier Built) Built {
 	return b
 }
 
-// Derived evaluates expressions with a sync's values, so that the results can be masked too. It skips
+// EvaluateExpressions evaluates expressions with a sync's values, so that the results can be masked too. It skips
 // those that read none of the values.
-func Derived(expressions []string, values map[string]string) (texts []string) {
+func EvaluateExpressions(expressions []string, values map[string]string) (texts []string) {
 	for _, one := range expressions {
 		isKnown := false
 		text, err := envsubst.Eval(one, func(name string) (string, bool) {

@@ -34,7 +34,7 @@ type values struct {
 func valuesFor(k Built, known map[string]Built, in Input) values {
 	v := values{texts: map[string]string{}, secret: map[string]bool{}, unknown: map[string]bool{}, lenient: in.Lenient}
 	postBuild := specOf(k.Object).PostBuild
-	getsSuppliedValues := len(in.Supplied) > 0 && slices.Contains(in.Ours, k.Object)
+	getsSuppliedValues := len(in.Supplied) > 0 && slices.Contains(in.Managed, k.Object)
 	if postBuild == nil && !getsSuppliedValues {
 		return v
 	}

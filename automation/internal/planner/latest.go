@@ -18,8 +18,8 @@ type Latest struct {
 	Number int
 	// Unfinished says that the run has not ended.
 	Unfinished bool
-	// OwesRollback says that the run has failed under onFailure: rollback, and has not been rolled back yet.
-	OwesRollback bool
+	// RollbackIsDue says that the run has failed under onFailure: rollback, and has not been rolled back yet.
+	RollbackIsDue bool
 
 	plan    rulebook.Plan
 	started time.Time
@@ -57,7 +57,7 @@ func (p *Planner) Latest(ctx context.Context) (*Latest, error) {
 func (l *Latest) readRun(s *rulebook.State) {
 	l.Number = s.Run.Number
 	l.Unfinished = s.Run.Unfinished()
-	l.OwesRollback = s.OwesRollback()
+	l.RollbackIsDue = s.RollbackIsDue()
 	l.plan = s.Run.Plan
 	l.started = s.Run.Started
 

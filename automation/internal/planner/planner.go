@@ -10,10 +10,10 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
-	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/state"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state/record"
 	"github.com/fluxfleet/fluxfleet/internal/environ"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
@@ -89,7 +89,7 @@ func (p *Planner) CheckChanged(ctx context.Context, run *Run) error {
 	var rejected, latestDigest string
 	err := p.Record.Read(ctx, func(s *rulebook.State) {
 		rejected = s.RejectedIn(&run.Plan)
-		latestDigest = s.Seen
+		latestDigest = s.LastFleetDigest
 	})
 	switch {
 	case err != nil:
@@ -109,7 +109,7 @@ func (p *Planner) StartedWithKey(ctx context.Context, key, request string) (int,
 	if key == "" {
 		return 0, nil
 	}
-	var earlier rulebook.Keyed
+	var earlier rulebook.KeyedRun
 	if err := p.Record.Read(ctx, func(s *rulebook.State) { earlier = s.Keys[key] }); err != nil {
 		return 0, err
 	}

@@ -74,7 +74,7 @@ func (p *promotion) revision(ctx context.Context, clusterName, syncName string, 
 	}
 
 	// Flux needs a branch or tag to find a commit by. Changing that for the same commit would be a change to approve.
-	current := p.run.Known[clusterName].Held().Revisions[syncName]
+	current := p.run.Known[clusterName].LastWritten().Revisions[syncName]
 	isCurrent := revision.Hash == current.Hash && revision.Source == current.Source
 	namesNoRef := revision.Branch == "" && revision.Tag == ""
 	switch {

@@ -17,7 +17,7 @@ import (
 // contains the running commit.
 func (p *promotion) checkRevert(ctx context.Context, clusterName, syncName string, sync gitops.Sync, revision rulebook.Revision) error {
 	known := p.run.Known[clusterName]
-	if p.request.AllowRevert || revision.Hash == known.Held().Revisions[syncName].Hash {
+	if p.request.AllowRevert || revision.Hash == known.LastWritten().Revisions[syncName].Hash {
 		return nil
 	}
 	if slices.Contains(p.rolledBack, rulebook.RollbackKey(syncName, revision.Hash)) {

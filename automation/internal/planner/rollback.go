@@ -13,10 +13,10 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
-	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/state"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state/record"
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
@@ -129,7 +129,7 @@ func (r *rollback) target(ctx context.Context, before *rulebook.Target) (ruleboo
 	if err != nil {
 		return rulebook.Target{}, err
 	}
-	resolved, err := releases.WithInstall(description, known.Held()).Resolve(ctx, name, sources)
+	resolved, err := releases.WithInstall(description, known.LastWritten()).Resolve(ctx, name, sources)
 	if err != nil {
 		return rulebook.Target{}, err
 	}
@@ -142,11 +142,11 @@ func (r *rollback) target(ctx context.Context, before *rulebook.Target) (ruleboo
 	target.Secrets = before.Secrets
 	target.Extra = before.Extra
 	target.Unpredicted = nil
-	target.Revisions, err = r.locate(ctx, resolved, before.Revisions, known.Held().Revisions)
+	target.Revisions, err = r.locate(ctx, resolved, before.Revisions, known.LastWritten().Revisions)
 	if err != nil {
 		return rulebook.Target{}, err
 	}
-	target.Description, err = record.Hash(description)
+	target.Description, err = record.DescriptionHash(description)
 	if err != nil {
 		return rulebook.Target{}, err
 	}
@@ -154,7 +154,7 @@ func (r *rollback) target(ctx context.Context, before *rulebook.Target) (ruleboo
 	if err := r.releases.DigestSyncs(ctx, name, description, &target.Release, before.Release); err != nil {
 		return rulebook.Target{}, err
 	}
-	r.describe(resolved, before.Release, known.Held(), target.Release)
+	r.describe(resolved, before.Release, known.LastWritten(), target.Release)
 	return target, nil
 }
 

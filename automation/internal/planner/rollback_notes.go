@@ -53,7 +53,7 @@ func restoredChanges(before, current, expected rulebook.Release) (restored, newS
 		}
 		willBe, is := expected.Secrets[change.Name], current.Secrets[change.Name]
 		switch {
-		case rulebook.IsOfInstall(change.Name) || is == rulebook.UnknownFingerprint:
+		case rulebook.IsInstallSecret(change.Name) || is == rulebook.UnknownFingerprint:
 		case willBe != "" && is != "" && willBe != before.Secrets[change.Name]:
 			newSecrets = append(newSecrets, change)
 		default:

@@ -13,9 +13,9 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
-	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state/record"
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/stacks"
@@ -141,7 +141,7 @@ func (d *draft) addCluster(ctx context.Context, name string, c stacks.Cluster) e
 		report(cmp.Or(err, duplicateErr))
 	}
 	if d.outage == nil && canCheck("flux") {
-		report(d.releases.DigestControllers(ctx, name, r.Frozen, &target.Release, known.Held()))
+		report(d.releases.DigestControllers(ctx, name, r.Frozen, &target.Release, known.LastWritten()))
 	}
 	syncs := r.Syncs()
 	for _, syncName := range slices.Sorted(maps.Keys(syncs)) {
@@ -160,7 +160,7 @@ func (d *draft) addCluster(ctx context.Context, name string, c stacks.Cluster) e
 			report(d.preflight(ctx, opened, r, known))
 		}
 	}
-	report(d.releases.DigestSyncs(ctx, name, r.Frozen, &target.Release, known.Held()))
+	report(d.releases.DigestSyncs(ctx, name, r.Frozen, &target.Release, known.LastWritten()))
 	d.fingerprint(&target, r, known)
 	d.targets[name] = target
 	return problems.Map(r.Redact).Err()
@@ -195,7 +195,7 @@ func (d *draft) resolve(ctx context.Context, name string, c stacks.Cluster, sour
 	if err != nil {
 		return r, target, err
 	}
-	target.Description, err = record.Hash(r.Frozen)
+	target.Description, err = record.DescriptionHash(r.Frozen)
 	return r, target, err
 }
 
@@ -244,7 +244,7 @@ func (d *draft) fingerprint(target *rulebook.Target, r *stacks.Resolved, known r
 	if d.releases.HasExtra() {
 		target.Unpredicted = append(target.Unpredicted, rulebook.ExtraPart)
 	} else { // the extra stack of an earlier driver is left as it is
-		target.Extra = releases.WithExtraResources(nil, known.Held().Extra[rulebook.ExtraResources])
+		target.Extra = releases.WithExtraResources(nil, known.LastWritten().Extra[rulebook.ExtraResources])
 	}
 }
 
@@ -266,10 +266,10 @@ func (d *draft) checkPromotedSettings(ctx context.Context, name string, c stacks
 	if err != nil {
 		return err
 	}
-	if err := d.releases.DigestControllers(ctx, name, r.Frozen, &current.Release, known.Held()); err != nil {
+	if err := d.releases.DigestControllers(ctx, name, r.Frozen, &current.Release, known.LastWritten()); err != nil {
 		return err
 	}
-	if err := d.releases.DigestSyncs(ctx, name, r.Frozen, &current.Release, known.Held()); err != nil {
+	if err := d.releases.DigestSyncs(ctx, name, r.Frozen, &current.Release, known.LastWritten()); err != nil {
 		return err
 	}
 	current.Revisions = known.Promoted.Revisions

@@ -23,7 +23,7 @@ func planWaves(all []fleet.Members, targets map[string]rulebook.Target, known ma
 				continue
 			}
 			wave.Targets = append(wave.Targets, target)
-			needsWrite = needsWrite || len(known[name].Changes(target.Release)) > 0 || len(known[name].Unfinished()) > 0
+			needsWrite = needsWrite || len(known[name].Changes(target.Release)) > 0 || len(known[name].UnverifiedParts()) > 0
 			needsApproval = needsApproval || len(known[name].Unapproved(target.Release)) > 0
 		}
 

@@ -46,7 +46,7 @@ func (b *builder) build(ctx context.Context, r *stacks.Resolved, revisions map[s
 	checkouts, failures := b.checkOut(ctx, r, revisions)
 	strict := r.Frozen.Flux.StrictSubstitution
 	input := diff.Input{
-		Ours:      releases.Objects(resources),
+		Managed:   releases.Objects(resources),
 		Checkouts: checkouts,
 		Supplied:  b.extraOutputs,
 		Lenient:   strict != nil && !*strict,
@@ -55,7 +55,7 @@ func (b *builder) build(ctx context.Context, r *stacks.Resolved, revisions map[s
 
 	result := b.kustomize.Build(input)
 	result.Failures = slices.Concat(failures, result.Failures)
-	return result, input.Ours, nil
+	return result, input.Managed, nil
 }
 
 // checkOut downloads each pinned revision, and returns the folders by the name of their source.

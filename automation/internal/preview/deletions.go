@@ -26,7 +26,7 @@ func refusedDeletions(deletions []diff.Deletion, plan *rulebook.Plan, known rule
 	for _, d := range deletions {
 		// A rollback may delete what the undone change created, as long as that loses no data and no controller.
 		wasCreatedByChange := d.Created.IsZero() || d.Created.Add(clockSkew).After(known.ChangeBegan)
-		isHarmlessUndo := plan.Rollback && wasCreatedByChange && !d.TakesClaims && !d.IsController && d.MovesTo == ""
+		isHarmlessUndo := plan.Rollback && wasCreatedByChange && !d.DeletesClaims && !d.IsController && d.MovesTo == ""
 		if d.IsProtected() && !isAllowed(d, plan.AllowDelete) && !isHarmlessUndo {
 			failures = append(failures, describeRefusal(d, plan.Rollback))
 		}
@@ -37,7 +37,7 @@ func refusedDeletions(deletions []diff.Deletion, plan *rulebook.Plan, known rule
 func isAllowed(d diff.Deletion, allowDelete []string) bool {
 	return slices.ContainsFunc(allowDelete, func(entry string) bool {
 		kind, name := planner.ParseAllowDelete(entry)
-		return kind == d.Kind && (name == d.Name || name == d.Namespace+"/"+d.Name || kind+" "+name == d.Shown)
+		return kind == d.Kind && (name == d.Name || name == d.Namespace+"/"+d.Name || kind+" "+name == d.DisplayName)
 	})
 }
 
@@ -47,7 +47,7 @@ func describeRefusal(d diff.Deletion, isRollback bool) string {
 	switch {
 	case d.IsController:
 		consequence = ", which is one of Flux's controllers"
-	case d.Kind == "Namespace" && d.TakesClaims:
+	case d.Kind == "Namespace" && d.DeletesClaims:
 		consequence = ", with the PersistentVolumeClaims in it"
 	}
 	remedy := "keep it in Git"
@@ -58,7 +58,7 @@ func describeRefusal(d diff.Deletion, isRollback bool) string {
 	case isRollback:
 		remedy = "annotate it in the cluster with " + keepAnnotation
 	}
-	return fmt.Sprintf("Flux would delete %s%s; %s, or add --allow-delete %s", d.Shown, consequence, remedy, strings.Replace(d.Shown, " ", "/", 1))
+	return fmt.Sprintf("Flux would delete %s%s; %s, or add --allow-delete %s", d.DisplayName, consequence, remedy, strings.Replace(d.DisplayName, " ", "/", 1))
 }
 
 // deletions returns what Flux would delete from the cluster.

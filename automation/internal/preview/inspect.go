@@ -67,7 +67,7 @@ func (in *inspection) listChanges() {
 	for _, change := range in.changes {
 		in.result.Changes = append(in.result.Changes, change.String())
 	}
-	for _, part := range in.known.Unfinished() {
+	for _, part := range in.known.UnverifiedParts() {
 		isListed := slices.Contains(in.changes, part) || part.Part == rulebook.SettingsPart && len(in.changes) > 0
 		isLeftAlone := part.Part == rulebook.ControllersPart && in.run.Plan.Rollback
 		if !isListed && !isLeftAlone {
@@ -257,7 +257,7 @@ func (in *inspection) recordSecretUses(built diff.Result, earlier []earlierRelea
 
 func (in *inspection) changesControllers() bool {
 	return slices.ContainsFunc(in.changes, func(d rulebook.Difference) bool {
-		return d.Part == rulebook.ControllersPart || d.Part == rulebook.SecretPart && rulebook.IsOfInstall(d.Name)
+		return d.Part == rulebook.ControllersPart || d.Part == rulebook.SecretPart && rulebook.IsInstallSecret(d.Name)
 	})
 }
 

@@ -40,9 +40,9 @@ func (c *Catalog) Migrate(ctx context.Context, stored rulebook.Cluster, sources 
 			return stored, err
 		}
 	}
-	if stored.Unproven || !isMigratedTarget(stored.Promoted) {
+	if stored.WrittenSincePromotion || !isMigratedTarget(stored.Promoted) {
 		evidence := stored
-		if stored.Unproven { // the sync stack may have been written with other secrets since its wave passed
+		if stored.WrittenSincePromotion { // the sync stack may have been written with other secrets since its wave passed
 			evidence.Fingerprints = map[string]string{string(fleetstack.Flux): stored.Fingerprints[string(fleetstack.Flux)]}
 		}
 		migrated.Promoted, err = c.MigrateTarget(ctx, stored.Promoted, evidence, sources, key)
@@ -104,7 +104,7 @@ func (c *Catalog) MigrateTarget(ctx context.Context, stored *rulebook.Target, kn
 	}
 	target.Secrets = r.ReferenceFingerprints(key, frozen)
 	for path := range target.Secrets {
-		isProven := syncMatches || fluxMatches && rulebook.IsOfInstall(path) || valuesMatch && IsValuePath(path)
+		isProven := syncMatches || fluxMatches && rulebook.IsInstallSecret(path) || valuesMatch && IsValuePath(path)
 		if !isProven {
 			target.Secrets[path] = rulebook.UnknownFingerprint
 		}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
-	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state/record"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 

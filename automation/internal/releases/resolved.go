@@ -76,7 +76,7 @@ func (r *Resolved) MaskValues(text string) string {
 		return text
 	}
 	for _, sync := range r.Syncs() {
-		text = redact.Mask(text, diff.Derived(expressions, textValuesOf(sync)))
+		text = redact.Mask(text, diff.EvaluateExpressions(expressions, textValuesOf(sync)))
 	}
 	return text
 }

@@ -64,7 +64,7 @@ func deviations(planned, found Release) []Difference {
 // newValuesInRollback returns the secrets and outputs for which a rollback would write a value that the
 // cluster neither has now nor had in the release that is being restored.
 func newValuesInRollback(known Cluster, restored, found Release) []Difference {
-	held := known.Held()
+	held := known.LastWritten()
 	return slices.Concat(
 		newValues(SecretPart, found.Secrets, held.Secrets, restored.Secrets),
 		newValues(ExtraPart, found.Extra, held.Extra, restored.Extra),

@@ -18,12 +18,12 @@ type Cluster struct {
 	Target *Target `json:"target"`
 	// Verified is the last target with which the cluster was healthy.
 	Verified *Target `json:"verified,omitempty"`
-	// Since is when the cluster became healthy with Verified. A write or a failure resets it to zero.
-	Since time.Time `json:"since,omitzero"`
+	// HealthySince is when the cluster became healthy with Verified. A write or a failure resets it to zero.
+	HealthySince time.Time `json:"since,omitzero"`
 	// Promoted is the last target with which the cluster's wave passed.
 	Promoted *Target `json:"promoted,omitempty"`
-	// Unproven is true if the cluster has been written to since its wave last passed.
-	Unproven bool `json:"unproven,omitempty"`
+	// WrittenSincePromotion is true if the cluster has been written to since its wave last passed.
+	WrittenSincePromotion bool `json:"unproven,omitempty"`
 	// ChangeBegan is when the first write of its latest change began.
 	ChangeBegan time.Time `json:"changeBegan,omitzero"`
 	// Suspended is true if an operator has suspended the cluster.
@@ -32,8 +32,8 @@ type Cluster struct {
 	Fingerprints map[string]string `json:"fingerprints,omitempty"`
 }
 
-// Held returns the release that was last written to the cluster, or the zero Release.
-func (c Cluster) Held() Release { return c.Target.release() }
+// LastWritten returns the release that was last written to the cluster, or the zero Release.
+func (c Cluster) LastWritten() Release { return c.Target.release() }
 
 // Written returns the target that was last written to the cluster, followed by its last healthy target
 // if that is a different one.
@@ -48,11 +48,11 @@ func (c Cluster) Changes(release Release) []Difference {
 	return union(release.Changes(c.Target.release()), release.Changes(c.Verified.release()))
 }
 
-// Unfinished returns the parts whose last write was not verified. The next step writes them again, even
+// UnverifiedParts returns the parts whose last write was not verified. The next step writes them again, even
 // if the release is unchanged.
-func (c Cluster) Unfinished() []Difference {
+func (c Cluster) UnverifiedParts() []Difference {
 	var parts []Difference
-	held := c.Held()
+	held := c.LastWritten()
 	if held.Controllers != "" && c.Fingerprints[string(fleetstack.Flux)] != held.FluxStackDigest() {
 		parts = append(parts, Difference{Part: ControllersPart})
 	}
@@ -74,7 +74,7 @@ func (c Cluster) Unapproved(release Release) []Difference {
 func (c *Cluster) promote(isRollback bool) {
 	earlier := c.Promoted
 	c.Promoted = c.Verified
-	c.Unproven = false
+	c.WrittenSincePromotion = false
 	if !isRollback || c.Verified == nil || c.Verified.IsFirstFormat() {
 		return
 	}

@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// ErrOwnRun means that the person who started a run tried to approve a wave that forbids self-approval.
-var ErrOwnRun = errors.New("this wave must be approved by someone other than the person who started the run")
+// ErrSelfApproval means that the person who started a run tried to approve a wave that forbids self-approval.
+var ErrSelfApproval = errors.New("this wave must be approved by someone other than the person who started the run")
 
-// Allows checks an operator's command, such as approve, pause or skip, against the state. It returns nil
+// CheckCommand checks an operator's command, such as approve, pause or skip, against the state. It returns nil
 // if the command's event may be appended, and otherwise the reason why not.
-func (s *State) Allows(e Event) error {
+func (s *State) CheckCommand(e Event) error {
 	r := s.Run
 	runHasFailed := r != nil && r.Outcome == Failed
 	switch {
@@ -49,7 +49,7 @@ func (r *Run) checkApproval(e Event) error {
 		return fmt.Errorf("run %d is not waiting for wave %s to be approved; see `fluxfleet status`", r.Number, e.Wave)
 	}
 	if wave.ForbidSelfApproval && strings.EqualFold(e.By, r.By) {
-		return ErrOwnRun
+		return ErrSelfApproval
 	}
 	return nil
 }

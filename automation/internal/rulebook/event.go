@@ -19,8 +19,8 @@ const (
 	ClusterChanging Kind = "cluster-changing"
 	ClusterFinished Kind = "cluster-finished"
 	ClusterRemoved  Kind = "cluster-removed"
-	// WaveRefused means that one of the wave's gates failed.
-	WaveRefused Kind = "wave-refused"
+	// GateFailed means that one of the wave's gates failed.
+	GateFailed Kind = "wave-refused"
 	// WaveReopened means that a step found a change that the plan did not show.
 	WaveReopened Kind = "wave-reopened"
 

@@ -151,7 +151,7 @@ func (s *State) soakEnd(wave *Wave) time.Time {
 		if c == nil || s.Run.Steps[target.Cluster].State != Healthy {
 			continue
 		}
-		if soaked := c.Since.Add(wave.Soak); soaked.After(end) {
+		if soaked := c.HealthySince.Add(wave.Soak); soaked.After(end) {
 			end = soaked
 		}
 	}

@@ -145,7 +145,7 @@ func (m *model) perform(run int, action Action) (ended bool) {
 			require.GreaterOrEqual(m, m.now.Sub(m.healthyAt[name]), wave.Soak)
 		}
 		if m.IntN(15) == 0 {
-			m.apply(Event{Kind: WaveRefused, Run: run, Message: "a gate"})
+			m.apply(Event{Kind: GateFailed, Run: run, Message: "a gate"})
 			require.Equal(m, Failed, m.state.Next(m.now).State)
 		} else {
 			m.apply(Event{Kind: WavePassed, Run: run})
@@ -155,7 +155,7 @@ func (m *model) perform(run int, action Action) (ended bool) {
 	case End:
 		require.Empty(m, inFlight)
 		require.Equal(m, m.wave == len(m.plan.Waves), action.State == Succeeded)
-		require.True(m, action.State == Succeeded || failures > m.budget() || m.state.Run.Refusal != "" || len(m.clustersIn(Healthy)) == 0, "the run fails without a cause")
+		require.True(m, action.State == Succeeded || failures > m.budget() || m.state.Run.GateFailure != "" || len(m.clustersIn(Healthy)) == 0, "the run fails without a cause")
 		m.apply(Event{Kind: RunEnded, Run: run, Outcome: action.State})
 	case Stop:
 		require.Empty(m, inFlight)
@@ -200,7 +200,7 @@ func (m *model) disrupt(run int) {
 }
 
 func (m *model) command(e Event) (accepted bool) {
-	if m.state.Allows(e) != nil {
+	if m.state.CheckCommand(e) != nil {
 		return false
 	}
 	m.apply(e)

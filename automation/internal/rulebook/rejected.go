@@ -80,7 +80,7 @@ func (s *State) RolledBackRevisions() []string {
 // updateRolledBack adds the revisions that a rollback replaces, and removes those that a run ships again.
 func (s *State) updateRolledBack(p *Plan) {
 	for target := range p.targets() {
-		held := s.Known(target.Cluster).Held()
+		held := s.Known(target.Cluster).LastWritten()
 		for _, sync := range slices.Sorted(maps.Keys(held.Revisions)) {
 			replaced := held.Revisions[sync].Hash
 			shipped := target.Revisions[sync].Hash

@@ -136,8 +136,8 @@ func differences[V any](part Part, now, before map[string]V, isSame func(a, b V)
 	return changes
 }
 
-// IsOfInstall reports whether the secret at a path belongs to Flux's install, rather than to a sync.
-func IsOfInstall(path string) bool { return strings.HasPrefix(path, "flux.") }
+// IsInstallSecret reports whether the secret at a path belongs to Flux's install, rather than to a sync.
+func IsInstallSecret(path string) bool { return strings.HasPrefix(path, "flux.") }
 
 // FluxStackDigest returns a digest of the parts of the release that go into the cluster's flux stack.
 func (r Release) FluxStackDigest() string {
@@ -157,7 +157,7 @@ func (r Release) SyncStackDigest() string {
 		pins[sync] = revision.pin()
 	}
 	secrets := maps.Clone(r.Secrets)
-	maps.DeleteFunc(secrets, func(path, _ string) bool { return IsOfInstall(path) })
+	maps.DeleteFunc(secrets, func(path, _ string) bool { return IsInstallSecret(path) })
 	outputs := maps.Clone(r.Extra)
 	delete(outputs, ExtraResources)
 	return digest(r.Resources, mapText(r.Settings), mapText(pins), mapText(secrets), mapText(outputs))

@@ -5,8 +5,8 @@ import "maps"
 // historyLimit bounds how many idempotency keys, rejected revisions and rolled-back revisions the state holds.
 const historyLimit = 200
 
-// Keyed is a run that was started with an idempotency key.
-type Keyed struct {
+// KeyedRun is a run that was started with an idempotency key.
+type KeyedRun struct {
 	Run int `json:"run"`
 	// Request is the run's Plan.Request.
 	Request string `json:"request,omitempty"`
@@ -14,14 +14,14 @@ type Keyed struct {
 
 // recordRequest stores a new run's idempotency key and digest, by which a repeat of its request is recognized.
 func (s *State) recordRequest(e Event) {
-	maps.DeleteFunc(s.Keys, func(_ string, k Keyed) bool { return k.Run <= e.Run-historyLimit })
+	maps.DeleteFunc(s.Keys, func(_ string, k KeyedRun) bool { return k.Run <= e.Run-historyLimit })
 	if e.Plan.Key != "" {
 		if s.Keys == nil {
-			s.Keys = map[string]Keyed{}
+			s.Keys = map[string]KeyedRun{}
 		}
-		s.Keys[e.Plan.Key] = Keyed{Run: e.Run, Request: e.Plan.Request}
+		s.Keys[e.Plan.Key] = KeyedRun{Run: e.Run, Request: e.Plan.Request}
 	}
 	if !e.Plan.Rollback && e.Plan.Request == "" {
-		s.Seen = e.Plan.Digest
+		s.LastFleetDigest = e.Plan.Digest
 	}
 }

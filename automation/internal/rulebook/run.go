@@ -20,8 +20,8 @@ type Run struct {
 	Paused bool `json:"paused,omitempty"`
 	// ApprovedBy is who approved the current wave.
 	ApprovedBy string `json:"approvedBy,omitempty"`
-	// Refusal is the message of the current wave's gate, if one failed.
-	Refusal string `json:"refusal,omitempty"`
+	// GateFailure is the message of the current wave's gate, if one failed.
+	GateFailure string `json:"refusal,omitempty"`
 
 	// Wave is the index of the current wave, which is the first that has not passed.
 	Wave int `json:"wave"`
@@ -161,5 +161,5 @@ func (r *Run) waveHasFailed() bool {
 	if budget := r.currentWave().MaxFailures; budget != nil {
 		allowed = max(0, *budget)
 	}
-	return r.Refusal != "" || r.Failures > allowed
+	return r.GateFailure != "" || r.Failures > allowed
 }

@@ -26,10 +26,10 @@ type State struct {
 	UndoRun int                `json:"undoRun,omitempty"`
 
 	// Keys holds the recent runs that were started with an idempotency key, by that key.
-	Keys map[string]Keyed `json:"keys,omitempty"`
-	// Seen is the plan digest of the latest run that rolled out the whole fleet as described, with no
+	Keys map[string]KeyedRun `json:"keys,omitempty"`
+	// LastFleetDigest is the plan digest of the latest run that rolled out the whole fleet as described, with no
 	// options in its request.
-	Seen string `json:"seen,omitempty"`
+	LastFleetDigest string `json:"seen,omitempty"`
 	// Candidates are the hashes of the revisions that the latest run introduced, not counting rollbacks.
 	// They are rejected if that run fails, is aborted or is rolled back.
 	Candidates map[string]bool `json:"onTrial,omitempty"`
@@ -62,8 +62,8 @@ func (s *State) Apply(e Event) {
 		s.startRun(e)
 	case WavePassed:
 		s.passWave()
-	case WaveRefused:
-		s.Run.Refusal = e.Message
+	case GateFailed:
+		s.Run.GateFailure = e.Message
 	case WaveReopened:
 		s.Run.reopenWave(e)
 	case RunEnded:
@@ -188,9 +188,9 @@ func (s *State) beginWrite(e Event) {
 	c.Verified = cmp.Or(e.Change.Verified, c.Verified)
 	c.Promoted = cmp.Or(e.Change.Promoted, c.Promoted)
 	c.Target = s.Run.Target(e.Cluster)
-	c.Since = time.Time{}
+	c.HealthySince = time.Time{}
 	s.recordUndo(e, c)
-	c.Unproven = true
+	c.WrittenSincePromotion = true
 }
 
 // finishStep records the result of a cluster's step.
@@ -214,14 +214,14 @@ func (s *State) finishStep(e Event) {
 		step.Found = e.Found
 		c.Target = s.Run.Target(e.Cluster)
 		c.Verified = c.Target
-		if c.Since.IsZero() {
-			c.Since = e.At
+		if c.HealthySince.IsZero() {
+			c.HealthySince = e.At
 		}
 		if s.Run.Plan.Rollback {
 			delete(s.Undo, e.Cluster)
 		}
 	case e.Result.State.IsFailure():
-		c.Since = time.Time{}
+		c.HealthySince = time.Time{}
 		// A cluster that became healthy and then failed during the soak has not verified its target.
 		before, wasChanged := s.Undo[e.Cluster]
 		if wasChanged && s.UndoRun == e.Run {

@@ -8,7 +8,7 @@ func (s *State) recordUndo(e Event, c *Cluster) {
 	if s.Run.Plan.Rollback || c.Target.Equal(c.Verified) {
 		return
 	}
-	if !c.Unproven {
+	if !c.WrittenSincePromotion {
 		c.ChangeBegan = e.At
 	}
 	if s.UndoRun != e.Run || s.Undo == nil {
@@ -52,9 +52,9 @@ func (s *State) dropStaleUndo() {
 	}
 }
 
-// OwesRollback reports whether an automatic rollback is due: the latest run failed, its plan asks for a
+// RollbackIsDue reports whether an automatic rollback is due: the latest run failed, its plan asks for a
 // rollback on failure, and a cluster that it changed has an earlier release to return to.
-func (s *State) OwesRollback() bool {
+func (s *State) RollbackIsDue() bool {
 	r := s.Run
 	if r == nil || r.Outcome != Failed || !r.Plan.RollBackOnFailure || r.Number != s.UndoRun {
 		return false

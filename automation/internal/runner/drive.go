@@ -107,7 +107,7 @@ func (r *Runner) untilAborted(ctx context.Context) (_ context.Context, stop func
 	watcher.Go(func() {
 		for await.Sleep(ctx, abortPollInterval) == nil {
 			// If the record cannot be read, renewing the lease fails too, and that ends the context.
-			_ = r.Record.Glance(ctx, func(s *rulebook.State) {
+			_ = r.Record.ReadCached(ctx, func(s *rulebook.State) {
 				if !s.Run.Unfinished() {
 					cancel(deploy.ErrAborted)
 				}

@@ -72,7 +72,7 @@ func (r *Runner) judgeWave(ctx context.Context, journal deploy.Journal) error {
 	message := "wave " + name + " passed"
 	if gateErr != nil {
 		message = fmt.Sprintf("wave %s: %v", name, gateErr)
-		verdict.Kind = rulebook.WaveRefused
+		verdict.Kind = rulebook.GateFailed
 		verdict.Message = message
 	}
 	var applies bool

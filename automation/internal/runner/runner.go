@@ -18,9 +18,9 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/executor"
 	"github.com/fluxfleet/fluxfleet/automation/internal/notify"
 	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
-	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/state"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state/record"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -110,7 +110,7 @@ func (r *Runner) storeDescriptions(ctx context.Context, descriptions map[string]
 	var group errgroup.Group
 	group.SetLimit(maxConcurrentWrites)
 	for key, description := range descriptions {
-		group.Go(func() error { return r.Record.Keep(ctx, key, description) })
+		group.Go(func() error { return r.Record.PutDescription(ctx, key, description) })
 	}
 	return group.Wait()
 }

@@ -21,7 +21,7 @@ func (r *Runner) Steer(ctx context.Context, command rulebook.Event, done string)
 		if event.Run == 0 && s.Run != nil {
 			event.Run = s.Run.Number
 		}
-		if err := s.Allows(*event); err != nil {
+		if err := s.CheckCommand(*event); err != nil {
 			return nil, planner.Conflict(err)
 		}
 		return event, nil

@@ -3,8 +3,8 @@ package state
 import (
 	"context"
 
-	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state/record"
 )
 
 // Clusters returns a copy of what the run record holds of each cluster that has been rolled out to.

@@ -53,9 +53,9 @@ func (Kind) Traits() cluster.Traits {
 // CompleteBuildInput adds the objects that the extension creates for each configuration.
 func (Kind) CompleteBuildInput(in *diff.Input, r *stacks.Resolved, syncStack []stacks.Resource) {
 	multiTenancy := r.Frozen.AKS.Extension.MultiTenancy
-	in.Confined = r.ManagesFlux() && (multiTenancy == nil || *multiTenancy)
+	in.MultiTenancy = r.ManagesFlux() && (multiTenancy == nil || *multiTenancy)
 	for _, o := range extensionObjects(syncStack) {
-		in.Ours = append(in.Ours, &diff.Object{Object: o})
+		in.Managed = append(in.Managed, &diff.Object{Object: o})
 	}
 }
 

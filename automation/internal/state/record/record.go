@@ -17,7 +17,7 @@ import (
 const (
 	// storeTimeout bounds each read, write and listing.
 	storeTimeout = 30 * time.Second
-	// maxCacheAge is how old the state that Glance returns may be.
+	// maxCacheAge is how old the state that ReadCached returns may be.
 	maxCacheAge = time.Second / 2
 )
 
@@ -54,9 +54,9 @@ func (r *Record) Read(ctx context.Context, read func(*rulebook.State)) error {
 	return nil
 }
 
-// Glance is like Read, but uses the cached state if that is at most half a second old. Any number of
+// ReadCached is like Read, but uses the cached state if that is at most half a second old. Any number of
 // pollers then cause no more requests to the store than one does.
-func (r *Record) Glance(ctx context.Context, read func(*rulebook.State)) error {
+func (r *Record) ReadCached(ctx context.Context, read func(*rulebook.State)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if time.Since(r.readAt) > maxCacheAge {
@@ -88,10 +88,10 @@ func (r *Record) Backwards(ctx context.Context, before int, visit func(int, rule
 }
 
 // Forwards calls visit with each event whose number is greater than after, oldest first, until visit
-// returns false. Like Glance, it may miss the events of the last half second.
+// returns false. Like ReadCached, it may miss the events of the last half second.
 func (r *Record) Forwards(ctx context.Context, after int, visit func(int, rulebook.Event) bool) error {
 	var last int
-	if err := r.Glance(ctx, func(*rulebook.State) { last = r.last }); err != nil {
+	if err := r.ReadCached(ctx, func(*rulebook.State) { last = r.last }); err != nil {
 		return err
 	}
 	return r.walk(ctx, after+1, 1, last, visit)

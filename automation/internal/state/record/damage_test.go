@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state/record"
 )
 
 // assertRefused checks that reads and writes both fail, also on a second attempt, and change nothing.
@@ -23,7 +23,7 @@ func assertRefused(t *testing.T, b *bucket, r *record.Record, want string) {
 		err := add(t.Context(), r, leasedTo("new"))
 		assert.ErrorContains(t, err, want)
 		assert.ErrorContains(t, err, "restore it from a backup")
-		assert.ErrorContains(t, r.Glance(t.Context(), func(*rulebook.State) {}), want)
+		assert.ErrorContains(t, r.ReadCached(t.Context(), func(*rulebook.State) {}), want)
 	}
 	assert.True(t, maps.Equal(before, b.objects), "the store was written to")
 }

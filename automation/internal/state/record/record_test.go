@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fluxfleet/fluxfleet/automation/internal/record"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state/record"
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/internal/store"
 	"github.com/fluxfleet/fluxfleet/stacks"
@@ -100,11 +100,11 @@ func TestOnlyGlanceUsesTheCachedState(t *testing.T) {
 		require.NoError(t, reader.Read(t.Context(), readHolder))
 
 		require.NoError(t, add(t.Context(), record.New(b), leasedTo(2)))
-		require.NoError(t, reader.Glance(t.Context(), readHolder))
+		require.NoError(t, reader.ReadCached(t.Context(), readHolder))
 		assert.Equal(t, "1", holder, "the cache is fresh")
 
 		time.Sleep(time.Second)
-		require.NoError(t, reader.Glance(t.Context(), readHolder))
+		require.NoError(t, reader.ReadCached(t.Context(), readHolder))
 		assert.Equal(t, "2", holder, "the cache has expired")
 
 		require.NoError(t, add(t.Context(), record.New(b), leasedTo(3)))
@@ -187,15 +187,15 @@ func clusterWithFlux(version string) stacks.Cluster {
 func TestADescriptionIsStoredUnderItsHash(t *testing.T) {
 	b := newBucket()
 	cluster := clusterWithFlux("2.8.8")
-	hash, err := record.Hash(cluster)
+	hash, err := record.DescriptionHash(cluster)
 	require.NoError(t, err)
-	require.NoError(t, record.New(b).Keep(t.Context(), hash, cluster))
+	require.NoError(t, record.New(b).PutDescription(t.Context(), hash, cluster))
 
 	stored, err := record.New(b).Description(t.Context(), hash)
 	require.NoError(t, err)
 	assert.Equal(t, cluster, stored)
 
-	otherHash, err := record.Hash(clusterWithFlux("2.9.5"))
+	otherHash, err := record.DescriptionHash(clusterWithFlux("2.9.5"))
 	require.NoError(t, err)
 	_, err = record.New(b).Description(t.Context(), otherHash)
 	assert.ErrorIs(t, err, fs.ErrNotExist)
@@ -206,13 +206,13 @@ func TestStoringADescriptionAgainChangesNothing(t *testing.T) {
 	b := newBucket()
 	r := record.New(b)
 	cluster := clusterWithFlux("2.8.8")
-	require.NoError(t, r.Keep(t.Context(), "hash", cluster))
-	require.NoError(t, r.Keep(t.Context(), "hash", cluster))
+	require.NoError(t, r.PutDescription(t.Context(), "hash", cluster))
+	require.NoError(t, r.PutDescription(t.Context(), "hash", cluster))
 
 	// The same holds if the stored one is in the first format.
 	require.Contains(t, b.objects[key], `"format":2`)
 	b.objects[key] = strings.Replace(b.objects[key], `"format":2`, `"format":1`, 1)
 	before := maps.Clone(b.objects)
-	require.NoError(t, r.Keep(t.Context(), "hash", cluster))
+	require.NoError(t, r.PutDescription(t.Context(), "hash", cluster))
 	assert.Equal(t, before, b.objects)
 }

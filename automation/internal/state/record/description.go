@@ -19,14 +19,14 @@ type storedDescription struct {
 
 func descriptionKey(hash string) string { return "descriptions/" + hash + ".json" }
 
-// Hash returns the key of a frozen description.
-func Hash(c stacks.Cluster) (string, error) {
+// DescriptionHash returns the key of a frozen description.
+func DescriptionHash(c stacks.Cluster) (string, error) {
 	data, err := json.Marshal(c)
 	return fmt.Sprintf("%.16x", sha256.Sum256(data)), err
 }
 
-// Keep stores a frozen description under its Hash.
-func (r *Record) Keep(ctx context.Context, hash string, c stacks.Cluster) error {
+// PutDescription stores a frozen description under its DescriptionHash.
+func (r *Record) PutDescription(ctx context.Context, hash string, c stacks.Cluster) error {
 	data, err := json.Marshal(storedDescription{Format: format, Cluster: c})
 	if err != nil {
 		return err
