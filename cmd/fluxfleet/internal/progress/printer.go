@@ -6,8 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -29,15 +27,13 @@ type Printer struct {
 	screen screen
 	// board is the state behind the live view. It is nil except during Follow on a terminal.
 	board *board
-	// steps holds the latest event of each cluster that is updating.
+	// steps holds, for each cluster that is updating, the latest event that was printed as a line.
 	steps map[string]rollout.Event
-	// scrolled holds the messages of the steps that were printed above the live view.
-	scrolled map[string]bool
 }
 
 // NewPrinter returns a printer that writes to out. With a nil terminal it prints plain lines only.
 func NewPrinter(out io.Writer, terminal *Terminal) *Printer {
-	return &Printer{screen: screen{out: out, terminal: terminal}, steps: map[string]rollout.Event{}, scrolled: map[string]bool{}}
+	return &Printer{screen: screen{out: out, terminal: terminal}, steps: map[string]rollout.Event{}}
 }
 
 // Write prints text above the live view. While the text ends in the middle of a line, the view stays hidden.
@@ -61,16 +57,18 @@ func (p *Printer) Event(e rollout.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if e.State != "" {
-		p.endStep(e.Cluster)
-	}
-	if e.State == rollout.Updating {
-		p.steps[e.Cluster] = e
+		delete(p.steps, e.Cluster)
 	}
 	if p.board != nil {
 		p.board.applyEvent(e)
-		if e.State == rollout.Updating || e.Cluster != "" && e.Message == string(e.State) {
+		isRoutineStep := e.State == rollout.Updating && !e.Warning
+		isBareState := e.Cluster != "" && e.Message == string(e.State)
+		if isRoutineStep || isBareState {
 			return
 		}
+	}
+	if e.State == rollout.Updating {
+		p.steps[e.Cluster] = e
 	}
 	p.printLine(e)
 }
@@ -87,12 +85,9 @@ func (p *Printer) Failure(e rollout.Event) (cause string) {
 	step, hasStep := p.steps[e.Cluster]
 	prefix, repeatsStep := strings.CutSuffix(cause, step.Message)
 	if hasStep && repeatsStep {
-		delete(p.steps, e.Cluster) // so that a terminal does not print it
-		if p.board == nil {
-			cause = prefix + "see " + step.At.Format(time.TimeOnly) + " above"
-		}
+		cause = prefix + "see " + step.At.Format(time.TimeOnly) + " above"
 	}
-	p.endStep(e.Cluster)
+	delete(p.steps, e.Cluster)
 	if p.board != nil {
 		p.board.applyEvent(e)
 	} else {
@@ -100,17 +95,6 @@ func (p *Printer) Failure(e rollout.Event) (cause string) {
 		p.printLine(e)
 	}
 	return cause
-}
-
-// endStep forgets a cluster's latest step. An event does not say whether it is routine progress or a
-// warning, which must outlast the live view. So each distinct message is printed once, as it leaves the view.
-func (p *Printer) endStep(cluster string) {
-	step, hasStep := p.steps[cluster]
-	delete(p.steps, cluster)
-	if hasStep && p.board != nil && !p.scrolled[step.Message] {
-		p.scrolled[step.Message] = true
-		p.printLine(step)
-	}
 }
 
 func (p *Printer) printLine(e rollout.Event) {
@@ -146,9 +130,6 @@ func (p *Printer) Follow(ctx context.Context, readStatus func(context.Context) (
 		loops.Wait()
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		for _, cluster := range slices.Sorted(maps.Keys(p.steps)) {
-			p.endStep(cluster)
-		}
 		p.board = nil
 		p.screen.draw(nil)
 		p.screen.endLine()

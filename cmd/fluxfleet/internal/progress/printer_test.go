@@ -87,6 +87,10 @@ func (f *fixture) report(cluster string, state rollout.ClusterState, message str
 	return ""
 }
 
+func (f *fixture) warn(cluster, message string) {
+	f.Event(rollout.Event{At: time.Now(), Wave: cluster[:1], Cluster: cluster, State: rollout.Updating, Message: message, Warning: true})
+}
+
 func (f *fixture) output() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -159,7 +163,8 @@ func TestWarningsScrollAboveTheLiveView(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(xterm, 1)
 		stop := f.Follow(t.Context(), f.status)
-		f.report("a1", rollout.Updating, "another account must allow the role")
+		f.report("a1", rollout.Updating, "installing Flux")
+		f.warn("a1", "another account must allow the role")
 		f.report("a1", rollout.Healthy, "healthy")
 		f.after(time.Second)
 		stop()
@@ -172,7 +177,7 @@ func TestATerminalLeavesTheCauseOfAFailureToTheCaller(t *testing.T) {
 		f := newFixture(xterm, 2)
 		stop := f.Follow(t.Context(), f.status)
 		f.report("a1", rollout.Updating, "web is down")
-		f.report("a2", rollout.Updating, "a warning")
+		f.warn("a2", "a warning")
 		assert.Contains(t, f.after(1200*time.Millisecond), "web is down")
 		assert.Equal(t, "timed out: web is down", f.report("a1", rollout.Unhealthy, "timed out: web is down"))
 		assert.Equal(t, "db is down", f.report("a2", rollout.Unhealthy, "db is down"))
@@ -266,6 +271,7 @@ func TestTextFromAClusterCannotControlTheTerminal(t *testing.T) {
 		f := newFixture(xterm, 2)
 		defer f.Follow(t.Context(), f.status)()
 		f.report("a1", rollout.Updating, "a\x1b]0;title\ab")
+		f.warn("a1", "f\x1b[2Jg")
 		f.report("a2", rollout.Unhealthy, "c\x1b[2J\r\nd\u009b\u202ee")
 		shown := f.after(1200 * time.Millisecond)
 		assert.NotRegexp(t, "[\x1b\a\r\u009b\u202e]", shown)
