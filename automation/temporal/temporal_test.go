@@ -93,7 +93,7 @@ func TestAPrivateQueue(t *testing.T) {
 			queues[scheduled.GetActivityType().GetName()] = true
 		}
 	}
-	assert.Equal(t, map[string]bool{stepActivity: true, lookActivity: true}, queues)
+	assert.Equal(t, map[string]bool{stepActivity: true, recheckActivity: true}, queues)
 
 	if *saveHistory != "" {
 		text, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(h)

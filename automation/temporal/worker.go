@@ -48,11 +48,11 @@ func NewWorker(c client.Client, driver *rollout.Driver, options WorkerOptions) w
 	}, activity.RegisterOptions{Name: advanceActivity})
 	for name, do := range map[string]job{
 		stepActivity: func(ctx context.Context, holder string, t task) error { return work.Step(ctx, holder, t.Cluster) },
-		giveUpActivity: func(ctx context.Context, holder string, t task) error {
-			return work.GiveUp(ctx, holder, t.Cluster, t.Cause)
+		failStepActivity: func(ctx context.Context, holder string, t task) error {
+			return work.FailStep(ctx, holder, t.Cluster, t.Cause)
 		},
-		lookActivity:    func(ctx context.Context, _ string, t task) error { return work.Look(ctx, t.Queue, t.Cause) },
-		checkActivity:   func(ctx context.Context, holder string, _ task) error { return work.Check(ctx, holder) },
+		recheckActivity: func(ctx context.Context, _ string, t task) error { return work.RecheckHealth(ctx, t.Queue, t.Cause) },
+		gatesActivity:   func(ctx context.Context, holder string, _ task) error { return work.RunGates(ctx, holder) },
 		renewActivity:   func(ctx context.Context, holder string, _ task) error { return work.Renew(ctx, holder) },
 		releaseActivity: func(ctx context.Context, holder string, _ task) error { return work.Release(ctx, holder) },
 	} {

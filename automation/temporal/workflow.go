@@ -18,15 +18,15 @@ import (
 const (
 	workflowName = "fluxfleet.Rollout"
 
-	advanceActivity = "fluxfleet.Advance"
-	renewActivity   = "fluxfleet.Renew"
-	stepActivity    = "fluxfleet.Step"
-	giveUpActivity  = "fluxfleet.GiveUp"
-	lookActivity    = "fluxfleet.Look"
-	checkActivity   = "fluxfleet.Check"
-	releaseActivity = "fluxfleet.Release"
+	advanceActivity  = "fluxfleet.Advance"
+	renewActivity    = "fluxfleet.Renew"
+	stepActivity     = "fluxfleet.Step"
+	failStepActivity = "fluxfleet.GiveUp"
+	recheckActivity  = "fluxfleet.Look"
+	gatesActivity    = "fluxfleet.Check"
+	releaseActivity  = "fluxfleet.Release"
 
-	// busyErrorType is the type of the activity error that says that another driver holds the lease.
+	// busyErrorType is the type of the activity error that says that another process holds the fleet lock.
 	busyErrorType = "Busy"
 
 	// maxHistoryEvents and maxConcurrentSteps are far below Temporal's limits of 51,200 events and 2,000 activities.
@@ -102,7 +102,7 @@ func (e *execution) runTurns(ctx workflow.Context) (historyIsFull bool, err erro
 			continue
 		}
 		waitsForSoak := turn.Soak != 0 && !e.NoWait
-		if len(turn.Steps) == 0 && !turn.Check && !waitsForSoak {
+		if len(turn.Steps) == 0 && !turn.RunGates && !waitsForSoak {
 			return false, nil
 		}
 		e.startTurn(ctx, turn)
@@ -136,22 +136,22 @@ func (e *execution) drain(ctx workflow.Context) error {
 func (e *execution) startTurn(ctx workflow.Context, turn executor.Turn) {
 	for _, step := range turn.Steps[:min(len(turn.Steps), maxConcurrentSteps)] {
 		e.spawn(ctx, "cluster "+step.Cluster, func(ctx workflow.Context) error {
-			return e.executeOnQueue(ctx, stepActivity, giveUpActivity, task{Cluster: step.Cluster, Queue: step.Queue}, turn.Patience)
+			return e.executeOnQueue(ctx, stepActivity, failStepActivity, task{Cluster: step.Cluster, Queue: step.Queue}, turn.WorkerTimeout)
 		})
 	}
-	if turn.Check || turn.Soak != 0 {
+	if turn.RunGates || turn.Soak != 0 {
 		e.spawn(ctx, "wave", func(ctx workflow.Context) error { return e.soakOrCheck(ctx, turn) })
 	}
 }
 
 // soakOrCheck does one turn of a wave's soak, or its final health checks and its gates.
 func (e *execution) soakOrCheck(ctx workflow.Context, turn executor.Turn) error {
-	if turn.Check {
+	if turn.RunGates {
 		e.justCheckedHealth = false
 		if err := e.checkHealth(ctx, turn); err != nil {
 			return err
 		}
-		return e.executeLongActivity(ctx, checkActivity, task{}, 0)
+		return e.executeLongActivity(ctx, gatesActivity, task{}, 0)
 	}
 	// A soak checks health in one turn and sleeps in the next, so that an unhealthy cluster is acted on at once.
 	if e.justCheckedHealth {
@@ -166,11 +166,11 @@ func (e *execution) soakOrCheck(ctx workflow.Context, turn executor.Turn) error 
 func (e *execution) checkHealth(ctx workflow.Context, turn executor.Turn) error {
 	var firstErr error
 	checks := workflow.NewWaitGroup(ctx)
-	for _, queue := range turn.Look {
+	for _, queue := range turn.HealthCheckQueues {
 		checks.Add(1)
 		workflow.Go(ctx, func(ctx workflow.Context) {
 			defer checks.Done()
-			err := e.executeOnQueue(ctx, lookActivity, lookActivity, task{Queue: queue}, turn.Patience)
+			err := e.executeOnQueue(ctx, recheckActivity, recheckActivity, task{Queue: queue}, turn.WorkerTimeout)
 			if firstErr == nil {
 				firstErr = err
 			}

@@ -1,10 +1,15 @@
 package promise
 
 import (
+	"bytes"
+	"os"
+	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestPackagesDoNotImportUnneededDependencies(t *testing.T) {
@@ -24,5 +29,22 @@ func TestPackagesDoNotImportUnneededDependencies(t *testing.T) {
 	} {
 		dependencies := goList(t, "-deps", module+pkg)
 		assert.Empty(t, regexp.MustCompile(`(?m)^.*(`+unwanted+`).*$`).FindString(dependencies), pkg)
+	}
+}
+
+// A package that outgrows this has usually taken on a second job. Split it along that line.
+func TestNoDriverPackageOutgrowsItsJob(t *testing.T) {
+	const maxLines = 1600
+	linesByDir := map[string]int{}
+	for file := range strings.Lines(goList(t, "-f", "{{range .GoFiles}}{{$.Dir}}/{{.}}\n{{end}}", module+"automation/...")) {
+		if file = strings.TrimSpace(file); file != "" {
+			content, err := os.ReadFile(file)
+			require.NoError(t, err)
+			linesByDir[filepath.Dir(file)] += bytes.Count(content, []byte("\n"))
+		}
+	}
+	require.NotEmpty(t, linesByDir)
+	for dir, lines := range linesByDir {
+		assert.LessOrEqual(t, lines, maxLines, dir)
 	}
 }

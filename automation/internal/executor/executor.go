@@ -26,13 +26,13 @@ type Work interface {
 	Renew(ctx context.Context, holder string) error
 	// Step updates a cluster that Advance has started.
 	Step(ctx context.Context, holder, cluster string) error
-	// GiveUp records the failure of a started cluster whose step no worker can execute.
-	GiveUp(ctx context.Context, holder, cluster, cause string) error
-	// Look repeats the health check of the current wave's clusters on a queue. A non-empty cause says why
+	// FailStep records the failure of a started cluster whose step no worker can execute.
+	FailStep(ctx context.Context, holder, cluster, cause string) error
+	// RecheckHealth repeats the health check of the current wave's clusters on a queue. A non-empty cause says why
 	// no worker could do that, and records the clusters as unreachable instead.
-	Look(ctx context.Context, queue, cause string) error
-	// Check runs the current wave's gates, and records whether the wave passed.
-	Check(ctx context.Context, holder string) error
+	RecheckHealth(ctx context.Context, queue, cause string) error
+	// RunGates runs the current wave's gates, and records whether the wave passed.
+	RunGates(ctx context.Context, holder string) error
 	// Release releases the lease.
 	Release(ctx context.Context, holder string) error
 }
@@ -44,16 +44,16 @@ const LeaseDuration = 10 * time.Minute
 type Turn struct {
 	// Steps are all the steps in progress, including those of earlier turns.
 	Steps []Step `json:"steps,omitempty"`
-	// Look names the queues whose clusters need a health check, during a soak or before the gates.
-	Look []string `json:"look,omitempty"`
-	// Check says that the wave is ready for its gates.
-	Check bool `json:"check,omitempty"`
+	// HealthCheckQueues names the queues whose clusters need a health check, during a soak or before the gates.
+	HealthCheckQueues []string `json:"look,omitempty"`
+	// RunGates says that the wave is ready for its gates.
+	RunGates bool `json:"check,omitempty"`
 	// Soak is how long to wait before the next turn, while a wave soaks.
 	Soak time.Duration `json:"soak,omitempty"`
 	// Again says that a user's command changed the run meanwhile, so another turn is due at once.
 	Again bool `json:"again,omitempty"`
-	// Patience is how long a step or a health check may wait for a worker.
-	Patience time.Duration `json:"patience,omitempty"`
+	// WorkerTimeout is how long a step or a health check may wait for a worker.
+	WorkerTimeout time.Duration `json:"patience,omitempty"`
 }
 
 // Step is a cluster and the task queue of its workers. An empty queue means the fleet's own.

@@ -76,7 +76,7 @@ func turnOf(s *rulebook.State) executor.Turn {
 	if action.Wave == nil || action.Verb == rulebook.Hold || action.Verb == rulebook.End {
 		return executor.Turn{Again: action.Verb == rulebook.End}
 	}
-	turn := executor.Turn{Again: action.Verb == rulebook.Start, Check: action.Verb == rulebook.Check, Patience: action.Wave.Timeout}
+	turn := executor.Turn{Again: action.Verb == rulebook.Start, RunGates: action.Verb == rulebook.Check, WorkerTimeout: action.Wave.Timeout}
 	if action.Verb == rulebook.Soak {
 		turn.Soak = max(time.Millisecond, min(time.Until(action.Until), soakCheckInterval(action.Wave)))
 	}
@@ -86,8 +86,8 @@ func turnOf(s *rulebook.State) executor.Turn {
 		switch {
 		case stepState == rulebook.Updating:
 			turn.Steps = append(turn.Steps, executor.Step{Cluster: target.Cluster, Queue: target.Queue})
-		case stepState == rulebook.Healthy && rechecksHealth && !slices.Contains(turn.Look, target.Queue):
-			turn.Look = append(turn.Look, target.Queue)
+		case stepState == rulebook.Healthy && rechecksHealth && !slices.Contains(turn.HealthCheckQueues, target.Queue):
+			turn.HealthCheckQueues = append(turn.HealthCheckQueues, target.Queue)
 		}
 	}
 	return turn
@@ -127,7 +127,7 @@ func (w work) Step(ctx context.Context, holder, clusterName string) error {
 	return r.runStep(ctx, session, *job)
 }
 
-func (w work) GiveUp(ctx context.Context, holder, clusterName, cause string) error {
+func (w work) FailStep(ctx context.Context, holder, clusterName, cause string) error {
 	l := w.runner.leaseOf(holder)
 	job, err := l.startedJob(ctx, clusterName)
 	if job == nil {
@@ -136,11 +136,11 @@ func (w work) GiveUp(ctx context.Context, holder, clusterName, cause string) err
 	return w.runner.finishStep(ctx, l, *job, rulebook.Result{State: rulebook.Unreachable, Message: cause}, nil)
 }
 
-func (w work) Look(ctx context.Context, queue, cause string) error {
+func (w work) RecheckHealth(ctx context.Context, queue, cause string) error {
 	return w.runner.recheck(ctx, func(c rulebook.Cluster) bool { return c.Target.Queue == queue }, cause)
 }
 
-func (w work) Check(ctx context.Context, holder string) error {
+func (w work) RunGates(ctx context.Context, holder string) error {
 	return w.runner.judgeWave(ctx, w.runner.leaseOf(holder))
 }
 
