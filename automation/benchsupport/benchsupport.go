@@ -52,7 +52,7 @@ func Connect(ctx context.Context, name string, description stacks.Cluster, syncN
 		return nil, err
 	}
 	want := (&releases.Resolved{Resolved: r, Target: target}).Want()
-	want.Active = true
+	want.AllowWrites = true
 	return &Cluster{Resolved: r, Client: connection.Client, connection: connection, want: want}, nil
 }
 

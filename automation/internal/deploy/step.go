@@ -110,9 +110,9 @@ func (s *step) isWritten() bool {
 func (s *step) checkHealthBeforeWrite(ctx context.Context) {
 	current := &releases.Resolved{Resolved: s.earlier[0], Target: s.known.Target}
 	want := current.Want()
-	want.Holding = true
+	want.IgnoreHold = true
 	report := s.connection.HealthCheck(want)(ctx)
-	s.refresh = report.Damaged
+	s.refresh = report.Drifted
 
 	// If the cluster has never been healthy, or this is a retry of the same release, the failure may be the release's.
 	isRetry := s.known.Target.Equal(&s.found)
@@ -132,8 +132,8 @@ func (s *step) writeAndVerify(ctx context.Context) error {
 	}
 
 	want := s.want()
-	want.Active = true
-	want.NewValues = s.known.Target != nil && (s.hasNewValues() || s.refresh)
+	want.AllowWrites = true
+	want.ValuesChanged = s.known.Target != nil && (s.hasNewValues() || s.refresh)
 	report := health.Await(ctx, s.connection.HealthCheck(want), s.job.Wave.Timeout, func(lasting health.Report) {
 		s.progress(s.resolved.Describe(lasting))
 	})
@@ -152,7 +152,7 @@ func (s *step) loadEarlier(context.Context) ([]*stacks.Resolved, error) { return
 // want returns what the cluster should run. A hold is expected during a step, and so is not reported as a failure.
 func (s *step) want() health.Want {
 	want := s.resolved.Want()
-	want.Holding = true
+	want.IgnoreHold = true
 	return want
 }
 

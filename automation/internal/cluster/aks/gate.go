@@ -59,7 +59,7 @@ func (g *gate) look(ctx context.Context) health.Report {
 			worst = report
 		}
 	}
-	worst.Revisions, worst.Damaged = revisions, damaged
+	worst.Revisions, worst.Drifted = revisions, damaged
 	return worst
 }
 
@@ -107,7 +107,7 @@ var refusesSignIn = regexp.MustCompile(`(?i)authentication|authorization|unautho
 // setProvider writes the provider once more. Clusters have been seen to miss it, with no error,
 // until a PATCH set it (https://github.com/Azure/AKS/issues/4189).
 func (g *gate) setProvider(ctx context.Context, found arm.Configuration, provider string, failure health.Report) health.Report {
-	if _, tried := g.patched[found.Name]; tried || !g.want.Active {
+	if _, tried := g.patched[found.Name]; tried || !g.want.AllowWrites {
 		return failure
 	}
 	if err := g.patch(ctx, found.Name, map[string]any{"gitRepository": map[string]string{"provider": provider}}); err != nil {

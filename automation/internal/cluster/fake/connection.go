@@ -78,11 +78,11 @@ func (s *clusterState) health(want health.Want, badRevisions map[string]bool) he
 		}
 		switch {
 		case !exists:
-			report.Damaged = true
+			report.Drifted = true
 			fail("the source of sync " + name + " is missing")
 		case want.Revisions[name] != "" && want.Revisions[name] != revision:
 			fail("the source of sync " + name + " has another revision")
-		case slices.Contains(s.Held, name) && (!want.Holding || want.Active):
+		case slices.Contains(s.Held, name) && (!want.IgnoreHold || want.AllowWrites):
 			report.Held = append(report.Held, name)
 			fail("sync " + name + " " + health.OnHold)
 		case s.faults.Unhealthy || badRevisions[revision]:

@@ -55,7 +55,7 @@ func (g *gate) look(ctx context.Context) health.Report {
 		if o := in.flux(source); o != nil && o.Status.Artifact.Revision != "" {
 			report.Revisions[name] = health.HashOf(o.Status.Artifact.Revision)
 		}
-		if hold := in.onHold(sync); hold != nil && !g.want.Holding {
+		if hold := in.onHold(sync); hold != nil && !g.want.IgnoreHold {
 			report.Held = append(report.Held, name)
 			if sync.Awaited() {
 				worst = worse(hold, worst)
@@ -76,7 +76,7 @@ func (g *gate) look(ctx context.Context) health.Report {
 		}
 	}
 
-	report.Damaged = in.damaged
+	report.Drifted = in.damaged
 	switch {
 	case in.err != nil:
 		return health.Report{Verdict: health.Unknown, Message: "cannot read the cluster: " + in.err.Error()}
@@ -133,7 +133,7 @@ func (in *inspection) flux(r ref) *fluxObject {
 
 // ask makes Flux reconcile an object now.
 func (in *inspection) ask(r ref) {
-	if !in.want.Active || in.err != nil {
+	if !in.want.AllowWrites || in.err != nil {
 		return
 	}
 	request := time.Now().UTC().Format(time.RFC3339Nano)

@@ -28,7 +28,7 @@ const healthCheckPatience = 3 * time.Second
 // Hold suspends the Kustomizations of some syncs, with those nested in them, and returns once none is
 // being applied. Suspending does not stop a reconcile in flight, but Flux handles a request only after it.
 func (k *Cluster) Hold(ctx context.Context, timeout time.Duration, syncs ...gitops.Syncs) error {
-	g := k.newGate(health.Want{Active: true})
+	g := k.newGate(health.Want{AllowWrites: true})
 	in := g.inspect(ctx)
 	var errs []error
 	for _, group := range syncs {
@@ -84,7 +84,7 @@ func (k *Cluster) LiftHold(ctx context.Context, want health.Want) (stillHeld []s
 	if err != nil {
 		return nil, err
 	}
-	want.Active = false
+	want.AllowWrites = false
 	in := k.newGate(want).inspect(ctx)
 	// Nested ones go first: Flux orphans the workloads of a Kustomization that is pruned while suspended.
 	for _, o := range slices.Backward(held) {

@@ -61,7 +61,7 @@ func (in *inspection) judgeOnce(r ref) *finding {
 		return nil
 	}
 	// Ours carry a token that changes with the values. Nested ones cannot, and must be asked.
-	if _, asked := in.asked[r]; !asked && !ours && in.want.NewValues {
+	if _, asked := in.asked[r]; !asked && !ours && in.want.ValuesChanged {
 		in.ask(r)
 		return found(r, "has yet to read the new values")
 	}
@@ -156,7 +156,7 @@ func (in *inspection) unready(r ref, o *fluxObject) *finding {
 		return found(r, "is reconciling")
 	}
 	// A failure from before we began may have been mended since. So may one that names no revision.
-	if _, asked := in.asked[r]; !asked && in.want.Active && (in.firstSeen[r] == in.looks || failsBeforeTrying(o)) {
+	if _, asked := in.asked[r]; !asked && in.want.AllowWrites && (in.firstSeen[r] == in.looks || failsBeforeTrying(o)) {
 		in.ask(r)
 		return found(r, "is reconciling")
 	}
