@@ -145,8 +145,10 @@ func (c *Cluster) writeCredentials(token string) error {
 }
 
 func (c *Cluster) writeKubeconfig(path, token string) error {
+	// On loopback, compressing a response only costs processor time.
+	server := &clientcmdapi.Cluster{Server: "https://" + c.address, CertificateAuthorityData: c.certificate, DisableCompression: true}
 	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{c.Name: {Server: "https://" + c.address, CertificateAuthorityData: c.certificate}},
+		Clusters:       map[string]*clientcmdapi.Cluster{c.Name: server},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{c.Name: {Token: token}},
 		Contexts:       map[string]*clientcmdapi.Context{c.Name: {Cluster: c.Name, AuthInfo: c.Name}},
 		CurrentContext: c.Name,

@@ -111,6 +111,7 @@ func (l *Lab) Env() map[string]string {
 		release.URLVariable:         l.releases,
 		release.CacheVariable:       filepath.Join(l.Dir, "cache"),
 		"PULUMI_HOME":               filepath.Join(l.Dir, "pulumi"),
+		"LAB_PROGRAM_CACHE":         filepath.Join(l.Dir, "cache", "programs"),
 		"PULUMI_SKIP_UPDATE_CHECK":  "true",
 		"AWS_EC2_METADATA_DISABLED": "true",
 		aws.DirVariable:             filepath.Join(l.Dir, "aws"),

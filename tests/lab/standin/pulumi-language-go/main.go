@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/util/rpcutil"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	pulumirpc "github.com/pulumi/pulumi/sdk/v3/proto/go"
+	"github.com/rogpeppe/go-internal/lockedfile"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 )
@@ -48,23 +50,43 @@ func (host) GetRequiredPackages(context.Context, *pulumirpc.GetRequiredPackagesR
 	return &pulumirpc.GetRequiredPackagesResponse{}, nil
 }
 
-func (h host) Run(ctx context.Context, request *pulumirpc.RunRequest) (*pulumirpc.RunResponse, error) {
-	dir, err := os.MkdirTemp("", "pulumi-go-")
-	if err != nil {
-		return nil, err
+// build compiles the program in a folder, and returns its path. Each folder's program stays in the lab's
+// cache, so Go links it again only when it has changed.
+func build(ctx context.Context, dir string) (string, error) {
+	cache := os.Getenv("LAB_PROGRAM_CACHE")
+	if cache == "" {
+		return "", errors.New("LAB_PROGRAM_CACHE is not set; source the lab's env.sh")
 	}
-	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "program")
-	build := exec.CommandContext(ctx, "go", "build", "-o", binary, ".")
-	build.Dir = request.GetInfo().GetProgramDirectory()
-	if output, err := build.CombinedOutput(); err != nil {
-		return &pulumirpc.RunResponse{Error: fmt.Sprintf("building the program: %v\n%s", err, output)}, nil
+	if err := os.MkdirAll(cache, 0o755); err != nil {
+		return "", err
+	}
+	binary := filepath.Join(cache, fmt.Sprintf("%.6x", sha256.Sum256([]byte(dir))))
+	unlock, err := lockedfile.MutexAt(binary + ".lock").Lock()
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", binary, ".")
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w\n%s", err, output)
+	}
+	return binary, nil
+}
+
+func (h host) Run(ctx context.Context, request *pulumirpc.RunRequest) (*pulumirpc.RunResponse, error) {
+	dir := request.GetInfo().GetProgramDirectory()
+	binary, err := build(ctx, dir)
+	if err != nil {
+		return &pulumirpc.RunResponse{Error: fmt.Sprintf("building the program: %v", err)}, nil
 	}
 
 	config, _ := json.Marshal(request.GetConfig()) // strings always encode
 	secretKeys, _ := json.Marshal(request.GetConfigSecretKeys())
 	program := exec.CommandContext(ctx, binary)
-	program.Dir, program.Stdout, program.Stderr, program.Env = build.Dir, os.Stdout, os.Stderr, os.Environ()
+	program.Dir = dir
+	program.Env = os.Environ()
+	program.Stdout, program.Stderr = os.Stdout, os.Stderr
 	for name, value := range map[string]string{
 		pulumi.EnvOrganization:        request.GetOrganization(),
 		pulumi.EnvProject:             request.GetProject(),
