@@ -69,7 +69,7 @@ func TestAKSThroughARMAlone(t *testing.T) {
 	s := newScene(t, "dev")
 	c := s.asAKS("dev")
 	s.env = []string{"DB=marked-secret"}
-	s.write("fleet.yaml", onAKS(strings.ToUpper(c.id), "url: GIT_URL", `
+	s.writeFleet(onAKS(strings.ToUpper(c.id), "url: GIT_URL", `
           old: {path: old, prune: true}
     values: {account: 007}
     secrets: {db: {env: DB}}
@@ -125,7 +125,7 @@ func TestAzureDevOpsWithoutAToken(t *testing.T) {
 	c := s.asAKS("dev")
 	s.env = []string{"PAT=a-personal-token"}
 	token := "url: " + s.devOpsURL() + ", username: me, password: {env: PAT}"
-	s.write("fleet.yaml", onAKS(c.id, token, ""))
+	s.writeFleet(onAKS(c.id, token, ""))
 	next := func(code int) (rollout.ClusterStatus, []string) {
 		before := len(c.writes())
 		commit := s.push("apps/config.yaml", configMap("app", "a: b"))
@@ -184,20 +184,20 @@ func TestImportAdoptsWithoutReplacing(t *testing.T) {
 	})
 	uid := s.get("dev", "cluster-config/kustomization/platform-apps", ".metadata.uid")
 
-	s.write("fleet.yaml", onAKS(c.id, "url: GIT_URL", ""))
+	s.writeFleet(onAKS(c.id, "url: GIT_URL", ""))
 	assert.Regexp(t, "✗ cluster dev .*already runs as the extension gitops.*fluxfleet import", s.exits(1, fluxfleet, "doctor").stdout)
 	assert.Contains(t, s.exits(2, fluxfleet, "rollout").stderr, "already has a configuration platform")
 
 	entry := s.exits(0, fluxfleet, "import", strings.ToLower(c.id)).stdout
 	assert.Contains(t, entry, "timeout: 10m")
-	s.write("fleet.yaml", "name: test\n"+entry)
+	s.writeFleet("name: test\n" + entry)
 	assert.Contains(t, s.exits(2, fluxfleet, "rollout").stderr, "PLATFORM_PASSWORD is not set")
 	s.edit("          password:\n            env: PLATFORM_PASSWORD\n", "")
 	s.edit("          username: me\n", "")
 	assert.Contains(t, s.exits(2, fluxfleet, "rollout").stderr, "would erase its credentials")
 	require.Len(t, c.writes(), 2)
 
-	s.write("fleet.yaml", "name: test\n"+entry)
+	s.writeFleet("name: test\n" + entry)
 	s.env = []string{"PLATFORM_PASSWORD=token"}
 	s.rollout()
 	s.edit("tier: gold", "tier: silver")

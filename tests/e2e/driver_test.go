@@ -24,8 +24,8 @@ func (s *scene) open(options rollout.Options) *rollout.Driver {
 }
 
 func TestACallersOwnResourcesFeedTheValues(t *testing.T) {
-	s := newScene(t, "dev")
-	s.write("fleet.yaml", "waves: [{name: all, approval: true}]\n"+oneCluster("    values: {own: {env: ONLY_FOR_THIS_FLEET}}\n"))
+	s := newSceneWithFlux(t, "dev")
+	s.writeFleet("waves: [{name: all, approval: true}]\n" + oneCluster("    values: {own: {env: ONLY_FOR_THIS_FLEET}}\n"))
 	s.push("apps/config.yaml", configMap("app", "all: ${queue} ${password} ${own}"))
 	var panics, hasResource atomic.Bool
 	driver := s.open(rollout.Options{Env: map[string]string{"ONLY_FOR_THIS_FLEET": "ours"}, Extra: &rollout.Extra{

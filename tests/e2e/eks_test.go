@@ -37,7 +37,7 @@ func TestEKS(t *testing.T) {
 	arn, err := s.clusters["dev"].AsEKS()
 	require.NoError(t, err)
 	s.push("apps/config.yaml", configMap("app", "all: ${aws_region} ${aws_vpc_id} ${dns_iam_role_arn}"))
-	s.write("fleet.yaml", oneCluster(""))
+	s.writeFleet(oneCluster(""))
 	s.edit("kubernetes: {kubeconfig: dev.kubeconfig}", `eks:
       cluster: `+arn+`
       access: {kms: ["arn:aws:kms:eu-west-1:999999999999:key/theirs"]}
@@ -116,7 +116,7 @@ func TestOneRepositoryServesEveryKindOfCluster(t *testing.T) {
 	arn, err := s.clusters["amazon"].AsEKS()
 	require.NoError(t, err)
 	checkTwoClustersInOneStack(s, "plain", "amazon")
-	s.write("fleet.yaml", fmt.Sprintf(`name: test
+	s.writeFleet(fmt.Sprintf(`name: test
 defaults:
   flux: {version: 2.9.5}
   values: {account: 007}

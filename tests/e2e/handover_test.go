@@ -44,12 +44,12 @@ func TestHandOverFromFluxBootstrap(t *testing.T) {
 	require.Contains(t, flags(), patchedFlag)
 
 	const head = "name: test\nclusters:\n  dev:\n    kubernetes: {kubeconfig: dev.kubeconfig}\n    "
-	s.write("fleet.yaml", head)
+	s.writeFleet(head)
 	assert.Regexp(t, "✗ cluster dev .*Flux 2.8.8 already runs in flux-system, installed by `flux bootstrap`", s.exits(1, fluxfleet, "doctor").stdout)
 
 	keys := s.exits(0, fluxfleet, "import", folder).stdout
 	assert.Equal(t, 1, strings.Count(keys, "- patch:"), "the generated manifests need no patch:\n%s", keys)
-	s.write("fleet.yaml", head+strings.ReplaceAll(keys, "\n", "\n    "))
+	s.writeFleet(head + strings.ReplaceAll(keys, "\n", "\n    "))
 	assert.NotContains(t, s.exits(0, fluxfleet, "doctor").stdout, "✗")
 	plan := s.exits(0, fluxfleet, "plan").stdout
 	assert.NotRegexp(t, `(?m)^\s*[+-] [A-Z]\w+ `, plan, "the running Flux is not new, and does not go")
@@ -85,7 +85,7 @@ func TestHandOverFromTheHelmChart(t *testing.T) {
 	pods := s.kubectl("dev", podUIDs)
 	s.push("apps/web.yaml", deployment("web", "1"))
 
-	s.write("fleet.yaml", oneCluster("    flux: {version: 2.8.8}\n"))
+	s.writeFleet(oneCluster("    flux: {version: 2.8.8}\n"))
 	assert.Regexp(t, "✗ cluster dev .*Flux 2.8.8 already runs in flux-system, installed by Helm", s.exits(1, fluxfleet, "doctor").stdout)
 	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "set flux.force")
 	s.edit("version: 2.8.8", "version: 2.8.8, force: true")

@@ -46,9 +46,9 @@ func (s *scene) keepReconciling(cluster string, names ...string) (stop func()) {
 }
 
 func TestACommitAndItsSettingsArriveTogether(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithFlux(t, "dev")
 	slow := s.behindProxy("dev")
-	s.write("fleet.yaml", oneCluster("    values: {release: r0}\n"))
+	s.writeFleet(oneCluster("    values: {release: r0}\n"))
 	s.edit("dev.kubeconfig", "proxy.kubeconfig")
 	s.edit("prune: true}", `prune: true, patches: [{target: {name: app}, patch: '[{"op": "add", "path": "/data/patch", "value": "r0"}]'}]}`)
 	s.push("apps/b.yaml", configMap("b", "a: b"), "apps/child.yaml", nested("child", "child"))

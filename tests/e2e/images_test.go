@@ -40,7 +40,7 @@ func TestFluxCommitsAnImageAndARolloutCarriesIt(t *testing.T) {
 	s.write("deploy-key", theLab.Git.Key)
 	s.write("known_hosts", theLab.Git.KnownHosts)
 	s.write("signing-key", "-----BEGIN PGP PRIVATE KEY BLOCK-----\ns3cret-key\n")
-	s.write("fleet.yaml", oneCluster(strings.Replace(imageKeys, "SSH_URL", theLab.Git.SSH+s.repo.Path, 1)))
+	s.writeFleet(oneCluster(strings.Replace(imageKeys, "SSH_URL", theLab.Git.SSH+s.repo.Path, 1)))
 
 	s.rollout()
 	const automation, image = "flux-system/imageupdateautomation/platform", ".spec.template.spec.containers[0].image"
@@ -69,7 +69,7 @@ func TestFluxCommitsAnImageAndARolloutCarriesIt(t *testing.T) {
 	s.write("migrated.yaml", migration.Text)
 	assert.Contains(t, s.kubectl("dev", "apply --dry-run=server --validate=strict --filename migrated.yaml"), "imagepolicy.image.toolkit.fluxcd.io/old-main created")
 
-	s.write("fleet.yaml", oneCluster(""))
+	s.writeFleet(oneCluster(""))
 	s.rollout()
 	assert.Empty(t, s.kubectl("dev", "get imagerepositories,imagepolicies,imageupdateautomations --all-namespaces --output name"))
 	assert.Empty(t, s.get("dev", "flux-system/deployment/image-automation-controller", ".metadata.name"))

@@ -98,7 +98,7 @@ func TestTakesOverFromFluxInstall(t *testing.T) {
 	const uids = "get -n flux-system crd,namespace,deployment,serviceaccount,service,clusterrolebinding,networkpolicy -o jsonpath={.items[*].metadata.uid}"
 	before := s.kubectl("dev", uids)
 
-	s.write("fleet.yaml", oneCluster("    flux: {version: 2.9.5, controllers: {source-controller: {resources: {limits: {memory: 2Gi}}}}}\n"))
+	s.writeFleet(oneCluster("    flux: {version: 2.9.5, controllers: {source-controller: {resources: {limits: {memory: 2Gi}}}}}\n"))
 	s.push("apps/config.yaml", configMap("app", "a: b"))
 	assert.Regexp(t, "✓ cluster dev .*Flux 2.8.8 already runs.*`flux install`.*moves it to 2.9.5", s.exits(0, fluxfleet, "doctor").stdout)
 	s.rollout()
@@ -116,7 +116,7 @@ func TestARefusedCRDLeavesTheOldFluxRunning(t *testing.T) {
 	s.kubectl("dev", "patch "+crd+" --type=json --field-manager=flux -p",
 		`[{"op":"add","path":"/spec/versions/-","value":{"name":"v1beta1","served":true,"storage":false,"schema":{"openAPIV3Schema":{"type":"object"}}}}]`)
 	s.kubectl("dev", "patch "+crd+" --subresource=status --type=merge -p", `{"status":{"storedVersions":["v1beta1","v1"]}}`)
-	s.write("fleet.yaml", oneCluster("    flux: {force: true}\n"))
+	s.writeFleet(oneCluster("    flux: {force: true}\n"))
 	s.push("apps/config.yaml", configMap("app", "a: b"))
 
 	assert.Regexp(t, "cluster dev: the new buckets.* drops v1beta1.*flux migrate", s.exits(1, fluxfleet, "rollout").stderr)
@@ -128,7 +128,7 @@ func TestARefusedCRDLeavesTheOldFluxRunning(t *testing.T) {
 
 func TestDestroyLeavesWorkloadsAndAllowsAReinstall(t *testing.T) {
 	s := newScene(t, "dev")
-	s.write("fleet.yaml", oneCluster(`
+	s.writeFleet(oneCluster(`
       scratch:
         git: {url: GIT_URL}
         deleteWorkloads: true
@@ -158,7 +158,7 @@ func TestDestroyLeavesWorkloadsAndAllowsAReinstall(t *testing.T) {
 
 func TestLockdownConfinesATenant(t *testing.T) {
 	s := newScene(t, "dev")
-	s.write("fleet.yaml", oneCluster(`
+	s.writeFleet(oneCluster(`
       team:
         namespace: team
         git: {url: GIT_URL}

@@ -3,12 +3,14 @@ package e2e
 
 import (
 	"context"
-	"errors"
-	"flag"
+	"encoding/json"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/fluxfleet/fluxfleet/tests/lab"
@@ -22,7 +24,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	flag.Parse()
+	if err := schedule.parseFlags(); err != nil {
+		log.Fatal(err)
+	}
 	if testing.Short() {
 		log.Print("skipped: these tests start real clusters")
 		return
@@ -50,17 +54,37 @@ func withLab(run func() int) (int, error) {
 		return 0, err
 	}
 	defer theLab.Close()
+	vault := httptest.NewServer(http.HandlerFunc(transitStandIn))
+	defer vault.Close()
 	for _, name := range []string{"CI", "KUBECONFIG", "PULUMI_BACKEND_URL", "PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE"} {
 		if err := os.Unsetenv(name); err != nil {
 			return 0, err
 		}
 	}
-	// Loopback goes through no proxy, and anything else now goes nowhere.
-	if err := errors.Join(os.Setenv("HTTPS_PROXY", "http://127.0.0.1:1"), os.Setenv("HTTP_PROXY", "http://127.0.0.1:1"), os.Setenv("NO_PROXY", "")); err != nil {
-		return 0, err
+	for name, value := range map[string]string{
+		// Requests to loopback bypass the proxy, and all others fail.
+		"HTTPS_PROXY": "http://127.0.0.1:1",
+		"HTTP_PROXY":  "http://127.0.0.1:1",
+		"NO_PROXY":    "",
+
+		"VAULT_SERVER_URL":   vault.URL,
+		"VAULT_SERVER_TOKEN": "lab",
+	} {
+		if err := os.Setenv(name, value); err != nil {
+			return 0, err
+		}
 	}
 	if err := theLab.Enter(); err != nil {
 		return 0, err
 	}
 	return run(), nil
+}
+
+// transitStandIn answers as Vault's transit engine does, but encrypts nothing.
+func transitStandIn(w http.ResponseWriter, r *http.Request) {
+	var request struct{ Plaintext, Ciphertext string }
+	_ = json.NewDecoder(r.Body).Decode(&request)
+	_ = json.NewEncoder(w).Encode(map[string]map[string]string{"data": {
+		"ciphertext": "vault:v1:" + request.Plaintext, "plaintext": strings.TrimPrefix(request.Ciphertext, "vault:v1:"),
+	}})
 }

@@ -34,8 +34,8 @@ func (s *scene) daemon(program string, args ...string) (cmd *exec.Cmd, word stri
 }
 
 func TestAReleaseInThePortal(t *testing.T) {
-	s := newScene(t, "dev", "prod-eu", "prod-us")
-	s.write("fleet.yaml", twoWaves)
+	s := newSceneWithFlux(t, "dev", "prod-eu", "prod-us")
+	s.writeFleet(twoWaves)
 	s.edit("name: test", "name: shop")
 	s.edit("  prod: {labels: {env: prod}, kubernetes: {kubeconfig: prod.kubeconfig}}", `  prod-eu: {labels: {env: prod}, kubernetes: {kubeconfig: prod-eu.kubeconfig}}
   prod-us: {labels: {env: prod}, kubernetes: {kubeconfig: prod-us.kubeconfig}}`)

@@ -25,7 +25,7 @@ import (
 var saveStates = flag.String("save-states", "", "a new folder under testdata/released for today's Pulumi states")
 
 func TestReleasedStatesPreviewWithNoChange(t *testing.T) {
-	t.Parallel()
+	schedule.await(t, 0)
 	f, err := fleet.Load("testdata/released/fleet.yaml")
 	require.NoError(t, err)
 	for _, kind := range f.Names() {

@@ -12,8 +12,8 @@ import (
 )
 
 func TestABadChangeIsStoppedAndRolledBack(t *testing.T) {
-	s := newScene(t, "dev", "prod")
-	s.write("fleet.yaml", twoWaves)
+	s := newSceneWithFlux(t, "dev", "prod")
+	s.writeFleet(twoWaves)
 	// Flux's own health check outlasts the whole test, so a rollback that waited for it would fail.
 	s.edit("timeout: 15s", "timeout: 1h")
 	s.edit("colour: red", "tag: v1")
@@ -55,7 +55,7 @@ func TestABadChangeIsStoppedAndRolledBack(t *testing.T) {
 func TestAStatusLeftFromTheLastRevisionDoesNotPass(t *testing.T) {
 	s := newScene(t, "dev")
 	s.exits(0, "flux", "install", "--kubeconfig", "dev.kubeconfig")
-	s.write("fleet.yaml", oneCluster("    flux: {install: false}\n"))
+	s.writeFleet(oneCluster("    flux: {install: false}\n"))
 	s.push("apps/config.yaml", configMap("app", "a: one"))
 	s.rollout()
 
@@ -71,9 +71,9 @@ func TestAStatusLeftFromTheLastRevisionDoesNotPass(t *testing.T) {
 }
 
 func TestPlanDriftAndSuspend(t *testing.T) {
-	s := newScene(t, "dev", "prod")
+	s := newSceneWithFlux(t, "dev", "prod")
 	s.env = []string{"DB=marked-first"}
-	s.write("fleet.yaml", strings.Split(twoWaves, "waves:")[0])
+	s.writeFleet(strings.Split(twoWaves, "waves:")[0])
 	s.edit("  values:", "  secrets: {db: {env: DB}}\n  values:")
 	s.push("infra/config.yaml", configMap("old", "a: b"), "apps/config.yaml", configMap("app", "colour: ${colour}", "db: ${db}"),
 		"apps/child.yaml", nested("child", "child"), "child/web.yaml", deployment("web", "1"))
@@ -115,11 +115,10 @@ func TestPlanDriftAndSuspend(t *testing.T) {
 }
 
 func TestAPlanOfAnOrdinaryRepository(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithFlux(t, "dev")
 	s.env = []string{"DB=one"}
-	s.write("fleet.yaml", oneCluster("    secrets: {db: {env: DB}}\n"))
+	s.writeFleet(oneCluster("    secrets: {db: {env: DB}}\n"))
 	s.edit("git: {", "git: {ignore: values.yaml, ")
-	s.kubectl("dev", "create namespace flux-system")
 	s.kubectl("dev", "create secret generic theirs -n flux-system --from-literal=token=marked-in-the-cluster")
 	child := nested("child", "child") + "      - {kind: Secret, name: theirs}\n    substitute: {port: \"'8080'\"}\n  commonMetadata: {labels: {team: shop}}\n"
 	seed := strings.Replace(configMap("seed", "a: b"), "default}", "default, annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}}", 1)
@@ -144,7 +143,7 @@ func TestAPlanOfAnOrdinaryRepository(t *testing.T) {
 	// A run that fails before any write leaves the release before it alone.
 	s.edit("clusters:", "onFailure: rollback\nclusters:")
 	s.push("apps/more.yaml", configMap("more", "a: b"))
-	s.clusters["dev"].Stop()
+	s.disconnect("dev")
 	assert.False(t, s.fleet(1, "rollout").Run.Rollback)
 	assert.Contains(t, s.exits(1, fluxfleet, "rollback").stderr, "nothing to roll back")
 }

@@ -3,9 +3,11 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,34 +23,98 @@ import (
 // scene is one test's own folder, repository and clusters.
 type scene struct {
 	t        *testing.T
+	id       string
 	dir      string
 	repo     *lab.Repository
 	clusters map[string]*lab.Cluster
-	// env is added to that of every command.
+	// fluxIsInstalled says that the clusters already run Flux, so the fleet must not install it.
+	fluxIsInstalled bool
+	// env is added to the environment of every command.
 	env []string
-	// transcript is all that the commands printed.
+	// transcript is everything that the commands printed.
 	transcript strings.Builder
 }
 
 var scenes atomic.Int32
 
-// newScene starts clusters, whose kubeconfigs are NAME.kubeconfig in the scene's folder.
+// newScene starts empty clusters, whose kubeconfigs are NAME.kubeconfig in the scene's folder. It is for
+// tests that install, upgrade or uninstall Flux. Other tests use newSceneWithFlux, which is much cheaper.
 func newScene(t *testing.T, clusters ...string) *scene {
-	t.Parallel()
-	id := fmt.Sprint("s", scenes.Add(1))
-	s := &scene{t: t, dir: filepath.Join(t.TempDir(), "my fleet"), clusters: map[string]*lab.Cluster{}}
-	require.NoError(t, os.Mkdir(s.dir, 0o755))
-	var err error
-	s.repo, err = theLab.Git.NewRepository(t.Context(), id, t.TempDir())
-	require.NoError(t, err)
+	schedule.await(t, 0)
+	s := emptyScene(t)
 	for _, name := range clusters {
-		cluster, err := theLab.NewCluster(t.Context(), id+"-"+name)
-		require.NoError(t, err)
+		cluster := s.startCluster(name)
 		t.Cleanup(cluster.Stop)
-		s.clusters[name] = cluster
-		require.NoError(t, os.Symlink(cluster.Kubeconfig, filepath.Join(s.dir, name+".kubeconfig")))
+		s.addCluster(name, cluster)
 	}
 	return s
+}
+
+// newSceneWithFlux is like newScene, but borrows clusters that already run Flux. The test must write its
+// fleet file with writeFleet, and must leave the install as it is.
+func newSceneWithFlux(t *testing.T, clusters ...string) *scene {
+	schedule.await(t, len(clusters))
+	s := emptyScene(t)
+	s.fluxIsInstalled = true
+	for _, name := range clusters {
+		s.addCluster(name, s.borrowFluxCluster(name))
+	}
+	return s
+}
+
+func emptyScene(t *testing.T) *scene {
+	s := &scene{t: t, id: fmt.Sprint("s", scenes.Add(1)), dir: filepath.Join(t.TempDir(), "my fleet"), clusters: map[string]*lab.Cluster{}}
+	require.NoError(t, os.Mkdir(s.dir, 0o755))
+	var err error
+	s.repo, err = theLab.Git.NewRepository(t.Context(), s.id, t.TempDir())
+	require.NoError(t, err)
+	return s
+}
+
+func (s *scene) startCluster(name string) *lab.Cluster {
+	cluster, err := theLab.NewCluster(s.t.Context(), s.id+"-"+name)
+	require.NoError(s.t, err)
+	return cluster
+}
+
+func (s *scene) addCluster(name string, cluster *lab.Cluster) {
+	s.clusters[name] = cluster
+	s.write(name+".kubeconfig", s.read(cluster.Kubeconfig))
+}
+
+// redirect points the scene's kubeconfig for a cluster at another address.
+func (s *scene) redirect(cluster string, address net.Addr) {
+	kubeconfig := s.read(s.clusters[cluster].Kubeconfig)
+	s.write(cluster+".kubeconfig", regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAllString(kubeconfig, address.String()))
+}
+
+// disconnect makes a cluster refuse the fleet's connections, as if it had been shut down.
+func (s *scene) disconnect(cluster string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(s.t, err)
+	require.NoError(s.t, listener.Close())
+	s.redirect(cluster, listener.Addr())
+}
+
+// writeFleet writes fleet.yaml with two additions that save time:
+//   - If the clusters already run Flux, the fleet leaves the install alone.
+//   - Unless the text names a secrets provider, the stand-in for Vault encrypts the state. With a passphrase,
+//     every Pulumi process spends a third of its time deriving the key.
+//
+// Tests of the default encryption use write instead.
+func (s *scene) writeFleet(text string) {
+	s.t.Helper()
+	if s.fluxIsInstalled {
+		const defaults = "\ndefaults:\n"
+		if !strings.Contains(text, defaults) {
+			text += defaults
+		}
+		text = strings.Replace(text, defaults, defaults+"  flux: {install: false}\n", 1)
+	}
+	if !strings.Contains(text, "secretsProvider:") {
+		text += "\nsecretsProvider: hashivault://lab\n"
+	}
+	s.write("fleet.yaml", text)
 }
 
 // write writes a file in the scene's folder. In it, GIT_URL stands for the repository.

@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,27 +10,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// transitStandIn answers as Vault's transit engine does, and encrypts nothing.
-func transitStandIn(w http.ResponseWriter, r *http.Request) {
-	var asked struct{ Plaintext, Ciphertext string }
-	_ = json.NewDecoder(r.Body).Decode(&asked)
-	_ = json.NewEncoder(w).Encode(map[string]map[string]string{"data": {
-		"ciphertext": "vault:v1:" + asked.Plaintext, "plaintext": strings.TrimPrefix(asked.Ciphertext, "vault:v1:"),
-	}})
-}
-
 func TestMachinesShareAFleetInBlobStorage(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithFlux(t, "dev")
 	azurite, err := theLab.StartAzurite(t.Context())
 	require.NoError(t, err)
 	require.NoError(t, azurite.CreateContainer(t.Context(), "state"))
-	vault := httptest.NewServer(http.HandlerFunc(transitStandIn))
-	defer vault.Close()
-	s.env = []string{"CI=true", "DB=marked-secret", "VAULT_SERVER_URL=" + vault.URL, "VAULT_SERVER_TOKEN=lab"}
+	s.env = []string{"CI=true", "DB=marked-secret"}
 	for name, value := range azurite.Env() {
 		s.env = append(s.env, name+"="+value)
 	}
-	s.write("fleet.yaml", "backend: azblob://state\nsecretsProvider: hashivault://first\n"+oneCluster("    secrets: {db: {env: DB}}\n"))
+	s.writeFleet("backend: azblob://state\nsecretsProvider: hashivault://first\n" + oneCluster("    secrets: {db: {env: DB}}\n"))
 	s.push("apps/config.yaml", configMap("app", "a: ${db}"))
 	// A runner keeps nothing from one job to the next.
 	newRunner := func() { require.NoError(t, os.RemoveAll(filepath.Join(s.dir, ".fluxfleet"))) }

@@ -14,12 +14,12 @@ import (
 
 func TestPodinfoOverSSH(t *testing.T) {
 	podinfo := conformanceData(t, "podinfo/kustomize")
-	s := newScene(t, "dev")
+	s := newSceneWithFlux(t, "dev")
 	require.NoError(t, os.CopyFS(filepath.Join(s.repo.Dir, "apps"), os.DirFS(podinfo)))
 	commit := s.push()
 	s.write("deploy-key", theLab.Git.Key)
 	s.write("known_hosts", theLab.Git.KnownHosts)
-	s.write("fleet.yaml", oneCluster(""))
+	s.writeFleet(oneCluster(""))
 	s.edit("url: "+s.repo.URL, "url: "+theLab.Git.SSH+s.repo.Path+", sshKey: {file: deploy-key}, knownHosts: {file: known_hosts}")
 	s.edit("prune: true", `targetNamespace: default, patches: [{target: {kind: Deployment}, patch: '- {op: add, path: /spec/replicas, value: 2}'}]`)
 
@@ -35,7 +35,7 @@ func TestPodinfoOverSSH(t *testing.T) {
 }
 
 func TestSourcesArePinned(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithFlux(t, "dev")
 	artifact := "oci://" + theLab.Registry + "/pinned/app"
 	pushArtifact := func(tag string) {
 		s.write("artifact/config.yaml", configMap("from-oci", "tag: v"+tag))
@@ -52,7 +52,7 @@ func TestSourcesArePinned(t *testing.T) {
 	pushArtifact("2.0.0")
 	first, second := commitTagged("v1.0.0"), commitTagged("v1.1.0")
 	commitTagged("v2.0.0")
-	s.write("fleet.yaml", oneCluster(fmt.Sprintf(`
+	s.writeFleet(oneCluster(fmt.Sprintf(`
       packaged:
         oci: {url: "%s", semver: 1.x, insecure: true}
         kustomizations: {all: {}}
@@ -81,10 +81,10 @@ func TestSourcesArePinned(t *testing.T) {
 
 // What the lab cannot run is at least accepted, field for field, by the real CRDs.
 func TestEveryFieldFitsFluxsSchemas(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithFlux(t, "dev")
 	s.env = []string{"SECRET=not-a-real-one"}
 	s.write("key.pem", theLab.Git.Key)
-	s.write("fleet.yaml", `name: test
+	s.writeFleet(`name: test
 x-quiet: &quiet {suspend: true, follow: true, kustomizations: {}}
 clusters:
   dev:

@@ -15,6 +15,10 @@ import (
 
 const module = "github.com/fluxfleet/fluxfleet"
 
+func (s *scene) goEnv(name string) string {
+	return strings.TrimSpace(s.exits(0, "go", "env", name).stdout)
+}
+
 // publish commits the working tree to a repository of the lab's, and makes Go fetch our module from there. All
 // others come from the module cache, as a proxy.
 func (s *scene) publish() (commit string) {
@@ -26,9 +30,9 @@ func (s *scene) publish() (commit string) {
 		[]string{"--work-tree", root, "add", "--all"}, []string{"commit", "--message", "Release"}, []string{"push", "origin", "HEAD"}, []string{"rev-parse", "HEAD"})
 	require.NoError(s.t, err)
 
-	cache := strings.TrimSpace(s.exits(0, "go", "env", "GOMODCACHE").stdout)
+	cache := s.goEnv("GOMODCACHE")
 	s.env = append(s.env, "GOPRIVATE="+module, "GOPROXY=file://"+cache+"/cache/download", "GOSUMDB=off", "GOBIN="+filepath.Join(s.dir, "bin"),
-		"GOFLAGS=-modcacherw "+os.Getenv("GOFLAGS"), // with the same flags, nothing is compiled a second time
+		"GOFLAGS=-modcacherw "+s.goEnv("GOFLAGS"), // with the same flags, nothing is compiled a second time
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url."+repo.URL+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module, "GIT_ALLOW_PROTOCOL=http")
 	s.t.Cleanup(func() { // the cache is the user's own
 		for _, pattern := range []string{module + "@*-" + commit[:12], "cache/download/" + module + "/@v/*-" + commit[:12] + ".*"} {
@@ -85,8 +89,7 @@ func TestTheArchive(t *testing.T) {
 	s := newScene(t)
 	dist := exec.Command("../../scripts/dist.sh")
 	// With this process's own settings, nothing is compiled a second time.
-	cgo := strings.TrimSpace(s.exits(0, "go", "env", "CGO_ENABLED").stdout)
-	dist.Env = append(os.Environ(), "OUT="+s.dir, "VERSION=v1.2.3", "TARGETS="+runtime.GOOS+"/"+runtime.GOARCH, "GOFLAGS="+os.Getenv("GOFLAGS"), "CGO_ENABLED="+cgo)
+	dist.Env = append(os.Environ(), "OUT="+s.dir, "VERSION=v1.2.3", "TARGETS="+runtime.GOOS+"/"+runtime.GOARCH, "GOFLAGS="+s.goEnv("GOFLAGS"), "CGO_ENABLED="+s.goEnv("CGO_ENABLED"))
 	printed, err := dist.CombinedOutput()
 	require.NoError(t, err, "%s", printed)
 	s.exits(0, "shasum", "--check", "checksums.txt")

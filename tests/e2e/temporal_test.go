@@ -13,12 +13,12 @@ import (
 )
 
 func TestTwoWorkersAndAKill(t *testing.T) {
-	s := newScene(t, "dev", "prod")
+	s := newSceneWithFlux(t, "dev", "prod")
 	address, stop, err := lab.StartTemporal(t.Context(), t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(stop)
 	slow := s.behindProxy("prod")
-	s.write("fleet.yaml", twoWaves)
+	s.writeFleet(twoWaves)
 	s.edit("kubernetes: {kubeconfig: prod.kubeconfig}", "taskQueue: factory, kubernetes: {kubeconfig: {env: FACTORY}}, secrets: {db: {env: DB}}")
 	s.push("infra/config.yaml", configMap("infra", "a: b"), "apps/config.yaml", configMap("app", "all: ${colour} ${db:=none}"))
 

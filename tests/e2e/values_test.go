@@ -21,7 +21,7 @@ import (
 func TestValuesReachTheWorkloads(t *testing.T) {
 	s := newScene(t, "dev")
 	s.write("ca.pem", strings.ReplaceAll(theLab.Git.CA, "\n", "\r\n"))
-	s.write("fleet.yaml", oneCluster(`
+	s.writeFleet(oneCluster(`
     values:
       account: 012345678901
       version: 1.30
@@ -83,11 +83,11 @@ func TestValuesReachTheWorkloads(t *testing.T) {
 
 func TestASecretIsKeptNowhereInTheClear(t *testing.T) {
 	const fromEnv, fromStack, inHelm = "marked-9f3a7c51-env", "marked-1b64e0d2-stack", "marked-77c0aa19-helm"
-	s := newScene(t, "dev")
+	s := newSceneWithFlux(t, "dev")
 	s.env = []string{"DB=" + fromEnv, "HELM=" + inHelm, "GIT_PASSWORD=" + theLab.Git.Password, "PULUMI_CONFIG_PASSPHRASE=sesame"}
 	s.deployNetwork("sesame", pulumi.Map{"token": pulumi.ToSecret(fromStack), "vpcId": pulumi.String("vpc-1")})
 	s.write("ca.pem", theLab.Git.CA)
-	s.write("fleet.yaml", "backend: file://state\n"+oneCluster(`
+	s.writeFleet("backend: file://state\nsecretsProvider: passphrase\n" + oneCluster(`
     values:
       token: {stack: organization/network/dev, output: token}
       vpc_id: {stack: organization/network/dev, output: vpcId}

@@ -4,7 +4,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -33,8 +32,8 @@ waves:
 `
 
 func TestAFailedWaveStopsTheRun(t *testing.T) {
-	s := newScene(t, "dev", "prod")
-	s.write("fleet.yaml", twoWaves)
+	s := newSceneWithFlux(t, "dev", "prod")
+	s.writeFleet(twoWaves)
 	good := s.push("infra/config.yaml", configMap("infra", "a: b"), "apps/web.yaml", deployment("web", "1"))
 
 	// As in a pipeline, the first run waits for the soak and the approval.
@@ -50,7 +49,7 @@ func TestAFailedWaveStopsTheRun(t *testing.T) {
 	assert.Equal(t, rollout.Healthy, s.rollout().of("prod").State)
 	assert.Regexp(t, `release-manager +1 +wave-approved +second`, s.exits(0, fluxfleet, "history").stdout)
 	s.rollout() // nothing changes, so nobody is asked
-	s.write("fleet.yaml", twoWaves)
+	s.writeFleet(twoWaves)
 	assert.Equal(t, "*\n", s.read(".fluxfleet/.gitignore"))
 
 	for _, bad := range []struct{ file, content, cause string }{
@@ -93,9 +92,9 @@ func TestAFailedWaveStopsTheRun(t *testing.T) {
 }
 
 func TestAnUnreachableClusterFailsByNameAndHarmsNoState(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithFlux(t, "dev")
 	s.env = []string{"PULUMI_K8S_DELETE_UNREACHABLE=true"}
-	s.write("fleet.yaml", oneCluster(""))
+	s.writeFleet(oneCluster(""))
 	s.push("apps/config.yaml", configMap("app", "a: b"))
 	s.rollout()
 	const stateFile = ".fluxfleet/.pulumi/stacks/test/dev.sync.json"
@@ -104,8 +103,7 @@ func TestAnUnreachableClusterFailsByNameAndHarmsNoState(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0") // it takes connections, and never answers
 	require.NoError(t, err)
 	defer silent.Close()
-	s.write("silent.kubeconfig", regexp.MustCompile(`127.0.0.1:\d+`).ReplaceAllString(s.read("dev.kubeconfig"), silent.Addr().String()))
-	s.edit("dev.kubeconfig", "silent.kubeconfig")
+	s.redirect("dev", silent.Addr())
 	s.push("apps/config.yaml", configMap("app", "a: c"))
 
 	run := s.fleet(1, "rollout")
@@ -114,8 +112,7 @@ func TestAnUnreachableClusterFailsByNameAndHarmsNoState(t *testing.T) {
 	assert.Contains(t, s.exits(0, fluxfleet, "history").stdout, "cluster dev: unchecked: what runs on the cluster: cannot reach")
 	assert.Equal(t, state, s.read(stateFile))
 
-	s.clusters["dev"].Stop()
-	s.edit("silent.kubeconfig", "dev.kubeconfig")
+	s.disconnect("dev")
 	assert.Contains(t, s.exits(1, fluxfleet, "destroy", "dev", "--yes").stderr, "add --gone")
 	assert.Equal(t, state, s.read(stateFile))
 	s.exits(0, fluxfleet, "destroy", "dev", "--gone", "--yes")
