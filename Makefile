@@ -1,12 +1,20 @@
 .PHONY: build tools dist demo test race bench soak lint clean
 
+# Nobody debugs what these targets build, so they skip debug information, which saves a sixth of the compile time.
+# Without cgo, kustomize's plugin support does not send each link through the C linker. The lab's tools are
+# built with the same settings, so each dependency is compiled once. GOGC trades memory for processor time.
+CHECKS := build tools demo test soak lint
+$(CHECKS): export GOFLAGS := $(shell go env GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w
+$(CHECKS): export CGO_ENABLED := 0
+$(CHECKS): export GOGC ?= 400
+
 ## build: write the commands and the lab to bin/
 build:
 	go build -o bin/ ./cmd/... ./tests/lab/cmd/...
 
-## tools: install and build what the lab runs. It is done once
-tools:
-	go run ./tests/lab/cmd/lab tools
+## tools: install and build the programs that the lab runs, unless they are already cached
+tools: build
+	bin/lab tools
 
 ## dist: write archives for Linux, macOS and Windows to dist/, with checksums
 dist:
@@ -17,14 +25,15 @@ demo: build
 	bash examples/fleet/demo.sh
 
 ## test: run all tests, on real local clusters
+# lint runs vet's checks, so go test does not repeat them.
 test: build tools
-	go test -timeout 45m ./...
+	go test -vet=off -timeout 45m ./...
 
-## race: look for leaks and races in a long-lived process. It compiles everything again
+## race: look for leaks and races in the long-running servers. It compiles everything again
 race:
 	go test -race -run "Leak|Parallel|Scenarios" ./automation/portal ./automation/rollout ./automation/internal/engine
 
-## soak: change every key of a fleet, upgrade a fleet of the released build, and kill the driver at 50 random moments
+## soak: change every key of a fleet, upgrade a fleet that the released build deployed, and kill the driver at 50 random moments
 soak: build
 	go test -timeout 30m -count 1 ./automation/rollout -run AnyOneChange -all-inputs
 	go test -timeout 30m -count 1 ./tests/e2e -run TheReleaseLeftWaiting -released 2c66632
@@ -36,11 +45,10 @@ soak: build
 bench:
 	@go run ./tests/bench
 
-## lint: run go vet and golangci-lint
-# The linter's cache holds absolute paths, so one that is shared reports another checkout's files.
-# The tools' folder is this checkout's own.
+## lint: run golangci-lint, which includes the checks of go vet
+# The linter's cache holds absolute paths, so a shared cache would report another checkout's files.
+# Each checkout has its own tools folder, so the cache goes there.
 lint: build
-	go vet ./...
 	tools=$$(bin/lab tools) && GOLANGCI_LINT_CACHE="$$tools/lint-cache" "$$tools/golangci-lint" run ./...
 
 clean:

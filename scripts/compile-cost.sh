@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints the CPU seconds that each package takes to compile from an empty cache, over those of Pulumi's SDK.
+# Prints the CPU seconds that each package takes to compile from an empty cache, on top of Pulumi's SDK.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
