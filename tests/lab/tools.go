@@ -13,23 +13,26 @@ import (
 	"strings"
 
 	"github.com/rogpeppe/go-internal/lockedfile"
+	"golang.org/x/sync/errgroup"
 )
 
 // Tools are the programs that the lab runs. They are kept in the user's cache directory.
 type Tools struct {
-	// Bin holds them all.
+	// Bin is the folder that holds them all.
 	Bin string
-	// crds holds the CRDs of the controllers that were built.
+	// crds is the folder with the CRDs of the controllers that were built.
 	crds string
 }
 
-// recipe makes some programs in a folder's bin.
+// recipe installs some programs into the bin folder of a directory.
 type recipe struct {
 	name     string
 	programs []string
-	// key is all that the result depends on.
-	key  string
-	make func(ctx context.Context, dir string) error
+	// key is everything that the result depends on. When it changes, the programs are installed again.
+	key string
+	// compiles is true for a recipe that needs the processors, and false for one that only downloads.
+	compiles bool
+	install  func(ctx context.Context, dir string) error
 }
 
 var packages = []string{"kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "flux=2.8.8", "golangci-lint=2.12"}
@@ -38,34 +41,45 @@ func recipes() []recipe {
 	return append(azureRecipes(),
 		fromConda("packages", []string{"etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "flux", "golangci-lint"}, packages...),
 		temporalRecipe(),
-		built("iam-simulate", []string{"iam-simulate"}, installFromNPM),
-		built("kubernetes-provider", []string{"pulumi-resource-kubernetes"}, func(ctx context.Context, module, bin string) error {
-			// Its generated SDK is slow to optimise, and serves only components that we do not use.
-			return goBuild(ctx, module, "-gcflags=github.com/pulumi/pulumi-kubernetes/sdk/...=-dwarf=false -N -l", "-o", bin+"pulumi-resource-kubernetes", ".")
+		fromFolder("iam-simulate", []string{"iam-simulate"}, installFromNPM),
+		fromGoModule("kubernetes-provider", []string{"pulumi-resource-kubernetes"}, func(ctx context.Context, module, bin string) error {
+			return goBuild(ctx, module, "-o", bin+"pulumi-resource-kubernetes", ".")
 		}),
-		built("pulumi", []string{"pulumi"}, func(ctx context.Context, module, bin string) error {
+		fromGoModule("pulumi", []string{"pulumi"}, func(ctx context.Context, module, bin string) error {
 			return goBuild(ctx, module, "-ldflags=-s -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=3.277.0", "-o", bin, "tool")
 		}),
-		built("flux-controllers", []string{"source-controller", "kustomize-controller"}, func(ctx context.Context, module, bin string) error {
-			return errors.Join(goBuild(ctx, module, "-o", bin, "tool"), copyCRDs(ctx, module, filepath.Join(bin, "..", "crds")))
+		fromGoModule("flux-controllers", []string{"source-controller", "kustomize-controller"}, func(ctx context.Context, module, bin string) error {
+			if err := goBuild(ctx, module, "-o", bin, "tool"); err != nil {
+				return err
+			}
+			return copyCRDs(ctx, module, filepath.Join(bin, "..", "crds"))
 		}))
 }
 
-// azureRecipes make all that the pull agent needs.
+// azureRecipes install everything that the pull agent needs.
 func azureRecipes() []recipe {
-	const bicep = "bicep=0.29.47"
 	return []recipe{
-		built("azurite", []string{"azurite-blob"}, func(ctx context.Context, module, bin string) error {
-			return errors.Join(installFromNPM(ctx, module, bin), os.Symlink("node_modules/.bin/azurite-blob", bin+"azurite-blob"))
-		}),
-		{"bicep", []string{"bicep"}, bicep + bicepLauncher, func(ctx context.Context, dir string) error {
-			prefix := filepath.Join(dir, "conda")
-			if err := errors.Join(installPackages(ctx, prefix, bicep), os.MkdirAll(filepath.Join(dir, "bin"), 0o755)); err != nil {
+		fromFolder("azurite", []string{"azurite-blob"}, func(ctx context.Context, module, bin string) error {
+			if err := installFromNPM(ctx, module, bin); err != nil {
 				return err
 			}
-			return os.WriteFile(filepath.Join(dir, "bin", "bicep"), fmt.Appendf(nil, bicepLauncher, quote(prefix)), 0o755)
-		}},
+			return os.Symlink("node_modules/.bin/azurite-blob", bin+"azurite-blob")
+		}),
+		{name: "bicep", programs: []string{"bicep"}, key: bicepPackage + bicepLauncher, install: installBicep},
 	}
+}
+
+const bicepPackage = "bicep=0.29.47"
+
+func installBicep(ctx context.Context, dir string) error {
+	prefix := filepath.Join(dir, "conda")
+	if err := installPackages(ctx, prefix, bicepPackage); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Join(dir, "bin"), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "bin", "bicep"), fmt.Appendf(nil, bicepLauncher, quote(prefix)), 0o755)
 }
 
 // bicepLauncher starts conda-forge's build in an empty environment, on the newer .NET that comes with it.
@@ -75,37 +89,54 @@ export DOTNET_ROOT="$CONDA_PREFIX/lib/dotnet"
 exec "$CONDA_PREFIX/bin/bicep" "$@"
 `
 
-// fromConda is a recipe for packages of conda-forge.
+// fromConda returns a recipe for packages from conda-forge.
 func fromConda(name string, programs []string, packages ...string) recipe {
-	return recipe{name, programs, strings.Join(packages, " "), func(ctx context.Context, dir string) error {
+	return recipe{name: name, programs: programs, key: strings.Join(packages, " "), install: func(ctx context.Context, dir string) error {
 		return installPackages(ctx, dir, packages...)
 	}}
 }
 
-// built is a recipe for a module under tools, keyed by that module's files.
-func built(name string, programs []string, build func(ctx context.Context, module, bin string) error) recipe {
+// buildFunc builds the npm or Go module in one folder into another.
+type buildFunc func(ctx context.Context, module, bin string) error
+
+// fromFolder returns a recipe for a folder under tools, keyed by the content of that folder's files.
+func fromFolder(name string, programs []string, build buildFunc) recipe {
 	module := filepath.Join(sourceDir(), "tools", name)
 	var key []byte
-	for _, file := range []string{"go.mod", "go.sum", "main.go", "package.json", "iam-simulate"} {
-		content, _ := os.ReadFile(filepath.Join(module, file)) // no tool has them all
+	// A file that cannot be read fails the build, which reports it.
+	_ = filepath.WalkDir(module, func(path string, _ fs.DirEntry, _ error) error {
+		content, _ := os.ReadFile(path)
 		key = append(key, content...)
-	}
-	return recipe{name, programs, string(key), func(ctx context.Context, dir string) error {
+		return nil
+	})
+	return recipe{name: name, programs: programs, key: string(key), install: func(ctx context.Context, dir string) error {
 		return build(ctx, module, filepath.Join(dir, "bin")+"/")
 	}}
 }
 
-// InstallTools installs and builds what is missing. On a new machine that takes 20 to 35 minutes.
+// fromGoModule is fromFolder for a Go module.
+func fromGoModule(name string, programs []string, build buildFunc) recipe {
+	r := fromFolder(name, programs, build)
+	r.compiles = true
+	return r
+}
+
+// InstallTools downloads and builds the tools that are not cached yet. On a new machine that takes many minutes.
 func InstallTools(ctx context.Context) (*Tools, error) {
 	tools, err := install(ctx, recipes())
 	if err != nil {
 		return nil, err
 	}
-	// The stand-ins are part of this module, so Go knows best whether they are up to date.
-	return tools, locked(tools.Bin, func() error { return goTool(ctx, sourceDir(), "build", "-o", tools.Bin+"/", "./standin/...") })
+	// The stand-ins are part of this module, so go build decides whether they are up to date.
+	return tools, locked(tools.Bin, func() error {
+		build := exec.CommandContext(ctx, "go", "build", "-o", tools.Bin+"/", "./standin/...")
+		build.Dir = sourceDir()
+		_, err := output(build)
+		return err
+	})
 }
 
-// install follows some recipes, and links their programs into one folder.
+// install runs the recipes that are not cached yet, and links all of their programs into one folder.
 func install(ctx context.Context, recipes []recipe) (*Tools, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
@@ -115,17 +146,18 @@ func install(ctx context.Context, recipes []recipe) (*Tools, error) {
 	if err := os.MkdirAll(root, 0o755); err != nil {
 		return nil, err
 	}
-	tools, links := new(Tools), map[string]string{}
+	if err := ensureAll(ctx, root, recipes); err != nil {
+		return nil, err
+	}
+
+	tools := new(Tools)
+	links := map[string]string{}
 	for _, r := range recipes {
-		dir := filepath.Join(root, r.name+"-"+digest(r.key))
-		if err := locked(dir, func() error { return r.ensure(ctx, dir) }); err != nil {
-			return nil, fmt.Errorf("installing %s: %w", r.name, err)
-		}
 		for _, program := range r.programs {
-			links[program] = filepath.Join(dir, "bin", program)
+			links[program] = filepath.Join(r.dir(root), "bin", program)
 		}
 		if r.name == "flux-controllers" {
-			tools.crds = filepath.Join(dir, "crds")
+			tools.crds = filepath.Join(r.dir(root), "crds")
 		}
 	}
 	tools.Bin = filepath.Join(root, "bin-"+digest(fmt.Sprint(links, sourceDir())))
@@ -140,7 +172,28 @@ func install(ctx context.Context, recipes []recipe) (*Tools, error) {
 	return tools, nil
 }
 
-// locked keeps other processes from making the same folder at the same time.
+// ensureAll downloads while it compiles. The builds run one after another, so that each finds the packages
+// that it shares with the earlier ones in Go's build cache.
+func ensureAll(ctx context.Context, root string, recipes []recipe) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, compiles := range []bool{false, true} {
+		group.Go(func() error {
+			for _, r := range recipes {
+				if r.compiles != compiles {
+					continue
+				}
+				dir := r.dir(root)
+				if err := locked(dir, func() error { return r.ensure(ctx, dir) }); err != nil {
+					return fmt.Errorf("installing %s: %w", r.name, err)
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// locked runs work while no other process writes to the folder.
 func locked(dir string, work func() error) error {
 	unlock, err := lockedfile.MutexAt(dir + ".lock").Lock()
 	if err != nil {
@@ -149,6 +202,8 @@ func locked(dir string, work func() error) error {
 	defer unlock()
 	return work()
 }
+
+func (r recipe) dir(root string) string { return filepath.Join(root, r.name+"-"+digest(r.key)) }
 
 func (r recipe) ensure(ctx context.Context, dir string) error {
 	done := dir + ".done"
@@ -159,7 +214,7 @@ func (r recipe) ensure(ctx context.Context, dir string) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	if err := r.make(ctx, dir); err != nil {
+	if err := r.install(ctx, dir); err != nil {
 		return err
 	}
 	return os.WriteFile(done, nil, 0o644)
@@ -181,7 +236,7 @@ func installPackages(ctx context.Context, dir string, packages ...string) error 
 			return err
 		}
 	}
-	return errors.New("these come from conda-forge; install micromamba (https://mamba.readthedocs.io), mamba or conda")
+	return errors.New("these programs come from conda-forge; install micromamba (https://mamba.readthedocs.io), mamba or conda")
 }
 
 func copyCRDs(ctx context.Context, module, to string) error {
@@ -199,19 +254,17 @@ func copyCRDs(ctx context.Context, module, to string) error {
 	return nil
 }
 
-// goBuild builds a stripped program, which spares the compiler a sixth of its time. Flags in args win.
+// goBuild builds a stripped program. Its compiler settings are those of the Makefile, so that the tools and
+// fluxfleet share the build cache. Flags in args override the defaults.
 func goBuild(ctx context.Context, module string, args ...string) error {
-	return goTool(ctx, module, append([]string{"build", "-gcflags=all=-dwarf=false", "-ldflags=-s"}, args...)...)
-}
-
-func goTool(ctx context.Context, dir string, args ...string) error {
-	cmd := exec.CommandContext(ctx, "go", args...)
-	cmd.Dir = dir
+	cmd := exec.CommandContext(ctx, "go", append([]string{"build", "-gcflags=all=-dwarf=false", "-ldflags=-s"}, args...)...)
+	cmd.Dir = module
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	_, err := output(cmd)
 	return err
 }
 
-// output runs a command, and puts what it complained of into the error.
+// output runs a command and returns its standard output. An error includes its standard error.
 func output(cmd *exec.Cmd) (string, error) {
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
