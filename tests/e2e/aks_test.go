@@ -20,7 +20,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/tests/lab/azure"
 )
 
-// azureCluster is a scene's cluster as the lab's ARM knows it, in a resource group of its own.
+// azureCluster is a scene's cluster as registered with the lab's ARM, in a resource group of its own.
 type azureCluster struct {
 	*azure.Cluster
 	id, group string
@@ -48,7 +48,7 @@ func (c azureCluster) byHand(t *testing.T, method, child string, properties map[
 }
 
 // devOpsURL is served to clusters by the lab. Nothing else may fetch it, so runs name their revision,
-// and leave out the checks that would.
+// and skip the pre-checks, which would fetch it.
 func (s *scene) devOpsURL() string { return "https://dev.azure.com/acme/p/_git" + s.repo.Path }
 
 func onAKS(id, git, more string) string {
@@ -90,7 +90,7 @@ func TestAKSThroughARMAlone(t *testing.T) {
 	assert.Equal(t, "007", s.get("dev", "default/configmap/child", ".data.account"))
 	assert.False(t, s.rollout().of("dev").Changed)
 
-	// A new secret alone arrives, and a kustomization goes without its workloads.
+	// A rotated secret reaches the cluster, and a removed kustomization leaves its workloads running.
 	s.env = []string{"DB=marked-rotated"}
 	s.edit("          old: {path: old, prune: true}\n", "")
 	s.rollout()
@@ -134,7 +134,7 @@ func TestAzureDevOpsWithoutAToken(t *testing.T) {
 	next(0)
 	const put, patch = "PUT fluxconfigurations/platform", "PATCH fluxconfigurations/platform"
 
-	// The move from a token, on a cluster that heeds the provider only in a PATCH.
+	// Switch from a token to an identity, on a cluster that respects the provider only in a PATCH.
 	s.edit(token, "url: "+s.devOpsURL())
 	c.IgnoresProvider.Store(true)
 	_, writes := next(0)
@@ -151,19 +151,19 @@ func TestAzureDevOpsWithoutAToken(t *testing.T) {
 	assert.Contains(t, failed.Message, "lacks the provider Azure")
 	assert.Equal(t, []string{put, patch}, writes, "it is patched only once")
 
-	c.Unwelcome.Store(true)
+	c.IdentityRefused.Store(true)
 	failed, _ = next(1)
 	assert.Contains(t, failed.Message, "add the cluster's Flux identity to the organisation")
-	c.Unwelcome.Store(false)
+	c.IdentityRefused.Store(false)
 
-	// An extension that becomes an existing one stays, with the identity that it signs in with.
+	// Marking the extension as existing keeps it, and keeps the identity that it signs in with.
 	s.edit("    aks:\n", "    aks:\n      extension: {existing: true}\n")
 	_, writes = next(0)
 	assert.Equal(t, []string{put}, writes)
 	s.edit("existing: true", "adopt: true")
 	next(0)
 
-	// Back to a token, the identity goes only after the sync has passed.
+	// After switching back to a token, the identity is deleted only once the sync is healthy.
 	s.edit("url: "+s.devOpsURL(), token)
 	_, writes = next(0)
 	assert.Equal(t, []string{put, "PUT extensions/flux"}, writes[:2])
@@ -254,7 +254,7 @@ func TestAKSFromAProgram(t *testing.T) {
 
 	written := c.writes()
 	declared.name = "renamed"
-	s.refusedUp(stack, aliasHint("dev"))
+	s.requireUpFails(stack, aliasHint("dev"))
 	declared.options = aliasOf("dev")
 	assertOnlyUpdates(t, s.up(stack))
 
@@ -262,11 +262,11 @@ func TestAKSFromAProgram(t *testing.T) {
 	pruning := folders
 	folders = map[string]gitops.Kustomization{"other": {Path: "apps"}}
 	theLab.ARM.Fail(azure.Fault{Method: http.MethodGet, IDPart: c.id + "/providers/Microsoft.KubernetesConfiguration/fluxConfigurations/platform", Times: 1, Status: 403, Code: "AuthorizationFailed"})
-	s.refusedUp(stack, "cannot read the configuration platform")
+	s.requireUpFails(stack, "cannot read the configuration platform")
 	folders = pruning
 
 	source.GitHubApp = &gitops.GitHubApp{AppID: pulumi.String("1"), InstallationID: pulumi.String("2"), PrivateKey: pulumi.ToSecret(pulumi.String("key")).(pulumi.StringOutput)}
-	s.refusedUp(stack, "run `pulumi state delete")
+	s.requireUpFails(stack, "run `pulumi state delete")
 	source.GitHubApp = nil
 
 	existing = true

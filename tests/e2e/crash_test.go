@@ -32,8 +32,8 @@ import (
 
 var (
 	kills      = flag.Int("kills", 4, "how often TestKilledAtAnyMoment kills the driver")
-	killSeed   = flag.Uint64("kill-seed", 1, "the seed of its moments")
-	killReport = flag.String("kill-report", "", "a file for its result")
+	killSeed   = flag.Uint64("kill-seed", 1, "the random seed for the moments of the kills")
+	killReport = flag.String("kill-report", "", "a file to write the numbers of kills and recoveries to")
 )
 
 // start runs fluxfleet in a process group of its own, as a shell would.
@@ -49,8 +49,8 @@ func (s *scene) start(args ...string) (cmd *exec.Cmd, exited <-chan struct{}) {
 	return cmd, done
 }
 
-// marked returns the live processes that have an entry in their environment.
-func marked(entry string) []*process.Process {
+// processesWithEnv returns the running processes that have an entry in their environment.
+func processesWithEnv(entry string) []*process.Process {
 	all, _ := process.Processes()
 	return slices.DeleteFunc(all, func(p *process.Process) bool {
 		env, _ := p.Environ()
@@ -79,14 +79,16 @@ func TestKilledAtAnyMoment(t *testing.T) {
 		}()
 	}
 
-	// Each kind of change is killed within the time that it is thought to take, which shrinks if it is missed.
-	takes := map[string]time.Duration{"install": 40 * time.Second, "controllers": 25 * time.Second, "values": 8 * time.Second}
+	// The kill comes at a random moment within the estimated duration of the change. If the rollout finishes
+	// first, its real duration becomes the estimate.
+	estimates := map[string]time.Duration{"install": 40 * time.Second, "controllers": 25 * time.Second, "values": 8 * time.Second}
 	for round := 1; killed < *kills; round++ {
 		kind := []string{"values", "install", "values", "values", "controllers", "values", "values"}[round%7]
-		switch level := strings.Contains(s.read("fleet.yaml"), "logLevel: info"); {
+		levelIsInfo := strings.Contains(s.read("fleet.yaml"), "logLevel: info")
+		switch {
 		case kind == "install":
 			s.exits(0, fluxfleet, "destroy", "--all", "--yes")
-		case kind == "controllers" && level:
+		case kind == "controllers" && levelIsInfo:
 			s.edit("logLevel: info", "logLevel: error")
 		case kind == "controllers":
 			s.edit("logLevel: error", "logLevel: info")
@@ -94,18 +96,18 @@ func TestKilledAtAnyMoment(t *testing.T) {
 		s.edit(fmt.Sprintf("colour: c%d}", round-1), fmt.Sprintf("colour: c%d}", round))
 		commit := s.push("infra/config.yaml", configMap("infra", "a: b"), "apps/config.yaml", configMap("app", fmt.Sprintf("all: r%d ${colour}", round)))
 
-		begun, moment := time.Now(), time.Duration(random.Float64()*float64(takes[kind]))
+		begun, moment := time.Now(), time.Duration(random.Float64()*float64(estimates[kind]))
 		driver, exited := s.start("rollout")
 		select {
 		case <-exited:
 			require.Zero(t, driver.ProcessState.ExitCode())
-			takes[kind] = time.Since(begun)
+			estimates[kind] = time.Since(begun)
 			continue
 		case <-time.After(moment):
 		}
 		_ = driver.Process.Kill()
 		withChildren := random.IntN(3) > 0
-		for _, p := range marked(mark) {
+		for _, p := range processesWithEnv(mark) {
 			if withChildren {
 				_ = p.Kill()
 			}
@@ -125,12 +127,12 @@ func TestKilledAtAnyMoment(t *testing.T) {
 			require.False(t, e.Run == run.Run.ID && e.What == "cluster-finished" && strings.Contains(run.progress, e.Cluster+":"), "%s was repeated", e.Cluster)
 		}
 		require.Empty(t, s.locks())
-		require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Empty(c, marked(mark)) }, 10*time.Second, 100*time.Millisecond)
+		require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Empty(c, processesWithEnv(mark)) }, 10*time.Second, 100*time.Millisecond)
 		recovered++
 	}
 }
 
-// slowCluster is a way to a cluster that can hold a write of values up.
+// slowCluster is a proxy to a cluster that can delay writes to the values ConfigMap.
 type slowCluster struct {
 	delay atomic.Int64
 	held  chan struct{}
@@ -165,7 +167,7 @@ func (s *scene) behindProxy(cluster string) *slowCluster {
 	return slow
 }
 
-func TestInterruptsAndTheirAftermath(t *testing.T) {
+func TestARolloutRecoversFromInterruptsKillsAndStaleLocks(t *testing.T) {
 	s := newScene(t, "dev")
 	const stateFile = ".fluxfleet/.pulumi/stacks/test/dev.sync.json"
 	s.write("fleet.yaml", oneCluster("    values: {colour: red}\n"))
@@ -184,7 +186,7 @@ func TestInterruptsAndTheirAftermath(t *testing.T) {
 		assert.Equal(t, colour, s.get("dev", "default/configmap/app", ".data.a"))
 	}
 
-	// Another server, CA and user for the same cluster replace nothing.
+	// Changing the server, CA and user of the same cluster replaces no object.
 	slow := s.behindProxy("dev")
 	s.edit("dev.kubeconfig", "proxy.kubeconfig")
 	finish()
@@ -204,13 +206,13 @@ func TestInterruptsAndTheirAftermath(t *testing.T) {
 	assert.Equal(t, rollout.Interrupted, s.fleet(0, "status").Run.State)
 	finish()
 
-	// A kill in the middle of a write, which also tears the state file.
+	// A kill in the middle of a write, which also truncates the state file.
 	change("green")
 	slow.delay.Store(int64(3 * time.Second))
 	s.env = []string{"KILL_TEST=" + s.dir}
 	_, exited = s.start("rollout")
 	<-slow.held
-	for _, p := range marked(s.env[0]) {
+	for _, p := range processesWithEnv(s.env[0]) {
 		_ = p.Kill()
 	}
 	<-exited
@@ -220,7 +222,7 @@ func TestInterruptsAndTheirAftermath(t *testing.T) {
 	s.write(stateFile, state[:len(state)/2])
 	finish()
 
-	// Whether a process on another machine lives, only a person can tell.
+	// Only a person can tell whether a process on another machine is still running.
 	change("grey")
 	s.write(".fluxfleet/.pulumi/locks/organization/test/dev.sync/theirs.json", `{"pid": 4194000, "username": "ci", "hostname": "elsewhere", "timestamp": "2026-01-01T00:00:00Z"}`)
 	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "fluxfleet unlock dev")

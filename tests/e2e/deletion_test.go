@@ -18,7 +18,7 @@ func TestDeletionsPinsAndChecksOnALiveCluster(t *testing.T) {
 	s.push("apps/config.yaml", configMap("app", "a: one"), "apps/old.yaml", namespace("old", ""), "apps/kept.yaml", namespace("kept", "kustomize.toolkit.fluxcd.io/prune: disabled"))
 	s.rollout()
 
-	// Without the passphrase, unlock must not make a key that would win over it.
+	// Without the passphrase, unlock must not generate a key that would take precedence over it.
 	s.env = nil
 	s.exits(0, fluxfleet, "unlock", "dev")
 	s.env = []string{"PULUMI_CONFIG_PASSPHRASE=sesame"}
@@ -37,7 +37,7 @@ func TestDeletionsPinsAndChecksOnALiveCluster(t *testing.T) {
 	s.git("push", "origin", "main", ":fix/urgent")
 	s.exits(0, "flux", "reconcile", "source", "git", "platform", "--kubeconfig", "dev.kubeconfig", "--timeout", "30s")
 
-	// A rollback to it deletes a namespace that the change created, but not with a claim in it.
+	// A rollback to it deletes a namespace that the change created, unless the namespace holds a PersistentVolumeClaim.
 	s.push("apps/new.yaml", namespace("shop", ""))
 	s.rollout()
 	s.write("claim.yaml", "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: shop}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")

@@ -54,11 +54,11 @@ func TestEKS(t *testing.T) {
 	// The source is suspended, so that nothing tries to reach AWS.
 	const source = "      packaged: {suspend: true, follow: true, oci: {url: 'oci://012345678901.dkr.ecr.eu-west-1.amazonaws.com/app'}, kustomizations: {}}\n"
 	s.edit("      platform:\n", source+"      platform:\n")
-	assert.Equal(t, []string{"installing", "writing"}, writesIn(s.rollout().progress), "a right comes before its source")
+	assert.Equal(t, []string{"installing", "writing"}, writesIn(s.rollout().progress), "a permission is granted before its source is added")
 	_, content := s.inAWS("dev")
 	assert.Contains(t, content, "repository/app")
 	s.edit(source, "")
-	assert.Equal(t, []string{"writing", "installing"}, writesIn(s.rollout().progress), "and goes after it")
+	assert.Equal(t, []string{"writing", "installing"}, writesIn(s.rollout().progress), "and is revoked after the source is removed")
 	_, content = s.inAWS("dev")
 	assert.NotContains(t, content, "repository/app")
 	assert.Equal(t, first, pod())
@@ -103,7 +103,7 @@ func checkEKSFromAProgram(s *scene, arn string) {
 	running := s.kubectl("dev", fluxUIDs)
 
 	declared.name = "renamed"
-	s.refusedUp(stack, aliasHint("prod"))
+	s.requireUpFails(stack, aliasHint("prod"))
 	declared.options, args.Existing = aliasOf("prod"), true
 	assertOnlyUpdates(s.t, s.up(stack))
 	_, err := stack.Destroy(s.t.Context())

@@ -52,7 +52,7 @@ func TestHandOverFromFluxBootstrap(t *testing.T) {
 	s.writeFleet(head + strings.ReplaceAll(keys, "\n", "\n    "))
 	assert.NotContains(t, s.exits(0, fluxfleet, "doctor").stdout, "✗")
 	plan := s.exits(0, fluxfleet, "plan").stdout
-	assert.NotRegexp(t, `(?m)^\s*[+-] [A-Z]\w+ `, plan, "the running Flux is not new, and does not go")
+	assert.NotRegexp(t, `(?m)^\s*[+-] [A-Z]\w+ `, plan, "the running Flux is neither created nor deleted")
 	assert.Contains(t, plan, "~ Deployment flux-system/kustomize-controller")
 	s.rollout()
 	assert.Contains(t, flags(), patchedFlag)
@@ -74,7 +74,7 @@ func TestHandOverFromFluxBootstrap(t *testing.T) {
 	assert.Equal(t, pods, s.kubectl("dev", podUIDs))
 }
 
-// The chart cannot be had here. Flux's manifests, applied under Helm's name and label, stand in for it.
+// The Helm chart is not available in the lab. Flux's manifests, applied under Helm's name and label, stand in for it.
 func TestHandOverFromTheHelmChart(t *testing.T) {
 	s := newScene(t, "dev")
 	manifests := s.exits(0, "flux", "install", "--export", "--log-level=error").stdout

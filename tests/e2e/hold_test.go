@@ -28,7 +28,7 @@ func (s *scene) keepReconciling(cluster string, names ...string) (stop func()) {
 		generations := map[string]int64{}
 		for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
 			for _, name := range names {
-				// Until the first write to one. After that, Flux would never be seen at rest.
+				// Stop at the first write to any of them. Otherwise the health check would never see Flux idle.
 				k, err := client.Get(ctx, name, metav1.GetOptions{})
 				if err != nil || generations[name] != 0 && generations[name] != k.GetGeneration() {
 					return
@@ -71,7 +71,7 @@ func TestACommitAndItsSettingsArriveTogether(t *testing.T) {
 	require.NoError(t, err)
 	defer watch.Stop()
 
-	// The file goes in the same run that stops the pruning.
+	// The file is removed in the same run that turns pruning off.
 	s.git("rm", "apps/b.yaml")
 	s.edit("prune: true", "prune: false")
 	for range 2 {
@@ -88,7 +88,7 @@ func TestACommitAndItsSettingsArriveTogether(t *testing.T) {
 	s.env = []string{"KILL_TEST=" + s.dir}
 	_, exited := s.start("rollout")
 	<-slow.held
-	for _, p := range marked(s.env[0]) {
+	for _, p := range processesWithEnv(s.env[0]) {
 		_ = p.Kill()
 	}
 	<-exited

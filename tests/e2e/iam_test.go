@@ -15,7 +15,7 @@ import (
 
 // An independent evaluator judges each role on every request: it may do what is listed for it, and
 // none of the rest.
-func TestEachRoleMayDoItsOwnWorkAndNoMore(t *testing.T) {
+func TestEachRoleHasOnlyThePermissionsItNeeds(t *testing.T) {
 	const here = "eu-west-1:012345678901:"
 	s := newScene(t)
 	s.write("fleet.yaml", strings.ReplaceAll(`name: test

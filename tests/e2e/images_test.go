@@ -23,9 +23,9 @@ const imageKeys = `        images:
           git: {url: "SSH_URL", sshKey: {file: deploy-key}, knownHosts: {file: known_hosts}}
 `
 
-// The image controllers do not run in the lab. Their objects meet the real CRDs, and the oracle commits in
+// The image controllers do not run in the lab. Their objects are validated against the real CRDs, and the oracle commits in
 // their place.
-func TestFluxCommitsAnImageAndARolloutCarriesIt(t *testing.T) {
+func TestFluxCommitsAnImageAndARolloutDeploysIt(t *testing.T) {
 	s := newScene(t, "dev")
 	annotated := func(name, annotations string) string {
 		return strings.Replace(deployment(name, "1.0.0"), "namespace: default}", "namespace: default, annotations: {"+annotations+"}}", 1)

@@ -111,7 +111,7 @@ func TestTheExampleProgram(t *testing.T) {
 const fluxUIDs = "get -n flux-system deployments,serviceaccounts,services,networkpolicies,clusterrolebindings,gitrepositories,kustomizations,crds" +
 	" -o jsonpath={.items[*].metadata.uid}"
 
-// up updates a stack, and returns how many resources each operation was done to.
+// up updates a stack, and returns the number of resources for each kind of operation.
 func (s *scene) up(stack auto.Stack) map[string]int {
 	s.t.Helper()
 	result, err := stack.Up(s.t.Context())
@@ -119,8 +119,8 @@ func (s *scene) up(stack auto.Stack) map[string]int {
 	return *result.Summary.ResourceChanges
 }
 
-// refusedUp requires that an update fails with a message, and leaves the same resources in the state.
-func (s *scene) refusedUp(stack auto.Stack, message string) {
+// requireUpFails requires that an update fails with a message, and leaves the same resources in the state.
+func (s *scene) requireUpFails(stack auto.Stack, message string) {
 	s.t.Helper()
 	before := s.urnsOf(stack)
 	_, err := stack.Up(s.t.Context())
@@ -156,7 +156,7 @@ func aliasOf(name string) []pulumi.ResourceOption {
 	return []pulumi.ResourceOption{pulumi.Aliases([]pulumi.Alias{{Name: pulumi.String(name)}})}
 }
 
-// aliasHint is how an error spells aliasOf.
+// aliasHint is the Go source of aliasOf, as an error suggests it.
 func aliasHint(name string) string {
 	return fmt.Sprintf("pulumi.Aliases([]pulumi.Alias{{Name: pulumi.String(%q)}})", name)
 }
@@ -208,7 +208,7 @@ func checkRenames(s *scene, stack auto.Stack, p *changingProgram) {
 	for _, c := range components {
 		former := *c
 		c.name += "-renamed"
-		s.refusedUp(stack, aliasHint(former.name))
+		s.requireUpFails(stack, aliasHint(former.name))
 		*c = former
 	}
 	for _, c := range components {
@@ -225,7 +225,7 @@ func checkRenames(s *scene, stack auto.Stack, p *changingProgram) {
 func checkMove(s *scene, stack auto.Stack, p *changingProgram) {
 	before := s.kubectl("dev", fluxUIDs)
 	p.team.name = "team"
-	s.refusedUp(stack, `gitops.MovedFrom("sync-renamed")`)
+	s.requireUpFails(stack, `gitops.MovedFrom("sync-renamed")`)
 	p.team.options = []pulumi.ResourceOption{gitops.MovedFrom("sync-renamed")}
 	s.up(stack)
 	p.team.options = nil
@@ -246,7 +246,7 @@ func checkNewBranchIsAwaited(s *scene, stack auto.Stack, p *changingProgram) {
 		return &pulumi.ResourceTransformationResult{Props: r.Props, Opts: append(r.Opts, pulumi.Timeouts(&pulumi.CustomTimeouts{Update: "10s"}))}
 	}})
 	p.branch, p.sync.options = "broken", []pulumi.ResourceOption{impatient}
-	s.refusedUp(stack, "timed out waiting")
+	s.requireUpFails(stack, "timed out waiting")
 
 	p.branch, p.sync.options = "main", nil
 	s.up(stack)
@@ -258,7 +258,7 @@ func checkKeepInstall(s *scene, stack auto.Stack, p *changingProgram) {
 	p.newInstall = func(_ *pulumi.Context, _ string, args *flux.InstallArgs, _ ...pulumi.ResourceOption) (*flux.Install, error) {
 		return flux.ExistingInstall(args), nil
 	}
-	s.refusedUp(stack, "replace flux.NewInstall with flux.KeepInstall")
+	s.requireUpFails(stack, "replace flux.NewInstall with flux.KeepInstall")
 	p.newInstall = flux.KeepInstall
 	assertOnlyUpdates(s.t, s.up(stack))
 	s.up(stack)
@@ -266,7 +266,7 @@ func checkKeepInstall(s *scene, stack auto.Stack, p *changingProgram) {
 	assert.Equal(s.t, before, s.kubectl("dev", fluxUIDs))
 }
 
-// checkTwoClustersInOneStack shows that objects of the same name in another cluster are not taken for a
+// checkTwoClustersInOneStack shows that objects of the same name in another cluster are not mistaken for a
 // renamed component's. It leaves both clusters without Flux.
 func checkTwoClustersInOneStack(s *scene, first, second string) {
 	clusters, prefix := []string{first}, "cluster-"

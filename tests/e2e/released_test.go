@@ -100,7 +100,7 @@ func checkReleasedStates(t *testing.T, r *stacks.Resolved, part fleetstack.Part)
 	}
 }
 
-// saveState leaves out where in the source, and so on this machine, each resource was made.
+// saveState copies a state without its source positions, which contain local paths.
 func saveState(t *testing.T, from, to string) {
 	content, err := os.ReadFile(from)
 	require.NoError(t, err)

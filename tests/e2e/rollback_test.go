@@ -134,13 +134,13 @@ func TestAPlanOfAnOrdinaryRepository(t *testing.T) {
 	assert.Contains(t, s.exits(0, fluxfleet, "plan").stdout, "- Kustomization flux-system/child\n    - ConfigMap default/app")
 	s.rollout()
 
-	// A secret alone is a change, which a gate holds back as often as it is tried.
+	// A rotated secret counts as a change, so the gate fails the run on every attempt.
 	s.env = []string{"DB=two"}
 	s.edit("clusters:", "waves: [{name: all, gates: [{command: ['false']}]}]\nclusters:")
 	s.fleet(1, "rollout")
 	s.fleet(1, "rollout")
 
-	// A run that fails before any write leaves the release before it alone.
+	// A run that fails before any write does not roll back the previous release.
 	s.edit("clusters:", "onFailure: rollback\nclusters:")
 	s.push("apps/more.yaml", configMap("more", "a: b"))
 	s.disconnect("dev")

@@ -117,7 +117,7 @@ func (s *scene) writeFleet(text string) {
 	s.write("fleet.yaml", text)
 }
 
-// write writes a file in the scene's folder. In it, GIT_URL stands for the repository.
+// write writes a file in the scene's folder, replacing GIT_URL with the repository's URL.
 func (s *scene) write(name, content string) {
 	s.t.Helper()
 	path := filepath.Join(s.dir, name)

@@ -28,9 +28,9 @@ func TestPodinfoOverSSH(t *testing.T) {
 	assert.Equal(t, "podinfo", s.get("dev", "default/horizontalpodautoscaler/podinfo", ".spec.scaleTargetRef.name"))
 	assert.Empty(t, s.get("dev", "flux-system/kustomization/platform-apps", ".spec.postBuild"), "without values, nothing is substituted")
 
-	_, stranger, err := lab.NewSSHKey()
+	_, unknownKey, err := lab.NewSSHKey()
 	require.NoError(t, err)
-	s.write("deploy-key", stranger)
+	s.write("deploy-key", unknownKey)
 	assert.Contains(t, s.exits(2, fluxfleet, "rollout").stderr, "the host refused access")
 }
 
@@ -66,7 +66,7 @@ func TestSourcesArePinned(t *testing.T) {
 
 	// Flux can fetch a commit that is on no branch only by its tag.
 	s.git("switch", "--detach", first)
-	s.git("commit", "--allow-empty", "--message", "Mend it")
+	s.git("commit", "--allow-empty", "--message", "Fix it")
 	s.git("tag", "v1.0.1")
 	s.git("push", "origin", "v1.0.1")
 	revisions = s.rollout("--revision", "platform=v1.0.1", "--revision", "packaged=2.0.0").of("dev").Revisions

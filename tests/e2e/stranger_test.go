@@ -19,7 +19,7 @@ func (s *scene) goEnv(name string) string {
 	return strings.TrimSpace(s.exits(0, "go", "env", name).stdout)
 }
 
-// publish commits the working tree to a repository of the lab's, and makes Go fetch our module from there. All
+// publish commits the working tree to a repository in the lab, and makes Go fetch our module from there. All
 // others come from the module cache, as a proxy.
 func (s *scene) publish() (commit string) {
 	root, err := filepath.Abs("../..")
@@ -45,7 +45,7 @@ func (s *scene) publish() (commit string) {
 	return commit
 }
 
-func TestAStrangersFirstHour(t *testing.T) {
+func TestANewUserInstallsAndRollsOut(t *testing.T) {
 	s := newScene(t, "dev")
 	commit := s.publish()
 	s.exits(0, "go", "install", module+"/cmd/fluxfleet@"+commit)
@@ -85,7 +85,7 @@ func TestAStrangersFirstHour(t *testing.T) {
 	assert.Regexp(t, `✗ cluster .*may not install Flux`, report)
 }
 
-func TestTheArchive(t *testing.T) {
+func TestTheReleaseArchiveRuns(t *testing.T) {
 	s := newScene(t)
 	dist := exec.Command("../../scripts/dist.sh")
 	// With this process's own settings, nothing is compiled a second time.

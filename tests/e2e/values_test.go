@@ -68,20 +68,20 @@ func TestValuesReachTheWorkloads(t *testing.T) {
 	assert.Equal(t, rollout.Healthy, s.fleet(0, "status").of("dev").State, "an annotation is no edit of the values")
 
 	// But it does put back what was deleted or changed by hand.
-	for harm, message := range map[string]string{
+	for manualChange, message := range map[string]string{
 		"delete kustomization/platform-apps":                          "Kustomization flux-system/platform-apps is missing",
 		"delete deployment/kustomize-controller":                      "Deployment flux-system/kustomize-controller is missing",
 		`patch configmap/platform-values -p {"data":{"colour":"x"}}`:  "ConfigMap flux-system/platform-values was changed by hand",
 		`patch configmap/platform-values -p {"data":{"answer":null}}`: "ConfigMap flux-system/platform-values was changed by hand",
 	} {
-		s.kubectl("dev", "-n flux-system "+harm)
+		s.kubectl("dev", "-n flux-system "+manualChange)
 		assert.Contains(t, s.fleet(0, "status").of("dev").Message, message)
 		s.rollout()
 	}
 	assert.Equal(t, "blue", s.get("dev", "flux-system/configmap/platform-values", ".data.colour"))
 }
 
-func TestASecretIsKeptNowhereInTheClear(t *testing.T) {
+func TestASecretIsNeverStoredOrPrintedInPlainText(t *testing.T) {
 	const fromEnv, fromStack, inHelm = "marked-9f3a7c51-env", "marked-1b64e0d2-stack", "marked-77c0aa19-helm"
 	s := newSceneWithFlux(t, "dev")
 	s.env = []string{"DB=" + fromEnv, "HELM=" + inHelm, "GIT_PASSWORD=" + theLab.Git.Password, "PULUMI_CONFIG_PASSPHRASE=sesame"}
@@ -116,7 +116,7 @@ func TestASecretIsKeptNowhereInTheClear(t *testing.T) {
 	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "[secret]_x[secret]x")
 	s.git("rm", "apps/named.yaml")
 
-	// Flux repeats the secret in this error.
+	// Flux quotes the secret in this error.
 	s.push("apps/bad.yaml", configMap(`"${db}_"`, "a: b"))
 	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "[secret]_")
 	s.push("apps/more.yaml", configMap("more", "a: b"))

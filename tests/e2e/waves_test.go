@@ -48,7 +48,7 @@ func TestAFailedWaveStopsTheRun(t *testing.T) {
 	s.exits(0, fluxfleet, "approve", "second", "--run", "1")
 	assert.Equal(t, rollout.Healthy, s.rollout().of("prod").State)
 	assert.Regexp(t, `release-manager +1 +wave-approved +second`, s.exits(0, fluxfleet, "history").stdout)
-	s.rollout() // nothing changes, so nobody is asked
+	s.rollout() // nothing changes, so no approval is needed
 	s.writeFleet(twoWaves)
 	assert.Equal(t, "*\n", s.read(".fluxfleet/.gitignore"))
 
@@ -70,8 +70,8 @@ func TestAFailedWaveStopsTheRun(t *testing.T) {
 	assert.Equal(t, rollout.Healthy, now.of("prod").State)
 	assert.Equal(t, good, now.of("prod").Revisions["platform"])
 
-	mended := s.push("apps/web.yaml", deployment("web", "2"))
-	assert.Equal(t, mended, s.rollout().of("prod").Revisions["platform"])
+	fixed := s.push("apps/web.yaml", deployment("web", "2"))
+	assert.Equal(t, fixed, s.rollout().of("prod").Revisions["platform"])
 
 	// Under a second name, a cluster would have two sets of stacks.
 	s.edit("  prod: {labels", "  renamed: {labels")
@@ -85,7 +85,7 @@ func TestAFailedWaveStopsTheRun(t *testing.T) {
 	s.exits(0, fluxfleet, "destroy", "prod", "--yes")
 	assert.Empty(t, s.kubectl("prod", "get -n flux-system kustomizations -o name"))
 
-	// A kubeconfig that has come to point at another cluster is not followed.
+	// A kubeconfig that now points at another cluster is rejected.
 	s.edit("dev.kubeconfig", "prod.kubeconfig")
 	assert.Contains(t, s.exits(1, fluxfleet, "plan").stderr, "not the cluster that was rolled out to")
 	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "not the cluster that was rolled out to")
@@ -100,7 +100,7 @@ func TestAnUnreachableClusterFailsByNameAndHarmsNoState(t *testing.T) {
 	const stateFile = ".fluxfleet/.pulumi/stacks/test/dev.sync.json"
 	state := s.read(stateFile)
 
-	silent, err := net.Listen("tcp", "127.0.0.1:0") // it takes connections, and never answers
+	silent, err := net.Listen("tcp", "127.0.0.1:0") // it accepts connections, and never answers
 	require.NoError(t, err)
 	defer silent.Close()
 	s.redirect("dev", silent.Addr())
@@ -119,7 +119,7 @@ func TestAnUnreachableClusterFailsByNameAndHarmsNoState(t *testing.T) {
 	assert.NoFileExists(t, filepath.Join(s.dir, stateFile))
 }
 
-func TestMistakesThatNeedTheNetworkAreListedWithTheRest(t *testing.T) {
+func TestErrorsFoundOverTheNetworkAreListedWithTheRest(t *testing.T) {
 	s := newScene(t)
 	s.env = []string{"PULUMI_CONFIG_PASSPHRASE=not-that-one"}
 	s.deployNetwork("sesame", pulumi.Map{"vpcId": pulumi.String("vpc-1"), "token": pulumi.ToSecret("t")})

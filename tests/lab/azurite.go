@@ -13,7 +13,7 @@ import (
 
 // Azurite is Microsoft's emulator of Blob Storage, with one account, kept in memory.
 type Azurite struct {
-	// URL is the account's. A container's is that, a slash and its name.
+	// URL is the account's URL. A container is at URL/NAME.
 	URL string
 	// ConnectionString holds the account's key.
 	ConnectionString string
@@ -23,7 +23,7 @@ type Azurite struct {
 
 const storageAccount = "lab"
 
-// StartAzurite starts one, which stops with the lab.
+// StartAzurite starts Azurite, which stops with the lab.
 func (l *Lab) StartAzurite(ctx context.Context) (*Azurite, error) {
 	key := base64.StdEncoding.EncodeToString([]byte(rand.Text()))
 	a := &Azurite{address: freeAddress(), key: key}
@@ -55,7 +55,7 @@ func (a *Azurite) CreateContainer(ctx context.Context, name string) error {
 	return err
 }
 
-// Env returns the variables with which azblob://CONTAINER means a container here. A process reads
+// Env returns the variables that make azblob://CONTAINER refer to a container in Azurite. A process reads
 // them once, when it first opens such a URL.
 func (a *Azurite) Env() map[string]string {
 	return map[string]string{

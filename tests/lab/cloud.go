@@ -18,23 +18,24 @@ import (
 	"github.com/fluxfleet/fluxfleet/tests/lab/azure"
 )
 
-// Cloud is the world as the pull agent sees it, under the real host names. Git and Azurite are real behind
-// them, and the rest are stand-ins. Every storage account is Azurite's one, and every vault is Vault.
+// Cloud serves the services that the pull agent uses, under their real host names. Git and Azurite are real,
+// and the rest are stand-ins. Every storage account maps to Azurite's one account, and every vault to Vault.
 type Cloud struct {
 	ARM   *azure.ARM
 	Vault *azure.Vault
 	// GitHosts are github.com, gitlab.com and dev.azure.com.
 	GitHosts *GitHosts
-	// Env points a program here.
+	// Env holds the variables that send a program to these services.
 	Env map[string]string
 
 	observer atomic.Pointer[func(*http.Request)]
 }
 
-// NewCloud starts one with an ARM of its own. It stops with the lab.
+// NewCloud starts a cloud with its own ARM. It stops with the lab.
 func (l *Lab) NewCloud(azurite *Azurite) (c *Cloud, err error) {
 	c = &Cloud{ARM: azure.New()}
-	c.Vault, c.GitHosts = &azure.Vault{ARM: c.ARM}, &GitHosts{arm: c.ARM, git: l.Git}
+	c.Vault = &azure.Vault{ARM: c.ARM}
+	c.GitHosts = &GitHosts{arm: c.ARM, git: l.Git}
 	if dir := os.Getenv("FLUXFLEET_CONFORMANCE_DIR"); dir != "" {
 		c.ARM.Types = &azure.Types{Dir: filepath.Join(dir, "arm-flux")}
 		if c.ARM.Specification, err = azure.ReadSpecification(filepath.Join(dir, "arm-deployments", "specification")); err != nil {
@@ -68,11 +69,11 @@ func (l *Lab) NewCloud(azurite *Azurite) (c *Cloud, err error) {
 	return c, nil
 }
 
-// Observe calls a function, in place of any earlier one, when a request has been carried out. A short
-// answer is held back until it returns.
+// Observe sets the function that is called after each request has been handled, replacing any earlier one.
+// A short response is not sent until the function returns.
 func (c *Cloud) Observe(observe func(*http.Request)) { c.observer.Store(&observe) }
 
-// behindEntra trades a token of the lab's for a signature that Azurite takes.
+// behindEntra checks the lab's Entra token, and replaces it with a shared access signature that Azurite accepts.
 func (a *Azurite) behindEntra(issuer *azure.ARM) (http.Handler, error) {
 	key, err := azblob.NewSharedKeyCredential(storageAccount, a.key)
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -56,12 +55,12 @@ func (l *Lab) NewCluster(ctx context.Context, name string) (*Cluster, error) {
 	return c, nil
 }
 
-// AsAzure makes the lab's ARM know the cluster by a resource ID.
+// AsAzure registers the cluster with the lab's ARM under a resource ID.
 func (c *Cluster) AsAzure(id string) *azure.Cluster {
 	return c.lab.ARM.AddCluster(id, c.Kubeconfig, c.lab.Bin(), c.Client)
 }
 
-// AsEKS makes the stand-ins for AWS know the cluster, and returns its ARN.
+// AsEKS registers the cluster with the stand-ins for AWS, and returns its ARN.
 func (c *Cluster) AsEKS() (string, error) {
 	arn := "arn:aws:eks:eu-west-1:012345678901:cluster/" + c.Name
 	return arn, aws.Cluster{
@@ -81,14 +80,18 @@ func (c *Cluster) Stop() {
 
 func (c *Cluster) start(ctx context.Context) error {
 	c.token = rand.Text()
-	if err := errors.Join(c.writeCredentials(c.token), c.writeKubeconfig(c.Kubeconfig, c.token)); err != nil {
+	if err := c.writeCredentials(c.token); err != nil {
+		return err
+	}
+	if err := c.writeKubeconfig(c.Kubeconfig, c.token); err != nil {
 		return err
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
 	if err != nil {
 		return err
 	}
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return err
@@ -109,7 +112,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	c.cleanups = append(c.cleanups, server.stop)
-	if err := server.await(ctx, func() bool { return answers(ctx, httpClient, config.Host+"/readyz") }); err != nil {
+	if err := server.await(ctx, func() bool { return respondsOK(ctx, httpClient, config.Host+"/readyz") }); err != nil {
 		return err
 	}
 	manager, err := c.lab.spawn(c.dir, "kube-controller-manager", nil,
@@ -158,7 +161,10 @@ func (c *Cluster) writeKubeconfig(path, token string) error {
 func writeFiles(dir string, files map[string]string) error {
 	for name, content := range files {
 		path := filepath.Join(dir, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o600)); err != nil {
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			return err
 		}
 	}

@@ -26,10 +26,10 @@ type Git struct {
 	// HTTP is the base URL of the server that lets anyone read and push.
 	HTTP string
 
-	// HTTPS is the base URL of the one that wants Username and Password. CA signed its certificate.
+	// HTTPS is the base URL of the server that requires Username and Password. CA signed its certificate.
 	HTTPS, Username, Password, CA string
 
-	// SSH is the base URL of the one that wants Key. KnownHosts holds its own key.
+	// SSH is the base URL of the server that requires Key. KnownHosts holds its host key.
 	SSH, Key, KnownHosts string
 
 	root string
@@ -54,9 +54,11 @@ func (l *Lab) startGit() error {
 		Env: []string{"GIT_PROJECT_ROOT=" + g.root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=lab"},
 	}
 	open := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// CGI takes no chunked body, which is how git sends a large push.
+		// CGI does not accept a chunked body, which is how git sends a large push.
 		body, _ := io.ReadAll(r.Body)
-		r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		r.ContentLength = int64(len(body))
+		r.TransferEncoding = nil
 		backend.ServeHTTP(w, r)
 	})
 	g.HTTP = l.serve(open)
@@ -71,7 +73,8 @@ func (l *Lab) startGit() error {
 	private.Config.ErrorLog = discardLog
 	private.StartTLS()
 	l.onClose(private.Close)
-	g.HTTPS, g.CA = private.URL, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: private.Certificate().Raw}))
+	g.HTTPS = private.URL
+	g.CA = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: private.Certificate().Raw}))
 	return l.startSSH()
 }
 
@@ -88,8 +91,11 @@ func (l *Lab) startSSH() error {
 	if err != nil {
 		return err
 	}
-	g, address := l.Git, listener.Addr().String()
-	g.SSH, g.Key, g.KnownHosts = "ssh://git@"+address, key, knownhosts.Line([]string{address}, host.PublicKey())+"\n"
+	g := l.Git
+	address := listener.Addr().String()
+	g.SSH = "ssh://git@" + address
+	g.Key = key
+	g.KnownHosts = knownhosts.Line([]string{address}, host.PublicKey()) + "\n"
 	server := &sshserver.Server{
 		HostSigners: []sshserver.Signer{host},
 		PublicKeyHandler: func(_ sshserver.Context, key sshserver.PublicKey) bool {
@@ -143,7 +149,7 @@ func NewSSHKey() (ssh.Signer, string, error) {
 type Repository struct {
 	// Dir is the working copy.
 	Dir string
-	// Path goes after the base URL of any of the servers, and URL is that for the open one.
+	// Path can be appended to the base URL of any of the servers. URL is the full URL on the HTTP server.
 	Path, URL string
 }
 
@@ -165,7 +171,7 @@ func (g *Git) NewRepository(ctx context.Context, name, dir string) (*Repository,
 	return r, err
 }
 
-// Push writes files, commits all that changed, and pushes it. It returns the commit's hash.
+// Push writes files, commits every change, and pushes it. It returns the commit's hash.
 func (r *Repository) Push(ctx context.Context, files map[string]string) (string, error) {
 	if err := writeFiles(r.Dir, files); err != nil {
 		return "", err

@@ -18,7 +18,8 @@ import (
 )
 
 // GitHosts stands in for GitHub, GitLab and Azure DevOps. Under any owner, it serves the lab's repository of
-// that name. The first two are public until they have a token. Azure DevOps wants that token or an identity's.
+// that name. GitHub and GitLab are public until SetToken is called. Azure DevOps requires that token or
+// a managed identity's.
 type GitHosts struct {
 	arm *azure.ARM
 	git *Git
@@ -28,7 +29,7 @@ type GitHosts struct {
 	statuses []CommitStatus
 }
 
-// CommitStatus is one that a host took.
+// CommitStatus is a commit status that a host accepted.
 type CommitStatus struct{ Commit, Context, State string }
 
 // SetToken makes every repository private, and revokes any earlier token.
@@ -38,7 +39,7 @@ func (h *GitHosts) SetToken(token string) {
 	h.token = token
 }
 
-// Statuses returns all so far.
+// Statuses returns every commit status accepted so far.
 func (h *GitHosts) Statuses() []CommitStatus {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -66,10 +67,15 @@ func (h *GitHosts) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	signedIn := devOps && asIdentity || token != "" && password == token
 	body, _ := io.ReadAll(r.Body)
 
-	switch fetch, status := fetchPath.FindStringSubmatch(r.URL.Path), statusURL.FindStringSubmatch(r.Host+r.URL.RequestURI()); {
-	case status != nil && (signedIn || !devOps && token != "" && r.Header.Get("Authorization") == "Bearer "+token):
-		w.WriteHeader(h.takeStatus(r.Host, status[1], body))
-	case status != nil || !signedIn && (devOps || token != ""):
+	hasBearerToken := !devOps && token != "" && r.Header.Get("Authorization") == "Bearer "+token
+	isPrivate := devOps || token != ""
+	fetch := fetchPath.FindStringSubmatch(r.URL.Path)
+	status := statusURL.FindStringSubmatch(r.Host + r.URL.RequestURI())
+
+	switch {
+	case status != nil && (signedIn || hasBearerToken):
+		w.WriteHeader(h.acceptStatus(r.Host, status[1], body))
+	case status != nil || isPrivate && !signedIn:
 		http.Error(w, "sign in", http.StatusUnauthorized)
 	case fetch == nil:
 		http.NotFound(w, r)
@@ -82,25 +88,25 @@ func (h *GitHosts) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (h *GitHosts) takeStatus(host, commit string, body []byte) int {
+func (h *GitHosts) acceptStatus(host, commit string, body []byte) int {
 	var status struct {
 		State, Description string
 		Context            json.RawMessage
 	}
 	_ = json.Unmarshal(body, &status)
-	taken := CommitStatus{Commit: commit, State: status.State}
+	accepted := CommitStatus{Commit: commit, State: status.State}
 	var parts struct{ Genre, Name string }
 	if host != "dev.azure.com" {
-		_ = json.Unmarshal(status.Context, &taken.Context)
+		_ = json.Unmarshal(status.Context, &accepted.Context)
 	} else if json.Unmarshal(status.Context, &parts) == nil {
-		taken.Context = parts.Genre + "/" + parts.Name
+		accepted.Context = parts.Genre + "/" + parts.Name
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	stillPending := host == "gitlab.com" && status.State == "pending" && len(h.statuses) > 0 && h.statuses[len(h.statuses)-1] == taken
-	if !slices.Contains(statusStates[host], status.State) || taken.Context == "" || len(status.Description) > 140 || stillPending {
+	stillPending := host == "gitlab.com" && status.State == "pending" && len(h.statuses) > 0 && h.statuses[len(h.statuses)-1] == accepted
+	if !slices.Contains(statusStates[host], status.State) || accepted.Context == "" || len(status.Description) > 140 || stillPending {
 		return http.StatusBadRequest
 	}
-	h.statuses = append(h.statuses, taken)
+	h.statuses = append(h.statuses, accepted)
 	return http.StatusCreated
 }

@@ -16,13 +16,15 @@ func (c *Cluster) reconcileRelease(ctx context.Context, release *unstructured.Un
 	if !exists {
 		return
 	}
-	if alive := release.GetDeletionTimestamp() == nil; alive != (len(release.GetFinalizers()) > 0) {
+	alive := release.GetDeletionTimestamp() == nil
+	hasFinalizer := len(release.GetFinalizers()) > 0
+	if alive != hasFinalizer {
 		release = release.DeepCopy()
 		release.SetFinalizers(nil)
 		if alive {
 			release.SetFinalizers([]string{"finalizers.fluxcd.io"})
 		}
-		// After a conflict, the change that caused it brings us here again.
+		// After a conflict, the change that caused it triggers another reconciliation.
 		_, _ = c.Client.Resource(helmReleases).Namespace(release.GetNamespace()).Update(ctx, release, metav1.UpdateOptions{})
 		return
 	}

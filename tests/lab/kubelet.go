@@ -26,19 +26,19 @@ import (
 var pods = corev1.SchemeGroupVersion.WithResource("pods")
 
 // kubelet is a stand-in. It runs the pods of source-controller and kustomize-controller as real
-// processes, and calls any other pod ready at once, unless an image's tag is "broken".
+// processes, and marks any other pod ready at once, unless an image's tag is "broken".
 type kubelet struct {
 	*Cluster
-	// storage is source-controller's address, which is in its objects and so outlives a pod.
+	// storage is source-controller's address, which is recorded in its objects' status and so must outlive a pod.
 	storage string
-	// turns lets one pod of each controller run at a time, in place of leader election.
-	turns   map[string]*sync.Mutex
+	// leaders lets one pod of each controller run at a time, in place of leader election.
+	leaders map[string]*sync.Mutex
 	stops   map[types.UID]context.CancelFunc
 	running sync.WaitGroup
 }
 
 func (c *Cluster) startKubelet() (stop func()) {
-	k := &kubelet{Cluster: c, storage: freeAddress(), turns: map[string]*sync.Mutex{}, stops: map[types.UID]context.CancelFunc{}}
+	k := &kubelet{Cluster: c, storage: freeAddress(), leaders: map[string]*sync.Mutex{}, stops: map[types.UID]context.CancelFunc{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	k.running.Go(func() {
 		c.follow(ctx, pods, func(raw *unstructured.Unstructured, exists bool) {
@@ -79,17 +79,18 @@ func (c *Cluster) follow(ctx context.Context, resource schema.GroupVersionResour
 }
 
 func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod, wanted bool) {
-	if stop, started := k.stops[pod.UID]; started && !wanted {
+	stop, started := k.stops[pod.UID]
+	if started && !wanted {
 		stop()
 		delete(k.stops, pod.UID)
 	} else if !started && wanted {
 		ctx, k.stops[pod.UID] = context.WithCancel(ctx)
 		program := programOf(pod)
-		if k.turns[program] == nil {
-			k.turns[program] = new(sync.Mutex)
+		if k.leaders[program] == nil {
+			k.leaders[program] = new(sync.Mutex)
 		}
-		turn := k.turns[program]
-		k.running.Go(func() { k.run(ctx, pod, program, turn) })
+		leader := k.leaders[program]
+		k.running.Go(func() { k.run(ctx, pod, program, leader) })
 	}
 }
 
@@ -102,7 +103,7 @@ func programOf(pod *corev1.Pod) string {
 	return name
 }
 
-func (k *kubelet) run(ctx context.Context, pod *corev1.Pod, program string, turn *sync.Mutex) {
+func (k *kubelet) run(ctx context.Context, pod *corev1.Pod, program string, leader *sync.Mutex) {
 	switch program {
 	case "broken":
 		k.report(ctx, pod, false)
@@ -110,12 +111,12 @@ func (k *kubelet) run(ctx context.Context, pod *corev1.Pod, program string, turn
 		k.report(ctx, pod, true)
 		k.follow(ctx, helmReleases, func(release *unstructured.Unstructured, exists bool) { k.reconcileRelease(ctx, release, exists) })
 	case "source-controller", "kustomize-controller":
-		// A rolling update ends the old pod only when the new one is ready, as a follower would be.
-		if !turn.TryLock() {
+		// A rolling update ends the old pod only when the new one is ready, so a pod that waits for the lead reports ready.
+		if !leader.TryLock() {
 			k.report(ctx, pod, true)
-			turn.Lock()
+			leader.Lock()
 		}
-		defer turn.Unlock()
+		defer leader.Unlock()
 		for ctx.Err() == nil {
 			if err := k.runController(ctx, pod, program); err != nil && ctx.Err() == nil {
 				log.Printf("lab: %s on %s: %v", program, k.Name, err)
@@ -129,7 +130,7 @@ func (k *kubelet) run(ctx context.Context, pod *corev1.Pod, program string, turn
 }
 
 // runController runs a controller with its pod's flags, on its service account's token, so that
-// the RBAC that was installed is what it really has.
+// it has exactly the permissions that were installed.
 func (k *kubelet) runController(ctx context.Context, pod *corev1.Pod, program string) error {
 	request := &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest",
@@ -141,7 +142,8 @@ func (k *kubelet) runController(ctx context.Context, pod *corev1.Pod, program st
 		return err
 	}
 	token, _, _ := unstructured.NestedString(grant.Object, "status", "token")
-	kubeconfig, data := filepath.Join(k.dir, program+".kubeconfig"), filepath.Join(k.dir, "artifacts")
+	kubeconfig := filepath.Join(k.dir, program+".kubeconfig")
+	data := filepath.Join(k.dir, "artifacts")
 	if err := k.writeKubeconfig(kubeconfig, token); err != nil {
 		return err
 	}
@@ -160,7 +162,7 @@ func (k *kubelet) runController(ctx context.Context, pod *corev1.Pod, program st
 		return err
 	}
 	defer controller.stop()
-	if err := controller.await(ctx, func() bool { return answers(ctx, http.DefaultClient, "http://"+health+"/readyz") }); err != nil {
+	if err := controller.await(ctx, func() bool { return respondsOK(ctx, http.DefaultClient, "http://"+health+"/readyz") }); err != nil {
 		return err
 	}
 	k.report(ctx, pod, true)
@@ -168,15 +170,18 @@ func (k *kubelet) runController(ctx context.Context, pod *corev1.Pod, program st
 	case <-ctx.Done():
 		return nil
 	case <-controller.exited:
-		return fmt.Errorf("it ended; see %s", controller.log)
+		return fmt.Errorf("the controller exited; see %s", controller.log)
 	}
 }
 
 func (k *kubelet) report(ctx context.Context, pod *corev1.Pod, ready bool) {
 	status := corev1.PodStatus{Phase: corev1.PodPending}
-	condition, state := corev1.ConditionFalse, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
+	condition := corev1.ConditionFalse
+	state := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
 	if ready {
-		status.Phase, condition, state = corev1.PodRunning, corev1.ConditionTrue, corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+		status.Phase = corev1.PodRunning
+		condition = corev1.ConditionTrue
+		state = corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
 	}
 	for _, kind := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady} {
 		status.Conditions = append(status.Conditions, corev1.PodCondition{Type: kind, Status: condition, LastTransitionTime: metav1.Now()})
@@ -187,7 +192,7 @@ func (k *kubelet) report(ctx context.Context, pod *corev1.Pod, ready bool) {
 	k.patchStatus(ctx, pods, pod, status)
 }
 
-// patchStatus does not mind an object that has gone meanwhile.
+// patchStatus ignores errors, since the object may have been deleted.
 func (c *Cluster) patchStatus(ctx context.Context, resource schema.GroupVersionResource, o metav1.Object, status any) {
 	patch, err := json.Marshal(map[string]any{"status": status})
 	if err == nil {

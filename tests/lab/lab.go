@@ -25,7 +25,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/tests/lab/azure"
 )
 
-// Lab is the servers that its clusters share.
+// Lab holds the servers that all of its clusters share.
 type Lab struct {
 	// Dir holds the lab's files.
 	Dir string
@@ -34,7 +34,7 @@ type Lab struct {
 	// Registry is the host and port of an OCI registry, which speaks plain HTTP.
 	Registry string
 
-	// ARM is the stand-in for Azure. In it, a repository of Azure DevOps is the lab's of that name.
+	// ARM is the stand-in for Azure. It maps an Azure DevOps repository to the lab's repository of the same name.
 	ARM *azure.ARM
 
 	armURL   string
@@ -64,7 +64,13 @@ func Start(ctx context.Context, dir string) (_ *Lab, err error) {
 	l.releases = l.serve(releases)
 	l.Registry = strings.TrimPrefix(l.serve(registry.New(registry.Logger(discardLog))), "http://")
 	l.startARM()
-	return l, errors.Join(l.startGit(), l.startEtcd(ctx))
+	if err := l.startGit(); err != nil {
+		return nil, err
+	}
+	if err := l.startEtcd(ctx); err != nil {
+		return nil, err
+	}
+	return l, nil
 }
 
 func (l *Lab) startARM() {
@@ -72,17 +78,17 @@ func (l *Lab) startARM() {
 	if dir := os.Getenv("FLUXFLEET_CONFORMANCE_DIR"); dir != "" {
 		l.ARM.Types = &azure.Types{Dir: filepath.Join(dir, "arm-flux")}
 	}
-	closed := l.serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))
+	unauthorized := l.serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))
 	l.ARM.DevOps = func(repository string, signedIn bool) string {
 		if !signedIn {
-			return closed + "/" + repository
+			return unauthorized + "/" + repository
 		}
 		return l.Git.HTTP + "/" + repository
 	}
 	l.armURL = l.serve(l.ARM)
 }
 
-// Close stops all that the lab started, its clusters too.
+// Close stops everything that the lab started, including its clusters.
 func (l *Lab) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -104,7 +110,7 @@ func (l *Lab) serve(handler http.Handler) (url string) {
 	return server.URL
 }
 
-// Env returns the variables that point programs at the lab, and keep them from anything beyond it.
+// Env returns the variables that point programs at the lab, and keep them from reaching anything outside it.
 // The tools' folder, Bin, also belongs on PATH.
 func (l *Lab) Env() map[string]string {
 	env := map[string]string{
@@ -125,7 +131,7 @@ func (l *Lab) Env() map[string]string {
 // Bin returns the folder that holds the tools.
 func (l *Lab) Bin() string { return l.tools.Bin }
 
-// Enter sets the lab's variables in this process.
+// Enter sets the lab's environment variables, including PATH, in this process.
 func (l *Lab) Enter() error {
 	env := l.Env()
 	env["PATH"] = l.Bin() + string(os.PathListSeparator) + os.Getenv("PATH")
@@ -146,7 +152,7 @@ func (l *Lab) startEtcd(ctx context.Context) error {
 		return err
 	}
 	l.onClose(etcd.stop)
-	if err := etcd.await(ctx, func() bool { return answers(ctx, http.DefaultClient, l.etcd+"/health") }); err != nil {
+	if err := etcd.await(ctx, func() bool { return respondsOK(ctx, http.DefaultClient, l.etcd+"/health") }); err != nil {
 		return fmt.Errorf("starting etcd: %w", err)
 	}
 	return nil

@@ -2,8 +2,8 @@ package lab
 
 import "context"
 
-// StartLight starts a lab that can have no clusters: Git and ARM, with Azurite and Bicep as its only
-// tools. It takes a moment, where Start takes seconds.
+// StartLight starts a lab without clusters. It runs Git and ARM, and its only tools are Azurite and Bicep,
+// so it starts much faster than Start.
 func StartLight(ctx context.Context, dir string) (_ *Lab, err error) {
 	l := &Lab{Dir: dir}
 	if l.tools, err = install(ctx, azureRecipes()); err != nil {

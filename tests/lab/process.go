@@ -27,7 +27,7 @@ type process struct {
 	exited chan struct{}
 }
 
-// spawn starts a tool with its log in a folder. Of the user's environment it gets only GOGC.
+// spawn starts a tool in a folder, which also holds its log. It inherits only GOGC from the environment.
 func (l *Lab) spawn(dir, tool string, env []string, args ...string) (*process, error) {
 	p := &process{cmd: exec.Command(filepath.Join(l.Bin(), tool), args...), log: filepath.Join(dir, tool+".log"), exited: make(chan struct{})}
 	output, err := os.OpenFile(p.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
@@ -35,7 +35,8 @@ func (l *Lab) spawn(dir, tool string, env []string, args ...string) (*process, e
 		return nil, err
 	}
 	defer output.Close()
-	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, output, output
+	p.cmd.Dir = dir
+	p.cmd.Stdout, p.cmd.Stderr = output, output
 	p.cmd.Env = append(env, "HOME="+dir, "TMPDIR="+dir, "AWS_EC2_METADATA_DISABLED=true", "GOGC="+os.Getenv("GOGC"))
 	dieWithParent(p.cmd)
 	if err := p.cmd.Start(); err != nil {
@@ -48,7 +49,7 @@ func (l *Lab) spawn(dir, tool string, env []string, args ...string) (*process, e
 	return p, nil
 }
 
-// stop kills it: nothing in the lab has state worth a graceful end.
+// stop kills the server. Nothing in the lab has state that needs a graceful shutdown.
 func (p *process) stop() {
 	_ = p.cmd.Process.Kill()
 	<-p.exited
@@ -61,7 +62,7 @@ func (p *process) await(ctx context.Context, ready func() bool) error {
 	for !ready() {
 		select {
 		case <-p.exited:
-			return fmt.Errorf("it ended; see %s", p.log)
+			return fmt.Errorf("the server exited; see %s", p.log)
 		case <-ctx.Done():
 			return fmt.Errorf("%w; see %s", ctx.Err(), p.log)
 		case <-time.After(100 * time.Millisecond):
@@ -70,7 +71,7 @@ func (p *process) await(ctx context.Context, ready func() bool) error {
 	return nil
 }
 
-func answers(ctx context.Context, client *http.Client, url string) bool {
+func respondsOK(ctx context.Context, client *http.Client, url string) bool {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return false
@@ -83,7 +84,7 @@ func answers(ctx context.Context, client *http.Client, url string) bool {
 	return response.StatusCode == http.StatusOK
 }
 
-// Ports come from below the range that the system hands out, so none is taken before its server starts.
+// Ports come from below the system's ephemeral range, so no connection takes one before its server starts.
 const firstPort, portCount = 12000, 20000
 
 var portsTried, portOffset = new(atomic.Int64), rand.Int64N(portCount)

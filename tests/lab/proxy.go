@@ -17,7 +17,7 @@ import (
 )
 
 // impersonate serves some HTTPS hosts by their real names. It returns the variables that send a program
-// there, through a proxy that leads nowhere else.
+// there, through a proxy that reaches no other host.
 func (l *Lab) impersonate(handler http.Handler, hosts ...string) (env map[string]string, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -41,7 +41,8 @@ func (l *Lab) impersonate(handler http.Handler, hosts ...string) (env map[string
 	}
 
 	server := httptest.NewUnstartedServer(handler)
-	server.TLS, server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}}, discardLog
+	server.Config.ErrorLog = discardLog
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}}
 	server.StartTLS()
 	l.onClose(server.Close)
 	proxy := l.serve(tunnelTo(server.Listener.Addr().String()))

@@ -20,8 +20,8 @@ import (
 
 const componentLabel = "app.kubernetes.io/component"
 
-// releaseServer serves two releases as Flux's releases page does. 2.8.8 is cut from what the flux
-// program prints. 2.9.5 is the same with the CRDs and image tags of the two controllers that run.
+// releaseServer serves two releases as Flux's releases page does. 2.8.8 is built from the output of
+// `flux install --export`. 2.9.5 is the same with the CRDs and image tags of the two controllers that run.
 func (l *Lab) releaseServer(ctx context.Context) (http.Handler, error) {
 	exported, err := output(exec.CommandContext(ctx, filepath.Join(l.Bin(), "flux"), "install", "--export",
 		"--components-extra=image-reflector-controller,image-automation-controller,source-watcher"))
@@ -30,9 +30,9 @@ func (l *Lab) releaseServer(ctx context.Context) (http.Handler, error) {
 	}
 	files := fstest.MapFS{}
 	for version, crds := range map[string]string{"2.8.8": "", "2.9.5": l.tools.crds} {
-		bundle, err := cutBundle(exported, crds)
+		bundle, err := buildBundle(exported, crds)
 		if err != nil {
-			return nil, fmt.Errorf("cutting Flux %s: %w", version, err)
+			return nil, fmt.Errorf("building the bundle of Flux %s: %w", version, err)
 		}
 		dir := "download/v" + version + "/"
 		files[dir+"manifests.tar.gz"] = &fstest.MapFile{Data: bundle}
@@ -47,8 +47,9 @@ var (
 	runnable  = regexp.MustCompile(`(fluxcd/(?:source|kustomize)-controller):v[\d.]+`)
 )
 
-// cutBundle undoes the generator's work. With a folder of CRDs, those replace the exported ones.
-func cutBundle(exported, crdDir string) ([]byte, error) {
+// buildBundle turns exported manifests back into the release bundle that they were generated from.
+// With a folder of CRDs, those replace the exported ones.
+func buildBundle(exported, crdDir string) ([]byte, error) {
 	exported = strings.NewReplacer("ghcr.io/fluxcd/", "fluxcd/", "-flux-system\n", "\n").Replace(generated.ReplaceAllString(exported+"\n", ""))
 	if crdDir != "" {
 		exported = runnable.ReplaceAllString(exported, "$1:v1.9.5")

@@ -9,7 +9,7 @@ import (
 )
 
 // StartTemporal starts Temporal's development server in a folder, with its state in memory, and returns
-// its address. Of the lab's tools it needs only that one.
+// its address. It installs only Temporal, not the lab's other tools.
 func StartTemporal(ctx context.Context, dir string) (address string, stop func(), err error) {
 	l := &Lab{Dir: dir}
 	if l.tools, err = install(ctx, []recipe{temporalRecipe()}); err != nil {

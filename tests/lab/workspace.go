@@ -17,9 +17,9 @@ import (
 //go:embed seed
 var seed embed.FS
 
-// Furnish starts clusters named c1, c2 and so on, and writes what a person needs to try things:
+// CreateWorkspace starts clusters named c1, c2 and so on, and writes the files that a person needs to try fluxfleet:
 // repo, fleet.yaml and env.sh, which also puts the given folder on PATH.
-func (l *Lab) Furnish(ctx context.Context, clusters int, bin string) error {
+func (l *Lab) CreateWorkspace(ctx context.Context, clusters int, bin string) error {
 	var starts errgroup.Group
 	starts.SetLimit(4)
 	fleet := fleetHead
@@ -85,8 +85,8 @@ waves:
   - {name: prod, select: env=prod}
 `
 
-// Clear makes a folder ready for a lab. If it holds the marker file of an earlier one, it removes
-// what that lab made, with the state of the fleet on it. Other files stay.
+// Clear prepares a folder for a lab. If the folder holds the marker file of an earlier lab, Clear removes
+// that lab's data, including its fleet's state. Other files stay.
 func Clear(dir, marker string) error {
 	if _, err := os.Stat(filepath.Join(dir, marker)); err == nil {
 		for _, name := range []string{"etcd", "clusters", "git", "repo", "cache", "pulumi", ".fluxfleet"} {
@@ -95,7 +95,7 @@ func Clear(dir, marker string) error {
 			}
 		}
 	} else if _, err := os.Stat(filepath.Join(dir, "fleet.yaml")); err == nil {
-		return fmt.Errorf("%s holds a fleet.yaml that is not a lab's; name another folder", dir)
+		return fmt.Errorf("%s contains a fleet.yaml that the lab did not write; choose another folder", dir)
 	}
 	return os.MkdirAll(dir, 0o755)
 }

@@ -4,7 +4,6 @@ package aws
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,18 +12,24 @@ import (
 // DirVariable names the folder.
 const DirVariable = "LAB_AWS_DIR"
 
-// Cluster is a real cluster that the stand-ins know as an EKS one.
+// Cluster is a real cluster that the stand-ins present as an EKS cluster.
 type Cluster struct {
 	ARN, Endpoint, Authority, Token, Issuer string
 }
 
-// Save makes a cluster known by a name.
+// Save registers the cluster under a name.
 func (c Cluster) Save(dir, name string) error {
 	data, err := json.Marshal(c)
-	return errors.Join(err, os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, name+".json"), data, 0o600))
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, name+".json"), data, 0o600)
 }
 
-// Load returns the cluster of a name.
+// Load returns the cluster that is registered under a name.
 func Load(name string) (c Cluster, err error) {
 	data, err := os.ReadFile(filepath.Join(os.Getenv(DirVariable), filepath.Base(name)+".json"))
 	if err != nil {

@@ -15,15 +15,16 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 )
 
-// reportLag is how long after a write the agent's old report still stands.
+// reportLag is how long after a write the agent still reports the old status.
 const reportLag = 1500 * time.Millisecond
 
-// writeConfiguration makes a configuration's objects in the cluster. Only Git sources are carried.
+// writeConfiguration creates a configuration's objects in the cluster. Only Git sources are supported.
 func (c *Cluster) writeConfiguration(ctx context.Context, method string, old, resource document) error {
 	var before, now arm.Configuration
 	convert(old, &before)
 	convert(resource, &now)
-	switch p := now.Properties; {
+	p := now.Properties
+	switch {
 	case c.settings() == nil:
 		return errors.New("the cluster has no microsoft.flux extension")
 	case resource != nil && (len(p.Kustomizations) == 0 || p.Source().URL == ""):
@@ -42,7 +43,7 @@ func (c *Cluster) writeConfiguration(ctx context.Context, method string, old, re
 		}()
 	}
 
-	// As in Azure, there is no deletion policy: what prunes takes its workloads along.
+	// As in Azure, there is no deletion policy: deleting a Kustomization that prunes also deletes its workloads.
 	var gone []string
 	for key := range before.Properties.Kustomizations {
 		if _, stays := now.Properties.Kustomizations[key]; !stays {
@@ -53,9 +54,13 @@ func (c *Cluster) writeConfiguration(ctx context.Context, method string, old, re
 		gone = append(gone, "gitrepository/"+before.Name, "secret/"+before.ProtectedSecret())
 	}
 	if len(gone) > 0 {
-		if err := c.run(ctx, "", "kubectl", append([]string{"delete", "--ignore-not-found", "--namespace", before.Properties.Namespace}, gone...)...); err != nil || resource == nil {
+		args := append([]string{"delete", "--ignore-not-found", "--namespace", before.Properties.Namespace}, gone...)
+		if err := c.run(ctx, "", "kubectl", args...); err != nil {
 			return err
 		}
+	}
+	if resource == nil {
+		return nil
 	}
 
 	if now.Properties.GitRepository.Provider != "" && c.DropsProvider.Add(-1) >= 0 {

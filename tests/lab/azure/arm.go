@@ -1,10 +1,9 @@
-// Package azure is a stand-in for Azure Resource Manager, and for the agent that carries a Flux
-// configuration from there into a cluster. What it makes there, and the status it reports, are real.
-// It also deploys templates, and makes up revisions for container apps, which do not run.
+// Package azure is a stand-in for Azure Resource Manager, and for the agent that applies a Flux
+// configuration to a cluster. The objects that it creates there, and the status that it reports, are real.
+// It also deploys templates, and simulates revisions for container apps, which do not run.
 package azure
 
 import (
-	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -22,14 +21,14 @@ import (
 
 type document = map[string]any
 
-// ARM is the server.
+// ARM is the stand-in server.
 type ARM struct {
 	// DevOps returns where the lab serves a repository whose URL is in Azure DevOps, to a cluster that
 	// has signed in or to one that has not.
 	DevOps func(repository string, signedIn bool) string
 	// Types, if set, checks each body against Microsoft's published types.
 	Types *Types
-	// Specification, if set, checks requests and answers about deployments and container apps.
+	// Specification, if set, checks requests and responses about deployments and container apps.
 	Specification *Specification
 	// TokenLife is how long a token lasts. The default is a day.
 	TokenLife time.Duration
@@ -44,7 +43,7 @@ type ARM struct {
 	requests  []Request
 }
 
-// New returns an ARM that knows no resource.
+// New returns an ARM with no resources.
 func New() *ARM {
 	return &ARM{token: rand.Text(), resources: map[string]document{}, clusters: map[string]*Cluster{}, busy: map[string]bool{}}
 }
@@ -63,22 +62,22 @@ type Request struct {
 	Status                    int
 }
 
-// Requests returns the writes whose ID holds a text.
+// Requests returns the writes whose ID contains idPart.
 func (a *ARM) Requests(idPart string) []Request {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(a.requests), func(r Request) bool { return !strings.Contains(r.ID, strings.ToLower(idPart)) })
 }
 
-// IDs returns, in lower case, those of the resources whose ID holds a text.
+// IDs returns, in lower case, the resource IDs that contain idPart.
 func (a *ARM) IDs(idPart string) []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.resources)), func(id string) bool { return !strings.Contains(id, strings.ToLower(idPart)) })
 }
 
-// Fault makes the next requests of a method, whose ID holds a text, fail. Without a status they hang.
-// A lost one is carried out, and its connection is then cut.
+// Fault fails the next Times requests that have this Method and whose ID contains IDPart. Without a Status
+// they hang. With Lost, the request takes effect, and the connection is then closed without a response.
 type Fault struct {
 	Method, IDPart string
 	Times, Status  int
@@ -105,7 +104,7 @@ func (a *ARM) faultFor(method, id string) *Fault {
 	return nil
 }
 
-func refusal(status int, code, format string, args ...any) (int, document) {
+func errorResponse(status int, code, format string, args ...any) (int, document) {
 	return status, document{"error": document{"code": code, "message": fmt.Sprintf(format, args...)}}
 }
 
@@ -115,17 +114,18 @@ func (a *ARM) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var status int
 	var answer document
 	fault := a.faultFor(r.Method, id)
-	switch _, signedIn := a.Caller(r, "https://management."); {
+	_, signedIn := a.Caller(r, "https://management.")
+	switch {
 	case id == "/token":
 		status, answer = a.issueToken(r)
 	case !signedIn:
-		status, answer = refusal(http.StatusUnauthorized, "InvalidAuthenticationToken", "The access token is invalid, or has expired.")
+		status, answer = errorResponse(http.StatusUnauthorized, "InvalidAuthenticationToken", "The access token is invalid, or has expired.")
 	case fault != nil && fault.Status == 0 && !fault.Lost:
 		<-r.Context().Done()
 		return
 	case fault != nil && !fault.Lost:
 		w.Header().Set("Retry-After", "1")
-		status, answer = refusal(fault.Status, fault.Code, "%s", fault.Message)
+		status, answer = errorResponse(fault.Status, fault.Code, "%s", fault.Message)
 	default:
 		status, answer = a.route(w, r, id, version, body)
 		a.Specification.checkAnswer(r.Method, id, status, answer)
@@ -147,7 +147,7 @@ func (a *ARM) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (a *ARM) route(w http.ResponseWriter, r *http.Request, id, version string, body []byte) (int, document) {
 	if err := a.Specification.checkRequest(r.Method, id, version, body); err != nil {
-		return refusal(http.StatusBadRequest, "InvalidRequestContent", "%v", err)
+		return errorResponse(http.StatusBadRequest, "InvalidRequestContent", "%v", err)
 	}
 	switch {
 	case strings.Contains(id, "/providers/microsoft.resources/deployments/"):
@@ -170,15 +170,17 @@ func (a *ARM) stored(id string) document {
 func (a *ARM) store(id string, resource document) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.resources[id] = resource; resource == nil {
+	if resource == nil {
 		delete(a.resources, id)
+		return
 	}
+	a.resources[id] = resource
 }
 
 func (a *ARM) get(r *http.Request, id string) (int, document) {
 	if kind := path.Base(id); kind == "extensions" || kind == "fluxconfigurations" {
 		if a.clusterOf(id) == nil {
-			return refusal(http.StatusNotFound, "ResourceNotFound", "The cluster was not found.")
+			return errorResponse(http.StatusNotFound, "ResourceNotFound", "The cluster was not found.")
 		}
 		all := []any{}
 		for _, child := range a.IDs(id + "/") {
@@ -189,7 +191,7 @@ func (a *ARM) get(r *http.Request, id string) (int, document) {
 	}
 	resource := a.stored(id)
 	if resource == nil {
-		return refusal(http.StatusNotFound, "ResourceNotFound", "The resource %s was not found.", id)
+		return errorResponse(http.StatusNotFound, "ResourceNotFound", "The resource %s was not found.", id)
 	}
 	if strings.Contains(id, "/fluxconfigurations/") {
 		maps.Copy(at(resource, "properties"), a.clusterOf(id).status(r.Context(), resource))
@@ -205,13 +207,14 @@ func (a *ARM) clusterOf(id string) *Cluster {
 	return a.clusters[parent]
 }
 
-// occupy takes the one turn that a cluster, or an identity, has for writes.
+// occupy reserves a cluster or an identity for one write, since ARM allows only one at a time on each.
 func (a *ARM) occupy(id string) (release func(), free bool) {
 	parent, _, _ := strings.Cut(id, "/providers/microsoft.kubernetesconfiguration")
 	parent, _, _ = strings.Cut(parent, "/federatedidentitycredentials")
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	free, a.busy[parent] = !a.busy[parent], true
+	free = !a.busy[parent]
+	a.busy[parent] = true
 	return func() {
 		time.Sleep(100 * time.Millisecond) // long enough for a parallel write to collide
 		a.mu.Lock()
@@ -223,16 +226,18 @@ func (a *ARM) occupy(id string) (release func(), free bool) {
 func (a *ARM) write(r *http.Request, id, version string, body []byte) (int, document) {
 	release, free := a.occupy(id)
 	if !free {
-		return refusal(http.StatusConflict, "AnotherOperationInProgress", "Another write to this resource's parent is under way.")
+		return errorResponse(http.StatusConflict, "AnotherOperationInProgress", "Another write to this resource's parent is under way.")
 	}
 	defer release()
 
 	old := a.stored(id)
 	var resource document
 	if r.Method != http.MethodDelete {
-		err := json.Unmarshal(body, &resource)
-		if err = cmp.Or(err, a.Types.Check(path.Base(path.Dir(id)), version, resource)); err != nil {
-			return refusal(http.StatusBadRequest, "ValidationFailed", "%v", err)
+		if err := json.Unmarshal(body, &resource); err != nil {
+			return errorResponse(http.StatusBadRequest, "ValidationFailed", "%v", err)
+		}
+		if err := a.Types.Check(path.Base(path.Dir(id)), version, resource); err != nil {
+			return errorResponse(http.StatusBadRequest, "ValidationFailed", "%v", err)
 		}
 		if r.Method == http.MethodPatch {
 			resource = mergePatch(clone(old), resource)
@@ -243,15 +248,16 @@ func (a *ARM) write(r *http.Request, id, version string, body []byte) (int, docu
 		return http.StatusOK, document{}
 	}
 	if err := a.carryOut(r, id, old, resource); err != nil {
-		return refusal(http.StatusBadRequest, "OperationFailed", "%v", err)
+		return errorResponse(http.StatusBadRequest, "OperationFailed", "%v", err)
 	}
-	if a.store(id, resource); resource == nil {
+	a.store(id, resource)
+	if resource == nil {
 		return http.StatusOK, document{}
 	}
 	return a.get(r, id)
 }
 
-// at returns the map at a path, and makes it if need be.
+// at returns the map at a path, and creates it if it is missing.
 func at(d document, keys ...string) document {
 	for _, key := range keys {
 		if _, exists := d[key].(document); !exists {

@@ -14,14 +14,14 @@ import (
 	"k8s.io/client-go/dynamic"
 )
 
-// Cluster is a real cluster that ARM knows as an AKS or Arc one.
+// Cluster is a real cluster that ARM presents as an AKS or Arc cluster.
 type Cluster struct {
 	// DropsProvider makes ARM leave the provider out of its copy of this many more writes.
 	DropsProvider atomic.Int32
-	// IgnoresProvider makes the agent heed a provider only when a PATCH sets it.
+	// IgnoresProvider makes the agent respect the provider field only when a PATCH sets it.
 	IgnoresProvider atomic.Bool
-	// Unwelcome makes Azure DevOps refuse the identity, as before it is added to the organisation.
-	Unwelcome atomic.Bool
+	// IdentityRefused makes Azure DevOps refuse the identity, as before it is added to the organisation.
+	IdentityRefused atomic.Bool
 
 	arm                 *ARM
 	id, kubeconfig, bin string
@@ -33,7 +33,7 @@ type Cluster struct {
 	reports   map[string]report
 }
 
-// report is what the agent last said of a configuration, and until when it says nothing new.
+// report is the agent's last status report for a configuration, and the time until which it stays unchanged.
 type report struct {
 	status     document
 	staleUntil time.Time
@@ -54,7 +54,7 @@ func (a *ARM) AddCluster(id, kubeconfig, bin string, client dynamic.Interface) *
 	return c
 }
 
-// Change lays properties over the cluster's own.
+// Change overrides some of the cluster's properties.
 func (c *Cluster) Change(properties map[string]any) {
 	c.arm.store(c.id, mergePatch(c.arm.stored(c.id), document{"properties": properties}))
 }
@@ -78,7 +78,8 @@ func (c *Cluster) writeExtension(ctx context.Context, resource document) error {
 	}
 	p := at(resource, "properties")
 	version, _ := p["version"].(string)
-	switch isArc := strings.Contains(c.id, "/connectedclusters/"); {
+	isArc := strings.Contains(c.id, "/connectedclusters/")
+	switch {
 	case isArc != (resource["identity"] != nil):
 		return errors.New("Arc needs an identity on the extension, and AKS takes none") //nolint:staticcheck // a name
 	case version != "" && p["autoUpgradeMinorVersion"] != false:
@@ -86,7 +87,8 @@ func (c *Cluster) writeExtension(ctx context.Context, resource document) error {
 	case version == "":
 		version = "1.24.1"
 	}
-	p["currentVersion"], p["provisioningState"] = version, "Succeeded"
+	p["currentVersion"] = version
+	p["provisioningState"] = "Succeeded"
 	if c.setExtension(at(clone(p), "configurationSettings")) != nil {
 		return nil
 	}
@@ -96,7 +98,8 @@ func (c *Cluster) writeExtension(ctx context.Context, resource document) error {
 func (c *Cluster) setExtension(settings document) (old document) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	old, c.extension = c.extension, settings
+	old = c.extension
+	c.extension = settings
 	return old
 }
 
@@ -110,5 +113,5 @@ func (c *Cluster) settings() document {
 func (c *Cluster) signsIn() bool {
 	s := c.settings()
 	return s["workloadIdentity.enable"] == "true" && s["workloadIdentity.azureTenantId"] == Tenant &&
-		c.arm.trusts(s["workloadIdentity.azureClientId"], c.issuer()) && !c.Unwelcome.Load()
+		c.arm.trusts(s["workloadIdentity.azureClientId"], c.issuer()) && !c.IdentityRefused.Load()
 }

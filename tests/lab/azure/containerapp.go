@@ -11,21 +11,21 @@ import (
 	"strings"
 )
 
-// Revision is how the revisions with some image fare.
+// Revision is the status of the revisions that run some image.
 type Revision struct {
 	RunningState string
 	Ready        bool
 }
 
-// SetRevision decides that for an image, from now on. Otherwise all are Running and ready, unless the
+// SetRevision sets the status of the revisions that run an image. By default all are Running and ready, unless the
 // image's tag is broken.
-func (a *ARM) SetRevision(image string, fate Revision) {
+func (a *ARM) SetRevision(image string, status Revision) {
 	a.work.Lock()
 	defer a.work.Unlock()
 	if a.revisions == nil {
 		a.revisions = map[string]Revision{}
 	}
-	a.revisions[image] = fate
+	a.revisions[image] = status
 }
 
 // AddDefault makes the service add one more property to each app's template, as a new API version may.
@@ -35,10 +35,10 @@ func (a *ARM) AddDefault(key string, value any) {
 	a.defaults = mergePatch(document{key: value}, a.defaults)
 }
 
-func (a *ARM) fate(revision document) Revision {
+func (a *ARM) statusOf(revision document) Revision {
 	image := imageIn(revision)
-	if fate, decided := a.revisions[image]; decided {
-		return fate
+	if status, decided := a.revisions[image]; decided {
+		return status
 	} else if strings.HasSuffix(image, ":broken") {
 		return Revision{"Failed", false}
 	}
@@ -56,7 +56,7 @@ func imageIn(resource document) string {
 	return image
 }
 
-// Image returns that of an app's first container, or nothing if there is no such app.
+// Image returns the image of an app's first container, or "" if there is no such app.
 func (a *ARM) Image(id string) string {
 	if app := a.stored(strings.ToLower(id)); app != nil {
 		return imageIn(app)
@@ -74,15 +74,15 @@ func (a *ARM) SetImage(id, image string) error {
 	return err
 }
 
-// Add makes a resource that no request did, or with nil deletes one.
+// Add stores a resource directly, without a request. A nil resource deletes it.
 func (a *ARM) Add(id string, resource map[string]any) { a.store(strings.ToLower(id), resource) }
 
-// Resource decodes a resource as it is kept, with its secrets.
+// Resource decodes a resource as it is stored, with its secrets.
 func (a *ARM) Resource(id string, into any) { convert(a.stored(strings.ToLower(id)), into) }
 
 func isApp(id string) bool { return strings.EqualFold(path.Base(path.Dir(id)), "containerApps") }
 
-// put writes a resource of any type, and gives ARM's code with an error.
+// put writes a resource of any type, and returns ARM's error code with any error.
 func (a *ARM) put(id string, resource document) (code string, err error) {
 	resource = clone(resource)
 	for _, key := range []string{"id", "name", "type", "apiVersion"} {
@@ -97,7 +97,7 @@ func (a *ARM) put(id string, resource document) (code string, err error) {
 		a.store(strings.ToLower(id), resource)
 		return "", nil
 	}
-	// The service adds these, and what-if then takes them for changes.
+	// The service adds these, and what-if then reports them as changes.
 	defaults := document{"configuration": document{"activeRevisionsMode": "Single"}, "template": mergePatch(document{}, a.defaults)}
 	if at(resource, "properties", "configuration")["ingress"] != nil {
 		at(defaults, "configuration")["ingress"] = document{
@@ -137,13 +137,13 @@ func (a *ARM) visible(id string) document {
 	switch {
 	case resource == nil:
 	case path.Base(path.Dir(id)) == "revisions":
-		fate := a.fate(resource)
-		health := map[bool]string{true: "Healthy", false: "None"}[fate.Ready]
-		mergePatch(at(resource, "properties"), document{"provisioningState": "Provisioned", "runningState": fate.RunningState, "healthState": health})
+		status := a.statusOf(resource)
+		health := map[bool]string{true: "Healthy", false: "None"}[status.Ready]
+		mergePatch(at(resource, "properties"), document{"provisioningState": "Provisioned", "runningState": status.RunningState, "healthState": health})
 	case isApp(id):
 		properties := at(resource, "properties")
 		for _, revision := range append(a.IDs(id+"/revisions/"), fmt.Sprint(id, "/revisions/", properties["latestRevisionName"])) {
-			if stored := a.stored(revision); stored != nil && a.fate(stored).Ready {
+			if stored := a.stored(revision); stored != nil && a.statusOf(stored).Ready {
 				properties["latestReadyRevisionName"] = path.Base(revision)
 			}
 		}
@@ -163,7 +163,7 @@ func (a *ARM) serveApp(r *http.Request, id string, body []byte) (int, document) 
 		var resource document
 		_ = json.Unmarshal(body, &resource)
 		if code, err := a.put(r.URL.Path, resource); err != nil {
-			return refusal(http.StatusBadRequest, code, "%v", err)
+			return errorResponse(http.StatusBadRequest, code, "%v", err)
 		}
 	case http.MethodDelete:
 		if a.stored(id) == nil {
@@ -177,5 +177,5 @@ func (a *ARM) serveApp(r *http.Request, id string, body []byte) (int, document) 
 	if resource := a.visible(id); resource != nil {
 		return http.StatusOK, resource
 	}
-	return refusal(http.StatusNotFound, "ResourceNotFound", "The resource %s was not found.", id)
+	return errorResponse(http.StatusNotFound, "ResourceNotFound", "The resource %s was not found.", id)
 }

@@ -16,7 +16,7 @@ const deployTime = 100 * time.Millisecond
 
 // deployer is what ARM needs for deployments and container apps.
 type deployer struct {
-	// work makes each of their operations whole.
+	// work makes each of their operations atomic.
 	work      sync.Mutex
 	holding   bool
 	whatIfs   []document
@@ -45,7 +45,8 @@ func (a *ARM) serveDeployment(w http.ResponseWriter, r *http.Request, id string,
 	var request document
 	_ = json.Unmarshal(body, &request) // a GET has none
 	scope := r.URL.Path[:strings.Index(id, "/providers/")]
-	switch operation := r.Method + " " + path.Base(id); {
+	operation := r.Method + " " + path.Base(id)
+	switch {
 	case operation == "GET whatif":
 		var number int
 		_, _ = fmt.Sscan(r.URL.Query().Get("operation"), &number)
@@ -58,11 +59,11 @@ func (a *ARM) serveDeployment(w http.ResponseWriter, r *http.Request, id string,
 		a.finish(path.Dir(id), document{"provisioningState": "Canceled"})
 		return http.StatusNoContent, nil
 	case operation == "POST cancel":
-		return refusal(http.StatusConflict, "DeploymentCannotBeCancelled", "The deployment is not running.")
+		return errorResponse(http.StatusConflict, "DeploymentCannotBeCancelled", "The deployment is not running.")
 	case r.Method == http.MethodPut:
 		return a.startDeployment(r, id, scope, request)
 	case a.stored(id) == nil:
-		return refusal(http.StatusNotFound, "DeploymentNotFound", "Deployment '%s' could not be found.", path.Base(id))
+		return errorResponse(http.StatusNotFound, "DeploymentNotFound", "Deployment '%s' could not be found.", path.Base(id))
 	}
 	return http.StatusOK, a.stored(id)
 }
@@ -76,14 +77,14 @@ func origin(r *http.Request) string {
 
 func (a *ARM) startDeployment(r *http.Request, id, scope string, request document) (int, document) {
 	if running(a.stored(id)) {
-		return refusal(http.StatusConflict, "DeploymentActive", "Unable to edit or replace deployment '%s': previous deployment is still active.", path.Base(id))
+		return errorResponse(http.StatusConflict, "DeploymentActive", "Unable to edit or replace deployment '%s': previous deployment is still active.", path.Base(id))
 	}
 	if (request["location"] == nil) != strings.Contains(id, "/resourcegroups/") {
-		return refusal(http.StatusBadRequest, "InvalidDeployment", "A deployment has a location if, and only if, its scope is not a resource group.")
+		return errorResponse(http.StatusBadRequest, "InvalidDeployment", "A deployment has a location if, and only if, its scope is not a resource group.")
 	}
 	resources, err := expand(scope, at(request, "properties"))
 	if err != nil {
-		return refusal(http.StatusBadRequest, "InvalidTemplate", "Deployment template validation failed: '%v'", err)
+		return errorResponse(http.StatusBadRequest, "InvalidTemplate", "Deployment template validation failed: '%v'", err)
 	}
 	a.store(id, document{
 		"id": r.URL.Path, "name": path.Base(r.URL.Path), "type": "Microsoft.Resources/deployments", "tags": at(request, "tags"),

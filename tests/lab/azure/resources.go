@@ -12,7 +12,7 @@ import (
 // Tenant is the tenant of every identity.
 const Tenant = "11111111-1111-1111-1111-111111111111"
 
-// carryOut does what a write means. A delete has no resource.
+// carryOut applies the side effects of a write. For a delete, resource is nil.
 func (a *ARM) carryOut(r *http.Request, id string, old, resource document) error {
 	cluster := a.clusterOf(id)
 	switch kind := path.Base(path.Dir(id)); {

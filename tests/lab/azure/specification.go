@@ -44,7 +44,10 @@ func ReadSpecification(dir string) (*Specification, error) {
 		}
 		data, err := os.ReadFile(file)
 		var content document
-		if err = errors.Join(err, json.Unmarshal(data, &content)); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := json.Unmarshal(data, &content); err != nil {
 			return err
 		}
 		s.files[file] = content
@@ -62,7 +65,7 @@ func ReadSpecification(dir string) (*Specification, error) {
 
 var specified = regexp.MustCompile(`(?i)^/subscriptions/.*/providers/(Microsoft\.Resources/deployments|Microsoft\.App/(containerApps|jobs))/`)
 
-// Findings returns how many requests and answers were checked, and those that broke the specification.
+// Findings returns how many requests and responses were checked, and those that broke the specification.
 func (s *Specification) Findings() (checked int, breaches error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,7 +89,7 @@ func (s *Specification) judge(method, id string, check func(operation) error) er
 	return err
 }
 
-// isPoll reports whether a request asks for a what-if's result. ARM makes those URLs up.
+// isPoll reports whether a request asks for a what-if's result. The specification does not define those URLs.
 func isPoll(method, id string) bool {
 	return method == http.MethodGet && strings.HasSuffix(id, "/whatif")
 }
@@ -133,13 +136,13 @@ func (s *Specification) checkAnswer(method, id string, status int, answer docume
 	})
 }
 
-// located is a schema, with the file from which its references lead.
+// located is a schema, with the file that its references are relative to.
 type located struct {
 	file   string
 	schema document
 }
 
-// parts returns a schema with all that it refers to or inherits.
+// parts returns a schema with every schema that it refers to or inherits.
 func (s *Specification) parts(file string, schema document) []located {
 	all := []located{{file, schema}}
 	if ref, refers := schema["$ref"].(string); refers {
@@ -171,7 +174,8 @@ func (s *Specification) check(file string, schema document, path string, value a
 			}
 			// A delta's values are specified as objects, though the specification's own example has text there.
 			isChangedValue := object["propertyChangeType"] != nil && (key == "before" || key == "after")
-			if known[key] = known[key] || listed; listed && !isChangedValue {
+			known[key] = known[key] || listed
+			if listed && !isChangedValue {
 				errs = append(errs, s.check(part.file, inner, path+"."+key, object[key], sent))
 			}
 		}
@@ -195,7 +199,7 @@ func checkItself(schema document, path string, value any, sent bool) error {
 		mustBe(schema["type"] == nil || slices.Contains(kinds[fmt.Sprintf("%T", value)], schema["type"]), path, fmt.Sprintf("of type %T", value)),
 		mustBe(!sent || schema["readOnly"] != true, path, "sent"),
 	}
-	// An answer may go beyond a list that is marked as open, as the service's do.
+	// A response may use a value outside an enum that is marked as open, as the real service does.
 	open, _ := schema["x-ms-enum"].(document)
 	if listed, has := schema["enum"].([]any); has && (sent || open["modelAsString"] != true) {
 		errs = append(errs, mustBe(slices.Contains(listed, value), path, value))

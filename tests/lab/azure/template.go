@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Location is that of every resource group.
+// Location is the location of every resource group.
 const Location = "westeurope"
 
 // scope is a template in a resource group or a subscription, with its parameters.
@@ -17,13 +17,14 @@ type scope struct {
 	template, parameters document
 }
 
-// expand returns the resources that a deployment's properties stand for, in the template's order. It knows
-// conditions, modules and the commonest functions.
+// expand returns the resources that a deployment's properties stand for, in the template's order. It supports
+// conditions, modules and the most common functions.
 func expand(id string, properties document) (resources []document, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			message, expected := cause.(invalid)
-			if err = errors.New(string(message)); !expected {
+			err = errors.New(string(message))
+			if !expected {
 				panic(cause)
 			}
 		}

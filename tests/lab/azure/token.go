@@ -18,7 +18,7 @@ type claims struct {
 // issueToken answers as the identity endpoint of Container Apps does.
 func (a *ARM) issueToken(r *http.Request) (int, document) {
 	if r.Header.Get("X-Identity-Header") != "lab" {
-		return refusal(http.StatusForbidden, "Forbidden", "The identity header is missing or wrong.")
+		return errorResponse(http.StatusForbidden, "Forbidden", "The identity header is missing or wrong.")
 	}
 	query := r.URL.Query()
 	c := claims{a.token, query.Get("resource"), query.Get("client_id"), time.Now().Add(cmp.Or(a.TokenLife, 24*time.Hour)).Unix()}
@@ -27,7 +27,7 @@ func (a *ARM) issueToken(r *http.Request) (int, document) {
 }
 
 // Caller returns the client ID of the identity that makes a request, if its token is one of ours, has not
-// expired, and is for an audience that begins with a text.
+// expired, and is for an audience that begins with the given prefix.
 func (a *ARM) Caller(r *http.Request, audience string) (clientID string, signedIn bool) {
 	token, _ := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
 	var c claims

@@ -20,7 +20,7 @@ type Types struct {
 // version, or cannot be given, or has another type. Nil types allow everything.
 func (t *Types) Check(kind, version string, body map[string]any) error {
 	switch {
-	case t == nil, kind == "storageaccounts", kind == "containers": // no types for storage are at hand
+	case t == nil, kind == "storageaccounts", kind == "containers": // no types for storage are available
 		return nil
 	case kind == "extensions":
 		return t.checkGenerated("kubernetesconfiguration_0", version, body)
@@ -41,7 +41,10 @@ func (t *Types) read(pattern string, into any) error {
 		return fmt.Errorf("no published types at %s", pattern)
 	}
 	data, err := os.ReadFile(paths[0])
-	return errors.Join(err, json.Unmarshal(data, into))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
 }
 
 func (t *Types) checkDefinition(file, name string, body document) error {

@@ -14,7 +14,7 @@ type Vault struct {
 	secrets sync.Map
 }
 
-// Set makes or rotates a secret.
+// Set creates or rotates a secret.
 func (v *Vault) Set(name, value string) { v.secrets.Store(name, value) }
 
 func (v *Vault) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -23,9 +23,9 @@ func (v *Vault) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	status, answer := http.StatusOK, document{"value": value, "id": "https://" + r.Host + "/secrets/" + name + "/0"}
 	if _, signedIn := v.ARM.Caller(r, "https://vault.azure.net"); !signedIn {
 		w.Header().Set("WWW-Authenticate", `Bearer authorization="https://login.microsoftonline.com/`+Tenant+`", resource="https://vault.azure.net"`)
-		status, answer = refusal(http.StatusUnauthorized, "Unauthorized", "The request is missing a bearer token.")
+		status, answer = errorResponse(http.StatusUnauthorized, "Unauthorized", "The request is missing a bearer token.")
 	} else if !exists {
-		status, answer = refusal(http.StatusNotFound, "SecretNotFound", "A secret with this name was not found.")
+		status, answer = errorResponse(http.StatusNotFound, "SecretNotFound", "A secret with this name was not found.")
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// whatIf has the service's known faults: it reports what the service added as removed, gives secrets in the
+// whatIf reproduces the service's known faults: it reports what the service added as removed, gives secrets in the
 // clear, and answers 200 when it has failed.
 func (a *ARM) whatIf(scope string, properties document) document {
 	resources, err := expand(scope, properties)
@@ -27,7 +27,9 @@ func (a *ARM) whatIf(scope string, properties document) document {
 			for _, readOnly := range []string{"provisioningState", "latestRevisionName", "latestReadyRevisionName"} {
 				delete(at(before, "properties"), readOnly)
 			}
-			if at(after, "properties"); isApp(id) { // which this version's reads do not have
+			at(after, "properties") // creates the map if it is missing
+			// What-if reports a property that reads at this API version do not have.
+			if isApp(id) {
 				at(before, "properties")["runningStatus"] = "Running"
 			}
 			change["before"], change["changeType"] = before, "NoChange"

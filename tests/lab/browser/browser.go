@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// ScreenshotsVariable names a folder that keeps the screenshots. Without it they go with the test.
+// ScreenshotsVariable names a folder that keeps the screenshots. Without it they are deleted when the test ends.
 const ScreenshotsVariable = "FLUXFLEET_SCREENSHOTS"
 
 // stepTimeout bounds each step, and is generous for a busy machine.
@@ -43,7 +43,7 @@ func Start(t testing.TB) *Tab {
 		defer close(drained)
 		for message, err := range messages {
 			if err == nil && (message.IsException() || message.Source == "security") {
-				t.Errorf("the browser complains: %s", message)
+				t.Errorf("the browser reported an error: %s", message)
 			}
 		}
 	}()
@@ -73,7 +73,7 @@ func (tab *Tab) Open(url string) {
 	Run(tab, chromedp.Navigate(url))
 }
 
-// SetHeader sends a header with every request from now on, in place of any that was set before.
+// SetHeader sends a header with every request from now on, replacing any that was set before.
 func (tab *Tab) SetHeader(name, value string) {
 	tab.t.Helper()
 	_, err := chromedp.Call(tab.ctx, network.SetExtraHTTPHeaders, network.SetExtraHTTPHeadersParams{Headers: network.Headers{name: value}})
@@ -92,7 +92,7 @@ func (tab *Tab) Type(selector, text string) {
 	Run(tab, chromedp.SendKeys(selector, text))
 }
 
-// Text returns all that the page shows.
+// Text returns the page's visible text.
 func (tab *Tab) Text() string {
 	tab.t.Helper()
 	return Run(tab, chromedp.Evaluate[string]("document.body.innerText"))

@@ -13,9 +13,9 @@ import (
 
 var errMissing = errors.New("the pages are tested in Chromium; put it on PATH as chromium, for example with `sudo apt-get install chromium`")
 
-// Install returns the path of Chromium. Where that is missing, and it may, it installs Debian's package.
+// Install returns the path of Chromium. If Chromium is missing and the process runs as root, it installs Debian's package.
 func Install(ctx context.Context) (string, error) {
-	// The tests of several packages may come here at once.
+	// The tests of several packages may call this at the same time.
 	unlock, err := lockedfile.MutexAt(filepath.Join(os.TempDir(), fmt.Sprint("fluxfleet-chromium-", os.Geteuid()))).Lock()
 	if err != nil {
 		return "", err

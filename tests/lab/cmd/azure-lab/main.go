@@ -1,4 +1,4 @@
-// Command azure-lab runs a command, such as a shell, beside all that the pull agent needs: Git, Azurite,
+// Command azure-lab runs a command, such as a shell, with the services that the pull agent needs: Git, Azurite,
 // Bicep, and the stand-in for ARM. They stop when it ends.
 package main
 
@@ -21,7 +21,7 @@ func main() {
 	if len(os.Args) < 2 || os.Args[1][0] == '-' {
 		log.Fatal("usage: azure-lab COMMAND [ARGUMENT…]\n\nThe command gets LAB_DIR, in which repo is a working copy of LAB_GIT_URL, and LAB_CONTAINER_URL.")
 	}
-	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // the terminal tells the command itself
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // the terminal also sends the interrupt to the command
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	err := run(ctx, os.Args[1:])
 	stop()
@@ -52,7 +52,10 @@ func run(ctx context.Context, command []string) error {
 		return err
 	}
 	repo, err := l.Git.NewRepository(ctx, "repo", filepath.Join(dir, "repo"))
-	if err = errors.Join(err, azurite.CreateContainer(ctx, "agents")); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := azurite.CreateContainer(ctx, "agents"); err != nil {
 		return err
 	}
 	env := map[string]string{
@@ -61,7 +64,8 @@ func run(ctx context.Context, command []string) error {
 	}
 	maps.Copy(env, cloud.Env)
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdin, os.Stdout, os.Stderr, os.Environ()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Env = os.Environ()
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	for name, value := range env {
 		cmd.Env = append(cmd.Env, name+"="+value)

@@ -24,7 +24,7 @@ import (
 
 const (
 	pidFile = "lab.pid"
-	// marker says that a folder is a lab's, and so may be emptied.
+	// marker is a file that shows that a folder belongs to a lab, and so may be emptied.
 	marker = "lab.log"
 	ready  = "ready"
 )
@@ -45,7 +45,7 @@ func main() {
 	root.PersistentFlags().IntVar(&clusters, "clusters", 3, "how many clusters to start")
 	root.AddCommand(
 		command("up", "Start empty clusters, and return when they are ready", func(ctx context.Context) error { return up(ctx, dir, clusters) }),
-		command("down", "Stop them", func(context.Context) error { return down(dir) }),
+		command("down", "Stop the clusters and servers", func(context.Context) error { return down(dir) }),
 		command("tools", "Install the lab's tools, and print their folder", printTools),
 		command("serve", "", func(ctx context.Context) error { return serve(ctx, dir, clusters) }))
 
@@ -65,7 +65,7 @@ func printTools(ctx context.Context) error {
 	return err
 }
 
-// up runs serve in the background, and waits for its word.
+// up runs serve in the background, and waits until it prints that it is ready.
 func up(ctx context.Context, dir string, clusters int) error {
 	if _, running := runningIn(dir); running {
 		return fmt.Errorf("a lab is running in %s; stop it with `lab down --dir %[1]s`", dir)
@@ -86,8 +86,9 @@ func up(ctx context.Context, dir string, clusters int) error {
 	}
 	defer log.Close()
 	server := exec.Command(self, "serve", "--dir", dir, "--clusters", strconv.Itoa(clusters))
-	server.Stderr, server.SysProcAttr = log, &syscall.SysProcAttr{Setsid: true}
-	word, err := server.StdoutPipe()
+	server.Stderr = log
+	server.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	stdout, err := server.StdoutPipe()
 	if err != nil {
 		return err
 	}
@@ -98,11 +99,13 @@ func up(ctx context.Context, dir string, clusters int) error {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = down(dir) })()
-	if said, _ := io.ReadAll(word); string(said) != ready {
+	printed, _ := io.ReadAll(stdout)
+	if string(printed) != ready {
 		cause, _ := os.ReadFile(log.Name())
-		return errors.Join(fmt.Errorf("the lab did not start:\n%s", cause), down(dir))
+		cleanupErr := down(dir)
+		return errors.Join(fmt.Errorf("the lab did not start:\n%s", cause), cleanupErr)
 	}
-	fmt.Printf("The lab is up. Go on with:\n  cd %s && . ./env.sh && fluxfleet rollout\n", dir)
+	fmt.Printf("The lab is up. Next, run:\n  cd %s && . ./env.sh && fluxfleet rollout\n", dir)
 	return nil
 }
 
@@ -116,7 +119,7 @@ func serve(ctx context.Context, dir string, clusters int) error {
 	if err != nil {
 		return err
 	}
-	if err := l.Furnish(ctx, clusters, filepath.Dir(self)); err != nil {
+	if err := l.CreateWorkspace(ctx, clusters, filepath.Dir(self)); err != nil {
 		return err
 	}
 	fmt.Print(ready)
@@ -139,7 +142,7 @@ func down(dir string) error {
 	return os.RemoveAll(filepath.Join(dir, pidFile))
 }
 
-// runningIn looks at the command line too, since after a restart the number may be another's.
+// runningIn also checks the command line, since after a reboot another process may have the same ID.
 func runningIn(dir string) (pid int, running bool) {
 	text, _ := os.ReadFile(filepath.Join(dir, pidFile))
 	pid, _ = strconv.Atoi(string(text))

@@ -15,24 +15,24 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 )
 
-// Properties are a resource's inputs or outputs. The engine takes the marks off secrets, and puts
-// them back on outputs of the same name.
+// Properties are a resource's inputs or outputs. The engine unwraps secret inputs, and marks as secret
+// the outputs of the same name.
 type Properties map[string]any
 
-// Text returns a property that is text, or nothing.
+// Text returns a string property, or "".
 func (p Properties) Text(key string) string {
 	text, _ := p[key].(string)
 	return text
 }
 
-// Cloud is what a stand-in does.
+// Cloud is the behaviour that a stand-in implements.
 type Cloud interface {
 	Configure(settings Properties)
 	// Replaces names the inputs of a type whose change needs a new resource.
 	Replaces(token string) []string
 	// Write creates a resource, which must not exist, or updates the one with an ID.
 	Write(ctx context.Context, token, id string, inputs Properties) (newID string, outputs Properties, err error)
-	// Read returns no outputs for a resource that is gone.
+	// Read returns no outputs for a resource that no longer exists.
 	Read(ctx context.Context, token, id string, old Properties) (inputs, outputs Properties, err error)
 	Delete(ctx context.Context, token, id string) error
 	Invoke(ctx context.Context, token string, args Properties) (Properties, error)

@@ -64,7 +64,10 @@ func (c *cloud) Write(_ context.Context, token, oldID string, inputs properties)
 		inputs["arn"] = "arn:aws:iam::" + c.account + ":role" + inputs.Text("path") + inputs.Text("name")
 	}
 	data, err := json.Marshal(inputs)
-	return id, inputs, errors.Join(err, os.WriteFile(file(id), data, 0o600))
+	if err != nil {
+		return "", nil, err
+	}
+	return id, inputs, os.WriteFile(file(id), data, 0o600)
 }
 
 func (*cloud) Read(_ context.Context, _, id string, old properties) (inputs, outputs properties, err error) {

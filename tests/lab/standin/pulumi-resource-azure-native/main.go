@@ -141,7 +141,8 @@ func (a *azure) get(ctx context.Context, k kind, id string) (properties, error) 
 
 func (a *azure) Read(ctx context.Context, token, id string, old properties) (inputs, outputs properties, err error) {
 	k := kindOf(token)
-	if outputs, err = a.get(ctx, k, id); errors.Is(err, arm.ErrNotFound) {
+	outputs, err = a.get(ctx, k, id)
+	if errors.Is(err, arm.ErrNotFound) {
 		return nil, nil, nil
 	} else if err != nil || len(old) > 0 {
 		return old, outputs, err
@@ -163,7 +164,7 @@ func (a *azure) Delete(ctx context.Context, token, id string) error {
 	return a.client.Write(ctx, http.MethodDelete, id, kindOf(token).version, nil)
 }
 
-// Invoke words a refusal as the provider does, since that text is all that a program gets.
+// Invoke words an error as the real provider does, since that text is all that a program gets.
 func (a *azure) Invoke(ctx context.Context, token string, args properties) (properties, error) {
 	id := a.idOf(kindOf(token), args)
 	found, err := a.get(ctx, kindOf(token), id)
