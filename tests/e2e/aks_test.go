@@ -213,7 +213,7 @@ func TestImportAdoptsWithoutReplacing(t *testing.T) {
 // inlineStack makes a stack for a program of the test's own.
 func (s *scene) inlineStack(program pulumi.RunFunc) auto.Stack {
 	stack, err := auto.NewStackInlineSource(s.t.Context(), "dev", "inline", program, auto.WorkDir(s.t.TempDir()),
-		auto.EnvVars(map[string]string{"PULUMI_BACKEND_URL": "file://" + s.t.TempDir(), "PULUMI_CONFIG_PASSPHRASE": "sesame"}))
+		auto.SecretsProvider(vaultProvider), auto.EnvVars(map[string]string{"PULUMI_BACKEND_URL": "file://" + s.t.TempDir()}))
 	require.NoError(s.t, err)
 	return stack
 }

@@ -65,7 +65,7 @@ func (s *scene) locks() []string {
 }
 
 func TestKilledAtAnyMoment(t *testing.T) {
-	s := newScene(t, "dev", "prod")
+	s := newSceneWithoutFlux(t, "dev", "prod")
 	mark := "KILL_TEST=" + s.dir
 	s.env = []string{mark, "TMPDIR=" + t.TempDir()}
 	s.write("fleet.yaml", twoWaves)
@@ -168,7 +168,7 @@ func (s *scene) behindProxy(cluster string) *slowCluster {
 }
 
 func TestARolloutRecoversFromInterruptsKillsAndStaleLocks(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithoutFlux(t, "dev")
 	const stateFile = ".fluxfleet/.pulumi/stacks/test/dev.sync.json"
 	s.write("fleet.yaml", oneCluster("    values: {colour: red}\n"))
 	s.push("apps/config.yaml", configMap("app", "a: ${colour}"))

@@ -33,7 +33,7 @@ func writesIn(progress string) []string {
 }
 
 func TestEKS(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithoutFlux(t, "dev")
 	arn, err := s.clusters["dev"].AsEKS()
 	require.NoError(t, err)
 	s.push("apps/config.yaml", configMap("app", "all: ${aws_region} ${aws_vpc_id} ${dns_iam_role_arn}"))

@@ -26,7 +26,7 @@ const imageKeys = `        images:
 // The image controllers do not run in the lab. Their objects are validated against the real CRDs, and the oracle commits in
 // their place.
 func TestFluxCommitsAnImageAndARolloutDeploysIt(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithoutFlux(t, "dev")
 	annotated := func(name, annotations string) string {
 		return strings.Replace(deployment(name, "1.0.0"), "namespace: default}", "namespace: default, annotations: {"+annotations+"}}", 1)
 	}

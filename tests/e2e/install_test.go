@@ -127,7 +127,7 @@ func TestARefusedCRDLeavesTheOldFluxRunning(t *testing.T) {
 }
 
 func TestDestroyLeavesWorkloadsAndAllowsAReinstall(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithoutFlux(t, "dev")
 	s.writeFleet(oneCluster(`
       scratch:
         git: {url: GIT_URL}
@@ -157,7 +157,7 @@ func TestDestroyLeavesWorkloadsAndAllowsAReinstall(t *testing.T) {
 }
 
 func TestLockdownConfinesATenant(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithoutFlux(t, "dev")
 	s.writeFleet(oneCluster(`
       team:
         namespace: team

@@ -80,6 +80,9 @@ func withLab(run func() int) (int, error) {
 	return run(), nil
 }
 
+// vaultProvider is the secrets provider that transitStandIn serves.
+const vaultProvider = "hashivault://lab"
+
 // transitStandIn answers as Vault's transit engine does, but encrypts nothing.
 func transitStandIn(w http.ResponseWriter, r *http.Request) {
 	var request struct{ Plaintext, Ciphertext string }

@@ -88,7 +88,7 @@ func TestAReleaseInThePortal(t *testing.T) {
 }
 
 func TestTheExamplePortal(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithoutFlux(t, "dev")
 	s.push("teams/shop/config.yaml", configMap("shop", "a: ${team}"))
 	program := filepath.Join(t.TempDir(), "portal")
 	built, err := exec.Command("go", "build", "-o", program, "../../examples/portal").CombinedOutput()

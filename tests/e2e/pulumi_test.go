@@ -84,7 +84,7 @@ func TestPulumiUpOnTheRootProject(t *testing.T) {
 }
 
 func TestTheExampleProgram(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithoutFlux(t, "dev")
 	s.deployNetwork("sesame", pulumi.Map{"accountId": pulumi.String("012345678901"), "vpcId": pulumi.String("vpc-1"), "dbPassword": pulumi.ToSecret("x")})
 	require.NoError(t, os.CopyFS(s.repo.Dir, os.DirFS("../../examples/fleet/manifests")))
 	s.push()

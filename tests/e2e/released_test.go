@@ -20,19 +20,36 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
+	"github.com/fluxfleet/fluxfleet/tests/lab"
 )
 
 var saveStates = flag.String("save-states", "", "a new folder under testdata/released for today's Pulumi states")
 
 func TestReleasedStatesPreviewWithNoChange(t *testing.T) {
-	schedule.await(t, 0)
+	schedule.await(t, nil, 0)
 	f, err := fleet.Load("testdata/released/fleet.yaml")
 	require.NoError(t, err)
-	for _, kind := range f.Names() {
-		t.Run(kind, func(t *testing.T) {
-			cluster, err := theLab.NewCluster(t.Context(), "released-"+kind)
+	start := func(kind string) *lab.Cluster {
+		cluster, err := theLab.NewCluster(t.Context(), "released-"+kind)
+		require.NoError(t, err)
+		t.Cleanup(cluster.Stop)
+		if kind != "aks" {
+			_, err = cluster.AsEKS()
 			require.NoError(t, err)
-			defer cluster.Stop()
+			installed, err := exec.Command("flux", "install", "--kubeconfig", cluster.Kubeconfig, "--namespace", "for-the-crds", "--components", "source-controller,kustomize-controller").CombinedOutput()
+			require.NoError(t, err, "%s", installed)
+		}
+		return cluster
+	}
+	// A preview writes nothing, so one cluster serves every kind unless new states are being saved.
+	// It is named for EKS because the fleet file holds its ARN.
+	shared := start("eks")
+	for _, kind := range f.Names() {
+		cluster := shared
+		if *saveStates != "" && kind != "eks" {
+			cluster = start(kind)
+		}
+		t.Run(kind, func(t *testing.T) {
 			kubeconfig, err := os.ReadFile(cluster.Kubeconfig)
 			require.NoError(t, err)
 			r, err := f.Clusters[kind].Resolve(t.Context(), kind, stacks.Sources{
@@ -42,11 +59,6 @@ func TestReleasedStatesPreviewWithNoChange(t *testing.T) {
 			require.NoError(t, err)
 			if kind == "aks" {
 				cluster.AsAzure(r.CloudID())
-			} else {
-				_, err = cluster.AsEKS()
-				require.NoError(t, err)
-				installed, err := exec.Command("flux", "install", "--kubeconfig", cluster.Kubeconfig, "--namespace", "for-the-crds", "--components", "source-controller,kustomize-controller").CombinedOutput()
-				require.NoError(t, err, "%s", installed)
 			}
 			for _, part := range r.Parts() {
 				checkReleasedStates(t, r, part)

@@ -37,10 +37,10 @@ type scene struct {
 
 var scenes atomic.Int32
 
-// newScene starts empty clusters, whose kubeconfigs are NAME.kubeconfig in the scene's folder. It is for
-// tests that install, upgrade or uninstall Flux. Other tests use newSceneWithFlux, which is much cheaper.
+// newScene starts new clusters, whose kubeconfigs are NAME.kubeconfig in the scene's folder. It is for tests of
+// a first install, and for those that install or change CRDs in another way. Other tests borrow their clusters.
 func newScene(t *testing.T, clusters ...string) *scene {
-	schedule.await(t, 0)
+	schedule.await(t, nil, 0)
 	s := emptyScene(t)
 	for _, name := range clusters {
 		cluster := s.startCluster(name)
@@ -50,14 +50,25 @@ func newScene(t *testing.T, clusters ...string) *scene {
 	return s
 }
 
-// newSceneWithFlux is like newScene, but borrows clusters that already run Flux. The test must write its
-// fleet file with writeFleet, and must leave the install as it is.
+// newSceneWithFlux borrows clusters that already run Flux, which is the cheapest choice. The test must write
+// its fleet file with writeFleet, and must leave the install as it is.
 func newSceneWithFlux(t *testing.T, clusters ...string) *scene {
-	schedule.await(t, len(clusters))
-	s := emptyScene(t)
+	s := borrowingScene(t, clustersWithFlux, clusters)
 	s.fluxIsInstalled = true
+	return s
+}
+
+// newSceneWithoutFlux borrows clusters on which the test installs the default version of Flux. They may
+// already have its CRDs, as after `fluxfleet destroy`.
+func newSceneWithoutFlux(t *testing.T, clusters ...string) *scene {
+	return borrowingScene(t, clustersWithoutFlux, clusters)
+}
+
+func borrowingScene(t *testing.T, pool *clusterPool, clusters []string) *scene {
+	schedule.await(t, pool, len(clusters))
+	s := emptyScene(t)
 	for _, name := range clusters {
-		s.addCluster(name, s.borrowFluxCluster(name))
+		s.addCluster(name, pool.lend(s, name))
 	}
 	return s
 }
@@ -112,7 +123,7 @@ func (s *scene) writeFleet(text string) {
 		text = strings.Replace(text, defaults, defaults+"  flux: {install: false}\n", 1)
 	}
 	if !strings.Contains(text, "secretsProvider:") {
-		text += "\nsecretsProvider: hashivault://lab\n"
+		text += "\nsecretsProvider: " + vaultProvider + "\n"
 	}
 	s.write("fleet.yaml", text)
 }

@@ -30,9 +30,9 @@ var schedule scheduler
 
 // scheduler takes the place of `go test -parallel`, which starts waiting tests in no particular order.
 type scheduler struct {
-	// tests limits how many tests run at once, and borrowedClusters limits the size of fluxClusters.
-	tests, borrowedClusters *semaphore.Weighted
-	slowTestsWaiting        sync.WaitGroup
+	// tests limits how many tests run at once.
+	tests            *semaphore.Weighted
+	slowTestsWaiting sync.WaitGroup
 }
 
 // parseFlags parses the test flags, and takes over the limit that -parallel sets.
@@ -46,13 +46,15 @@ func (s *scheduler) parseFlags() error {
 		}
 	})
 	s.tests = semaphore.NewWeighted(int64(limit))
-	s.borrowedClusters = semaphore.NewWeighted(int64(max(limit+1, 3))) // one test needs three
+	// One test needs three clusters with Flux, and another two without.
+	clustersWithFlux.size = semaphore.NewWeighted(int64(max(limit, 3)))
+	clustersWithoutFlux.size = semaphore.NewWeighted(int64(max(limit-1, 2)))
 	return flag.Set("test.parallel", "1000")
 }
 
-// await blocks until the test may run and borrow that many clusters. The duration that `go test` prints
-// includes this wait, so the test also logs how long it ran.
-func (s *scheduler) await(t *testing.T, borrowedClusters int) {
+// await blocks until the test may run and borrow that many clusters from a pool, which may be nil for none.
+// The duration that `go test` prints includes this wait, so the test also logs how long it ran.
+func (s *scheduler) await(t *testing.T, pool *clusterPool, clusters int) {
 	if slices.Contains(slowTests, t.Name()) {
 		s.slowTestsWaiting.Add(1)
 		defer s.slowTestsWaiting.Done()
@@ -61,8 +63,8 @@ func (s *scheduler) await(t *testing.T, borrowedClusters int) {
 		t.Parallel() // returns only after every test has called it
 		s.slowTestsWaiting.Wait()
 	}
-	if borrowedClusters > 0 {
-		acquire(t, s.borrowedClusters, borrowedClusters)
+	if pool != nil {
+		acquire(t, pool.size, clusters)
 	}
 	acquire(t, s.tests, 1)
 	started := time.Now()

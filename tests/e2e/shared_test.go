@@ -43,7 +43,7 @@ func TestMachinesShareAFleetInBlobStorage(t *testing.T) {
 }
 
 func TestOneStateOwnsACluster(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithoutFlux(t, "dev")
 	s.env = []string{"PULUMI_CONFIG_PASSPHRASE=sesame"}
 	s.write("fleet.yaml", "backend: file://one\n"+oneCluster(""))
 	s.push("apps/config.yaml", configMap("app", "a: b"))

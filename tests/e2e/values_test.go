@@ -19,7 +19,7 @@ import (
 )
 
 func TestValuesReachTheWorkloads(t *testing.T) {
-	s := newScene(t, "dev")
+	s := newSceneWithoutFlux(t, "dev")
 	s.write("ca.pem", strings.ReplaceAll(theLab.Git.CA, "\n", "\r\n"))
 	s.writeFleet(oneCluster(`
     values:
