@@ -56,7 +56,7 @@ func TestPulumiUpOnTheRootProject(t *testing.T) {
   fluxfleet:secrts: {}
 `)
 	refusal := run(1, "up", "--yes", "--skip-preview")
-	assert.Contains(t, refusal, "values.version: a bare number")
+	assert.Contains(t, refusal, "values.version: an unquoted number")
 	assert.Contains(t, refusal, `did you mean "secrets"`)
 
 	run(0, "config", "rm", "secrts")
