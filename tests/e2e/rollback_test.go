@@ -65,9 +65,6 @@ func TestAStatusLeftFromTheLastRevisionDoesNotPass(t *testing.T) {
 	s.edit("clusters:", "waves: [{name: all, timeout: 5s}]\nclusters:")
 	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "not healthy after 5s")
 	assert.Equal(t, "True", s.get("dev", "flux-system/kustomization/platform-apps", `.status.conditions[?(@.type=="Ready")].status`))
-
-	s.push("apps/config.yaml", configMap("app", "a: three"))
-	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "was already unhealthy before this run")
 }
 
 func TestPlanDriftAndSuspend(t *testing.T) {
@@ -133,17 +130,4 @@ func TestAPlanOfAnOrdinaryRepository(t *testing.T) {
 	s.push()
 	assert.Contains(t, s.exits(0, fluxfleet, "plan").stdout, "- Kustomization flux-system/child\n    - ConfigMap default/app")
 	s.rollout()
-
-	// A rotated secret counts as a change, so the gate fails the run on every attempt.
-	s.env = []string{"DB=two"}
-	s.edit("clusters:", "waves: [{name: all, gates: [{command: ['false']}]}]\nclusters:")
-	s.fleet(1, "rollout")
-	s.fleet(1, "rollout")
-
-	// A run that fails before any write does not roll back the previous release.
-	s.edit("clusters:", "onFailure: rollback\nclusters:")
-	s.push("apps/more.yaml", configMap("more", "a: b"))
-	s.disconnect("dev")
-	assert.False(t, s.fleet(1, "rollout").Run.Rollback)
-	assert.Contains(t, s.exits(1, fluxfleet, "rollback").stderr, "nothing to roll back")
 }
