@@ -24,29 +24,29 @@ func (k Kind) Open(ctx context.Context, r *stacks.Resolved) (cluster.Cluster, er
 	if kubeconfig, _ := r.Kubeconfig(); kubeconfig != (fleetstack.Kubeconfig{}) {
 		return k.Kind.Open(ctx, r)
 	}
-	return &lookedUp{Cluster: new(kube.Cluster), env: k.Env, resolved: r}, nil
+	return &lazyCluster{Cluster: new(kube.Cluster), env: k.Env, resolved: r}, nil
 }
 
-// lookedUp is a cluster that has no connection until Identify has looked it up.
-type lookedUp struct {
+// lazyCluster is a cluster that has no connection until Identify has looked up its kubeconfig in AWS.
+type lazyCluster struct {
 	*kube.Cluster
 	env      environ.Vars
 	resolved *stacks.Resolved
 }
 
-func (l *lookedUp) Identify(ctx context.Context) (string, error) {
-	arn, err := amazon.Cluster.Parse(l.resolved.CloudID())
+func (c *lazyCluster) Identify(ctx context.Context) (string, error) {
+	arn, err := amazon.Cluster.Parse(c.resolved.CloudID())
 	if err != nil {
 		return "", err
 	}
-	kubeconfig, err := amazon.Connect(ctx, l.env, arn, l.resolved.Frozen.EKS.Profile)
+	kubeconfig, err := amazon.Connect(ctx, c.env, arn, c.resolved.Frozen.EKS.Profile)
 	if err != nil {
 		return "", err
 	}
-	connected, err := kube.New(l.resolved, fleetstack.Kubeconfig{Text: kubeconfig}, l.env)
+	connected, err := kube.New(c.resolved, fleetstack.Kubeconfig{Text: kubeconfig}, c.env)
 	if err != nil {
 		return "", err
 	}
-	l.Cluster = connected
+	c.Cluster = connected
 	return connected.Identify(ctx)
 }

@@ -1,5 +1,5 @@
-// Package kube is the kind of cluster that is reached through its API server, with a kubeconfig. Besides the
-// connection, it has the health check of Flux's objects, and the hold that surrounds a write.
+// Package kube is the kind of cluster that is reached through its API server, with a kubeconfig. It has the
+// connection, the stamp and the checks of `fluxfleet doctor`. Package fluxclient has what concerns Flux's objects.
 package kube
 
 import (
@@ -44,27 +44,8 @@ func (Kind) Remedy(failure error) string {
 	case errors.Is(failure, engine.ErrStoredVersions):
 		return "run `flux migrate` on the cluster, and roll out again"
 	case errors.Is(failure, engine.ErrFieldConflict):
-		return "another tool manages this install; stop it from doing so, and set flux.force"
+		return "another tool manages this install; stop it from managing Flux, and set flux.force"
 	default:
 		return ""
 	}
 }
-
-// Preflight finds nothing, because the pre-checks can dry-run against the API server itself.
-func (*Cluster) Preflight(context.Context, cluster.Earlier, bool) error { return nil }
-
-// BeforeApply does nothing, because server-side apply adopts the objects that exist.
-func (*Cluster) BeforeApply(_ context.Context, _ cluster.Stack, r *stacks.Resolved) (*stacks.Resolved, error) {
-	return r, nil
-}
-
-// BeforeRemoval does nothing, because each Kustomization's deletionPolicy protects its workloads.
-func (*Cluster) BeforeRemoval(context.Context, cluster.Stack) error { return nil }
-
-// Live implements cluster.Cluster.
-func (k *Cluster) Live(mask func(string) string) (*diff.Live, error) {
-	return diff.NewLive(k.config, mask)
-}
-
-// ConfigurationDrift returns nothing, because Live covers every object.
-func (*Cluster) ConfigurationDrift(context.Context) ([]string, error) { return nil, nil }

@@ -1,0 +1,86 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube/fluxclient"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/internal/environ"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/stacks"
+)
+
+// requestTimeout limits each request. A cluster that does not respond is reported as unreachable after this time.
+const requestTimeout = 15 * time.Second
+
+// fluxClient provides a Cluster's HealthCheck, Hold, LiftHold and Suspend.
+type fluxClient = fluxclient.Client
+
+// Cluster implements cluster.Cluster.
+type Cluster struct {
+	fluxClient
+	// Client is the connection to the API server.
+	Client dynamic.Interface
+
+	config   *rest.Config
+	resolved *stacks.Resolved
+}
+
+// New returns the cluster of a kubeconfig, which it reads from its text, from a path, or else from where kubectl
+// would. It does not use the network, and its errors are problems in the description.
+func New(r *stacks.Resolved, from fleetstack.Kubeconfig, env environ.Vars) (*Cluster, error) {
+	config, err := restConfig(from, env)
+	if err != nil {
+		return nil, err
+	}
+	api, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, unusableKubeconfig(err)
+	}
+	return &Cluster{fluxClient: fluxclient.New(api), Client: api, config: config, resolved: r}, nil
+}
+
+// Identify returns the UID of the namespace kube-system, or "" if the account may not read it.
+func (k *Cluster) Identify(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	namespaces := k.Client.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))
+	system, err := namespaces.Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	switch {
+	case apierrors.IsForbidden(err):
+		return "", nil
+	case apierrors.IsUnauthorized(err):
+		return "", errors.New("the API server rejected the credentials; sign in again")
+	case err != nil:
+		return "", err
+	}
+	return string(system.GetUID()), nil
+}
+
+// Preflight finds nothing, because the pre-checks can dry-run against the API server itself.
+func (*Cluster) Preflight(context.Context, cluster.Earlier, bool) error { return nil }
+
+// BeforeApply does nothing, because server-side apply adopts the objects that exist.
+func (*Cluster) BeforeApply(_ context.Context, _ cluster.Stack, r *stacks.Resolved) (*stacks.Resolved, error) {
+	return r, nil
+}
+
+// BeforeRemoval does nothing, because each Kustomization's deletionPolicy protects its workloads.
+func (*Cluster) BeforeRemoval(context.Context, cluster.Stack) error { return nil }
+
+// Live implements cluster.Cluster.
+func (k *Cluster) Live(mask func(string) string) (*diff.Live, error) {
+	return diff.NewLive(k.config, mask)
+}
+
+// ConfigurationDrift returns nothing, because Live covers every object.
+func (*Cluster) ConfigurationDrift(context.Context) ([]string, error) { return nil, nil }

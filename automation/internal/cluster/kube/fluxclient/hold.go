@@ -1,0 +1,176 @@
+package fluxclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
+)
+
+// Flux applies a source's new revision with whatever Kustomization and values it finds at that moment. A
+// hold keeps it from applying anything while those are written one after the other.
+
+// healthCheckGrace is how long Hold waits for a reconcile that has reached Flux's health checks. Such a reconcile
+// applies nothing more, so Hold can return while it is still running.
+const healthCheckGrace = 3 * time.Second
+
+// Hold suspends the Kustomizations of some syncs, with those nested in them, and returns once none is being applied.
+//
+// Suspending does not stop a reconcile that is in progress. But Flux handles a reconcile request only after that
+// has ended, so Hold makes a request for each Kustomization, and waits until it has been handled.
+func (c Client) Hold(ctx context.Context, timeout time.Duration, syncs ...gitops.Syncs) error {
+	observer := c.newObserver(health.Want{AllowWrites: true})
+	p := observer.newPass(ctx)
+	var errs []error
+	for _, group := range syncs {
+		for name, sync := range group {
+			p.walk(sync, func(r ref, o *fluxObject) {
+				errs = append(errs, p.hold(name, r, o))
+			})
+		}
+	}
+	errs = append(errs, p.err)
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+
+	start := time.Now()
+	report := health.Await(ctx, func(ctx context.Context) health.Report {
+		return observer.newPass(ctx).checkRequestsHandled(start)
+	}, timeout, nil)
+	if report.Verdict != health.Healthy {
+		return fmt.Errorf("cannot put Flux on hold for the write: %s; check that kustomize-controller is running, and roll out again", report.Message)
+	}
+	return nil
+}
+
+// hold suspends one Kustomization of a sync, and requests a reconcile of it.
+func (p *pass) hold(syncName string, r ref, o *fluxObject) error {
+	if r.Kind != fluxapi.Kustomization || o.DeletionTimestamp != nil || p.hasRequested(r) {
+		return nil
+	}
+	_, err := p.client.applySuspension(p.ctx, forHold, r, o.UID, syncName)
+	if isGone(err) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("cannot suspend %s: %w", r, err)
+	}
+	// Without a finalizer, no controller has started to reconcile it.
+	if len(o.Finalizers) > 0 {
+		p.requestReconcile(r)
+	}
+	return nil
+}
+
+// checkRequestsHandled reports Healthy once Flux has handled the reconcile requests that were made before start.
+func (p *pass) checkRequestsHandled(start time.Time) health.Report {
+	for r := range p.requests {
+		o := p.getFlux(r)
+		if o == nil || !p.hasPendingRequest(r, o) {
+			continue
+		}
+		if o.isRunningHealthChecks() && time.Since(start) >= healthCheckGrace {
+			continue
+		}
+		return health.Report{Verdict: health.Progressing, Message: r.String() + " has not handled a reconcile request"}
+	}
+	if p.err != nil {
+		return health.Report{Verdict: health.Unknown, Message: p.err.Error()}
+	}
+	return health.Report{Verdict: health.Healthy}
+}
+
+// isGone reports whether a write failed because the object was deleted or recreated after it was read.
+func isGone(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
+
+// LiftHold lifts the hold from each sync whose source has fetched the wanted revision, or for which no revision
+// is wanted. It returns the syncs that stay on hold.
+func (c Client) LiftHold(ctx context.Context, want health.Want) (stillHeld []string, err error) {
+	held, err := c.listHeld(ctx, want)
+	if err != nil {
+		return nil, err
+	}
+	want.AllowWrites = false
+	p := c.newObserver(want).newPass(ctx)
+	// Nested Kustomizations come first, because Flux orphans the workloads of one that is pruned while suspended.
+	for _, o := range slices.Backward(held) {
+		syncName := o.GetLabels()[fluxapi.HeldLabel]
+		if !p.canLiftHold(syncName) {
+			stillHeld = append(stillHeld, syncName)
+			continue
+		}
+		r := ref{fluxapi.Kustomization, o.GetNamespace(), o.GetName()}
+		if _, err := c.applySuspension(ctx, forHold, r, o.GetUID(), ""); err != nil && !isGone(err) {
+			return nil, fmt.Errorf("cannot resume %s: %w", r, err)
+		}
+	}
+	slices.Sort(stillHeld)
+	return slices.Compact(stillHeld), p.err
+}
+
+// canLiftHold reports whether a sync can be resumed without Flux applying a revision other than the wanted one.
+func (p *pass) canLiftHold(syncName string) bool {
+	sync := p.want.Syncs[syncName]
+	revision := p.want.Revisions[syncName]
+	if revision == "" || sync.Suspend {
+		return true
+	}
+	return p.checkSource(sourceOf(sync), revision) == nil
+}
+
+// listHeld returns the Kustomizations that are on hold, each before those that are nested in it. It searches by
+// label as well as from the syncs, because the parent of one may have been removed from the fleet file.
+func (c Client) listHeld(ctx context.Context, want health.Want) ([]unstructured.Unstructured, error) {
+	var labelled []unstructured.Unstructured
+	list, err := c.resourceFor(ref{Kind: fluxapi.Kustomization}).List(ctx, metav1.ListOptions{LabelSelector: fluxapi.HeldLabel})
+	switch {
+	case apierrors.IsNotFound(err): // the CRD is not installed
+		return nil, nil
+	case apierrors.IsForbidden(err): // the account may not list across namespaces, so only the walk finds them
+	case err != nil:
+		return nil, err
+	case len(list.Items) == 0:
+		return nil, nil
+	default:
+		labelled = list.Items
+	}
+
+	p := c.newObserver(want).newPass(ctx)
+	var ordered []unstructured.Unstructured
+	for _, name := range slices.Sorted(maps.Keys(want.Syncs)) {
+		p.walk(want.Syncs[name], func(r ref, o *fluxObject) {
+			if o.Labels[fluxapi.HeldLabel] != "" {
+				ordered = append(ordered, *p.get(r))
+			}
+		})
+	}
+	for _, o := range labelled {
+		wasWalked := slices.ContainsFunc(ordered, func(other unstructured.Unstructured) bool { return other.GetUID() == o.GetUID() })
+		if !wasWalked {
+			ordered = append(ordered, o)
+		}
+	}
+	return ordered, p.err
+}
+
+// checkHold finds a Kustomization of a sync that a rollout has left on hold.
+func (p *pass) checkHold(sync gitops.Sync) *finding {
+	for _, key := range slices.Sorted(maps.Keys(sync.Kustomizations)) {
+		r := kustomizationOf(sync, sync.Kustomizations[key])
+		if o := p.getFlux(r); o != nil && o.isHeld() {
+			return finalFinding(r, health.OnHold)
+		}
+	}
+	return nil
+}
