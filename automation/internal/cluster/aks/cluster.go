@@ -1,36 +1,50 @@
 package aks
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// Cluster is one cluster, and what its description would write.
+// Cluster implements cluster.Cluster.
 type Cluster struct {
 	client   *arm.Client
 	id       azure.ID
 	resolved *stacks.Resolved
-	// wanted are by configuration name.
-	wanted map[string]wanted
-	// before is what ARM had before the latest write, if there was one.
-	before map[string]arm.Configuration
+	// wanted holds the configurations that the description would write, by name.
+	wanted map[string]wantedConfiguration
+	// beforeWrite holds the configurations that ARM had before the latest write, if there was one.
+	beforeWrite map[string]arm.Configuration
 }
 
-type wanted struct {
+// wantedConfiguration is a Flux configuration as the description would write it.
+type wantedConfiguration struct {
 	arm.Spec
-	sync, token string
+	syncName string
+	// typeToken is the Pulumi type of the resource that writes it.
+	typeToken string
 }
 
-// open reads what the description would write from its own program, so that no rule is kept
-// twice. It uses no network.
+// replaces reports whether an existing configuration must be deleted and recreated to become the wanted one.
+func (w wantedConfiguration) replaces(existing arm.Configuration) bool {
+	return w.Namespace != existing.Properties.Namespace || !strings.EqualFold(w.Scope, existing.Properties.Scope)
+}
+
+// open gets the wanted configurations by rendering the description's Pulumi program, so that the program's rules
+// are not repeated here. It does not use the network.
 func open(ctx context.Context, client *arm.Client, r *stacks.Resolved) (*Cluster, error) {
 	id, err := azure.ParseCluster(r.CloudID())
 	if err != nil {
@@ -40,51 +54,102 @@ func open(ctx context.Context, client *arm.Client, r *stacks.Resolved) (*Cluster
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{client: client, id: id, resolved: r, wanted: map[string]wanted{}}
-	for name, sync := range r.Syncs() {
+	c := &Cluster{client: client, id: id, resolved: r, wanted: map[string]wantedConfiguration{}}
+	for syncName, sync := range r.Syncs() {
 		for _, resource := range resources {
-			if configuration, spec := specIn(resource); configuration == sync.ObjectName {
-				c.wanted[configuration] = wanted{spec, name, resource.Type}
+			if name, spec := configurationIn(resource); name == sync.ObjectName {
+				c.wanted[name] = wantedConfiguration{Spec: spec, syncName: syncName, typeToken: resource.Type}
 			}
 		}
 	}
 	return c, nil
 }
 
-func specIn(resource stacks.Resource) (name string, spec arm.Spec) {
+// configurationIn returns the configuration that a resource writes. The resource is either a FluxConfiguration
+// or a generic ARM resource.
+func configurationIn(resource stacks.Resource) (name string, spec arm.Spec) {
 	var inputs struct {
 		arm.Spec
-		Properties                          *arm.Spec // of the generic resource
-		FluxConfigurationName, ResourceName string
+		FluxConfigurationName string
+
+		// These are the generic resource's inputs.
+		Properties   *arm.Spec
+		ResourceName string
 	}
 	decode(resource.Inputs, &inputs)
-	return inputs.FluxConfigurationName + inputs.ResourceName, *cmp.Or(inputs.Properties, &inputs.Spec)
+	name = inputs.FluxConfigurationName + inputs.ResourceName // at most one is set
+	if inputs.Properties != nil {
+		return name, *inputs.Properties
+	}
+	return name, inputs.Spec
 }
 
-// decode passes over a placeholder that stands where a map would.
+// decode converts inputs through JSON. It skips a field of the wrong type, such as a placeholder for a map.
 func decode(inputs map[string]any, into any) {
-	data, _ := json.Marshal(inputs) // they came from JSON's types
+	data, _ := json.Marshal(inputs) // they hold only JSON's types
 	_ = json.Unmarshal(data, into)
 }
 
-// Identify makes sure that ARM knows the cluster, and returns its ID.
+// Identify checks that ARM knows the cluster, and returns its resource ID.
 func (c *Cluster) Identify(ctx context.Context) (string, error) {
 	_, err := c.client.Cluster(ctx, c.id)
 	return c.id.String(), err
 }
 
+// Stamp only checks for another state's stamp. Here the stamp is a substitution variable, which the sync stack writes.
+func (c *Cluster) Stamp(ctx context.Context, stateID string, takeOver bool) error {
+	configurations, err := c.client.Configurations(ctx, c.id)
+	if stateID == "" || takeOver {
+		return err
+	}
+	for _, configuration := range configurations {
+		for _, k := range configuration.Properties.Kustomizations {
+			if stamp := k.PostBuild.Substitute[fluxapi.StampVariable]; stamp != "" && stamp != stateID {
+				return cluster.ErrOtherState
+			}
+		}
+	}
+	return err
+}
+
+// Suspend suspends or resumes the syncs' configurations. Flux objects that are nested in Git keep running.
+func (c *Cluster) Suspend(ctx context.Context, want health.Want, suspend bool) error {
+	var errs []error
+	for _, sync := range want.Syncs {
+		err := c.patchConfiguration(ctx, sync.ObjectName, map[string]any{"suspend": suspend || sync.Suspend})
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// Hold does nothing. ARM takes a configuration's revision, settings and values in one write, and does not show
+// a reconcile that is in progress. prepareSyncs first writes the settings that prevent an unwanted deletion.
+func (c *Cluster) Hold(context.Context, time.Duration, ...gitops.Syncs) error { return nil }
+
+// LiftHold does nothing, because nothing is put on hold.
+func (c *Cluster) LiftHold(context.Context, health.Want) ([]string, error) { return nil, nil }
+
 func (c *Cluster) configurationID(name string) string { return c.id.Configurations() + "/" + name }
 
-// stackState is what one of the cluster's stacks holds: type tokens by resource ID, in lower case.
+func (c *Cluster) getConfiguration(ctx context.Context, name string) (arm.Configuration, error) {
+	return arm.Get[arm.Configuration](ctx, c.client, c.configurationID(name), arm.ConfigurationVersion)
+}
+
+func (c *Cluster) patchConfiguration(ctx context.Context, name string, properties map[string]any) error {
+	return c.client.Write(ctx, http.MethodPatch, c.configurationID(name), arm.ConfigurationVersion, map[string]any{"properties": properties})
+}
+
+// stackState holds the type tokens of the resources in one of the cluster's stacks, by lower-case resource ID.
 type stackState map[string]string
 
-func (s stackState) tokenOf(id string) string { return s[strings.ToLower(id)] }
+// typeTokenOf returns "" if the resource is not in the stack.
+func (s stackState) typeTokenOf(id string) string { return s[strings.ToLower(id)] }
 
-// written returns what earlier descriptions, the latest first, say of each configuration.
-func written(earlier []*stacks.Resolved) map[string]gitops.Sync {
+// earlierSyncs returns the latest earlier description of each configuration, by name. earlier has the latest first.
+func earlierSyncs(earlier []*stacks.Resolved) map[string]gitops.Sync {
 	syncs := map[string]gitops.Sync{}
-	for i := range earlier {
-		for _, sync := range earlier[len(earlier)-1-i].Syncs() {
+	for _, description := range slices.Backward(earlier) {
+		for _, sync := range description.Syncs() {
 			syncs[sync.ObjectName] = sync
 		}
 	}

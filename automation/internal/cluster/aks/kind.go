@@ -73,21 +73,21 @@ func (c *Cluster) BeforeApply(ctx context.Context, stack cluster.Stack, r *stack
 		return nil, err
 	}
 	if stack.Part == fleetstack.Flux {
-		adopt, err := c.adoptsExtension(ctx, state)
+		mustImport, err := c.mustImportExtension(ctx, state)
 		if err != nil {
 			return nil, err
 		}
-		return r.Adopting(adopt, nil), nil
+		return r.Adopting(mustImport, nil), nil
 	}
 	earlier, err := stack.Earlier(ctx)
 	if err != nil {
 		return nil, err
 	}
-	adopt, err := c.prepareSyncs(ctx, state, earlier)
+	mustImport, err := c.prepareSyncs(ctx, state, earlier)
 	if err != nil {
 		return nil, err
 	}
-	return r.Adopting(false, adopt), nil
+	return r.Adopting(false, mustImport), nil
 }
 
 // BeforeRemoval deletes the configurations, which the stack retains.

@@ -14,127 +14,123 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// agentTimeout is how long the cluster's agent has to confirm a write that must come first.
+// agentTimeout is how long the cluster's agent has to confirm a write that must take effect before the next.
 const agentTimeout = 10 * time.Minute
 
-// doubtPeriod is how long it has to follow up a report that may be from just before a write.
-const doubtPeriod = 30 * time.Second
-
-// adoptsExtension reports whether the flux stack must import the extension.
-func (c *Cluster) adoptsExtension(ctx context.Context, state stackState) (bool, error) {
-	found, err := c.client.FluxExtension(ctx, c.id)
-	return found != nil && c.resolved.ManagesFlux() && state.tokenOf(c.id.Extensions()+"/"+found.Name) == "", err
+// mustImportExtension reports whether the extension exists, is to be managed, and is not yet in the flux stack.
+func (c *Cluster) mustImportExtension(ctx context.Context, state stackState) (bool, error) {
+	extension, err := c.client.FluxExtension(ctx, c.id)
+	if err != nil {
+		return false, err
+	}
+	if extension == nil || !c.resolved.ManagesFlux() {
+		return false, nil
+	}
+	return state.typeTokenOf(c.id.Extensions()+"/"+extension.Name) == "", nil
 }
 
-// prepareSyncs makes it safe to run the sync stack, and returns the syncs that it must import.
+// prepareSyncs makes it safe to update the sync stack, and returns the syncs that the stack must import.
 //
-// ARM has no deletion policy: what prunes takes its workloads along. So whatever is about to go is
-// first set not to prune. The stack retains every configuration, and those that go are deleted here.
-func (c *Cluster) prepareSyncs(ctx context.Context, state stackState, earlier []*stacks.Resolved) (adopt map[string]bool, err error) {
-	if c.before, err = c.client.Configurations(ctx, c.id); err != nil {
+// ARM has no deletion policy: deleting a kustomization that prunes also deletes its workloads. So pruning is first
+// turned off in whatever is about to be deleted. The stack retains every configuration, and those that are no
+// longer wanted are deleted here.
+func (c *Cluster) prepareSyncs(ctx context.Context, state stackState, earlier []*stacks.Resolved) (mustImport map[string]bool, err error) {
+	c.beforeWrite, err = c.client.Configurations(ctx, c.id)
+	if err != nil {
 		return nil, err
 	}
-	adopt, ours := map[string]bool{}, written(earlier)
-	for _, name := range slices.Sorted(maps.Keys(c.before)) {
-		found, held := c.before[name], state.tokenOf(c.configurationID(name))
-		w, isWanted := c.wanted[name]
-		last, isOurs := ours[name]
-		if !isWanted && !isOurs && held == "" {
+	mustImport = map[string]bool{}
+	ours := earlierSyncs(earlier)
+	for _, name := range slices.Sorted(maps.Keys(c.beforeWrite)) {
+		existing := c.beforeWrite[name]
+		typeInState := state.typeTokenOf(c.configurationID(name))
+		wanted, isWanted := c.wanted[name]
+		lastWritten, isOurs := ours[name]
+		if !isWanted && !isOurs && typeInState == "" {
+			continue // someone else's
+		}
+
+		if isWanted && !wanted.replaces(existing) {
+			if err := c.stopPruning(ctx, existing, wanted.Kustomizations, lastWritten.DeleteWorkloads); err != nil {
+				return nil, err
+			}
+			mustImport[wanted.syncName] = typeInState != wanted.typeToken
 			continue
 		}
-		goes := !isWanted || w.replaces(found)
-		if goes {
-			w.Kustomizations = nil
-		}
-		if err := c.stopPruning(ctx, found, w.Kustomizations, last.DeleteWorkloads); err != nil {
+		if err := c.stopPruning(ctx, existing, nil, lastWritten.DeleteWorkloads); err != nil {
 			return nil, err
 		}
-		if !goes {
-			adopt[w.sync] = held != w.token
-		} else if err := c.client.Write(ctx, http.MethodDelete, c.configurationID(name), arm.ConfigurationVersion, nil); err != nil {
-			return nil, fmt.Errorf("deleting the configuration %s: %w", name, err)
+		if err := c.client.Write(ctx, http.MethodDelete, c.configurationID(name), arm.ConfigurationVersion, nil); err != nil {
+			return nil, fmt.Errorf("cannot delete the configuration %s: %w", name, err)
 		}
 	}
-	return adopt, nil
+	return mustImport, nil
 }
 
-// removeSyncs deletes our configurations, and leaves their workloads. If the extension is to go too,
-// it first makes sure that nobody else's configuration needs it.
+// removeSyncs deletes the fleet's configurations, and leaves their workloads. If the extension is to be
+// uninstalled too, it first checks that no other configuration needs it.
 func (c *Cluster) removeSyncs(ctx context.Context, state stackState, earlier []*stacks.Resolved) error {
-	all, err := c.client.Configurations(ctx, c.id)
+	configurations, err := c.client.Configurations(ctx, c.id)
 	if err != nil {
 		return err
 	}
-	ours := written(earlier)
-	foreign := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool {
+	ours := earlierSyncs(earlier)
+	foreign := slices.DeleteFunc(slices.Sorted(maps.Keys(configurations)), func(name string) bool {
 		_, isOurs := ours[name]
-		return isOurs || state.tokenOf(c.configurationID(name)) != ""
+		return isOurs || state.typeTokenOf(c.configurationID(name)) != ""
 	})
 	if len(foreign) > 0 && c.resolved.ManagesFlux() {
-		return fmt.Errorf("the extension cannot go while it serves %s, which someone else made; delete or adopt that first", strings.Join(foreign, " and "))
+		return fmt.Errorf("cannot uninstall the extension while it serves %s, which someone else made; delete or adopt that first", strings.Join(foreign, " and "))
 	}
-	empty := *c
-	empty.wanted = nil
-	_, err = empty.prepareSyncs(ctx, state, earlier)
+	withoutSyncs := *c
+	withoutSyncs.wanted = nil
+	_, err = withoutSyncs.prepareSyncs(ctx, state, earlier)
 	return err
 }
 
-// stopPruning returns once the cluster has heard that a kustomization which goes no longer prunes, unless it
-// is to delete its workloads. One that stays and is to stop pruning or forcing hears that first too, or it
-// could still do so with the next revision.
-func (c *Cluster) stopPruning(ctx context.Context, found arm.Configuration, staying map[string]arm.Kustomization, deleteWorkloads bool) error {
-	patch, leaving := map[string]any{}, false
-	for key, k := range found.Properties.Kustomizations {
-		switch wanted, stays := staying[key]; {
-		case stays && (k.Prune && !wanted.Prune || k.Force && !wanted.Force):
-			patch[key] = map[string]bool{"prune": k.Prune && wanted.Prune, "force": k.Force && wanted.Force}
-		case stays || deleteWorkloads:
-		case k.Prune:
+// stopPruning turns pruning off in each of a configuration's kustomizations that is not among those kept, unless
+// its workloads are to be deleted. It also turns off prune and force in a kept one that is to lose them, which
+// could otherwise still use them on the next revision. It returns once the cluster's agent has confirmed this.
+func (c *Cluster) stopPruning(ctx context.Context, existing arm.Configuration, kept map[string]arm.Kustomization, deleteWorkloads bool) error {
+	patch := map[string]map[string]bool{}
+	mayBeUnconfirmed := false
+	for key, current := range existing.Properties.Kustomizations {
+		wanted, isKept := kept[key]
+		switch {
+		case isKept:
+			prune := current.Prune && wanted.Prune
+			force := current.Force && wanted.Force
+			if prune != current.Prune || force != current.Force {
+				patch[key] = map[string]bool{"prune": prune, "force": force}
+			}
+		case deleteWorkloads: // it is meant to prune
+		case current.Prune:
 			patch[key] = map[string]bool{"prune": false}
 		default:
-			leaving = true // an interrupted attempt may have patched it a moment ago
+			mayBeUnconfirmed = true // an interrupted attempt may have patched it a moment ago
 		}
 	}
-	var heardAfter time.Time
-	if len(patch) > 0 {
-		heardAfter = found.Properties.StatusUpdatedAt
-		if err := c.patch(ctx, found.Name, map[string]any{"kustomizations": patch}); err != nil {
-			return fmt.Errorf("turning pruning off in %s: %w", found.Name, err)
-		}
-	} else if !leaving {
+	if len(patch) == 0 && !mayBeUnconfirmed {
 		return nil
 	}
 
-	begun := time.Now()
+	var staleStatus time.Time
+	if len(patch) > 0 {
+		staleStatus = existing.Properties.StatusUpdatedAt
+		if err := c.patchConfiguration(ctx, existing.Name, map[string]any{"kustomizations": patch}); err != nil {
+			return fmt.Errorf("cannot turn off pruning in the configuration %s: %w", existing.Name, err)
+		}
+	}
+	start := time.Now()
 	report := health.Await(ctx, func(ctx context.Context) health.Report {
-		now, err := c.configuration(ctx, found.Name)
-		if err != nil || !hasReported(now, heardAfter, begun) {
+		latest, err := c.getConfiguration(ctx, existing.Name)
+		if err != nil || !hasFreshStatus(latest, staleStatus, start) {
 			return health.Report{Verdict: health.Progressing}
 		}
 		return health.Report{Verdict: health.Healthy}
 	}, agentTimeout, nil)
 	if report.Verdict != health.Healthy {
-		return fmt.Errorf("the cluster has not confirmed that %s no longer prunes, so nothing more was written; see that its agent runs, and try again", found.Name)
+		return fmt.Errorf("the cluster has not confirmed that %s no longer prunes, so nothing more was written; check that its Flux agent is running, and try again", existing.Name)
 	}
 	return nil
-}
-
-func (c *Cluster) patch(ctx context.Context, name string, properties map[string]any) error {
-	return c.client.Write(ctx, http.MethodPatch, c.configurationID(name), arm.ConfigurationVersion, map[string]any{"properties": properties})
-}
-
-func (c *Cluster) configuration(ctx context.Context, name string) (arm.Configuration, error) {
-	return arm.Get[arm.Configuration](ctx, c.client, c.configurationID(name), arm.ConfigurationVersion)
-}
-
-// hasReported tells whether the status is newer than the latest write, and than some earlier status,
-// by ARM's own clock. The slack is for the case that a report itself counts as a write. It would also
-// pass one from just before the write, so there is none until a newer one has been awaited in vain.
-func hasReported(c arm.Configuration, earlier, awaitedSince time.Time) bool {
-	slack := 2 * time.Second
-	if time.Since(awaitedSince) < doubtPeriod {
-		slack = 0
-	}
-	reported := c.Properties.StatusUpdatedAt
-	return c.Properties.ProvisioningState == "Succeeded" && reported.After(earlier) && reported.Add(slack).After(c.SystemData.LastModifiedAt)
 }

@@ -12,28 +12,31 @@ import (
 )
 
 func compliant(path string, written, reported time.Time) (c arm.Configuration) {
-	c.Name, c.SystemData.LastModifiedAt = "platform", written
+	c.Name = "platform"
+	c.SystemData.LastModifiedAt = written
 	p := &c.Properties
-	p.ProvisioningState, p.ComplianceState, p.StatusUpdatedAt = "Succeeded", "Compliant", reported
+	p.ProvisioningState = "Succeeded"
+	p.ComplianceState = "Compliant"
+	p.StatusUpdatedAt = reported
 	p.Kustomizations = map[string]arm.Kustomization{"apps": {Path: path}}
 	p.Statuses = []arm.ObjectStatus{{Kind: "Kustomization", Name: "platform-apps", ComplianceState: "Compliant"}}
 	return c
 }
 
-func TestAReportFromJustBeforeTheWriteDoesNotPass(t *testing.T) {
+func TestAStatusFromJustBeforeTheWriteDoesNotPass(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		written := time.Now()
 		before := compliant("old", written.Add(-time.Hour), written.Add(-time.Minute))
-		g := &gate{Cluster: &Cluster{before: map[string]arm.Configuration{"platform": before}}, begun: written}
+		checker := &healthChecker{cluster: &Cluster{beforeWrite: map[string]arm.Configuration{"platform": before}}, start: written}
 		verdict := func(path string, reported time.Duration) health.Verdict {
-			return g.judge(t.Context(), compliant(path, written, written.Add(reported)), "").Verdict
+			return checker.checkConfiguration(t.Context(), compliant(path, written, written.Add(reported)), "").Verdict
 		}
 		assert.Equal(t, health.Progressing, verdict("new", -time.Second))
 		assert.Equal(t, health.Healthy, verdict("new", time.Second))
 		assert.Equal(t, health.Healthy, verdict("old", -time.Second), "nothing was changed")
 
-		time.Sleep(doubtPeriod)
-		assert.Equal(t, health.Healthy, verdict("new", -time.Second), "no other followed, so the report itself was the last write")
+		time.Sleep(strictPeriod)
+		assert.Equal(t, health.Healthy, verdict("new", -time.Second), "no newer status followed, so the status report itself was the last write")
 		assert.Equal(t, health.Progressing, verdict("new", -time.Minute))
 	})
 }
