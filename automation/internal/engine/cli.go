@@ -5,66 +5,45 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/blang/semver"
-	"github.com/pulumi/pulumi/sdk/v3"
-	"github.com/pulumi/pulumi/sdk/v3/go/auto"
 
 	"github.com/fluxfleet/fluxfleet/internal/process"
 )
 
-// CLI is the pulumi program: the one on PATH, or else one that is installed at first need. The zero
-// value is ready for use.
+// CLI implements Pulumi with the pulumi program: the one on PATH, or else one that the first operation installs.
+// The zero value is ready for use.
 type CLI struct {
-	mu        sync.Mutex
-	path      string
-	version   semver.Version
-	installed map[string]string // providers' versions
+	mu      sync.Mutex
+	path    string
+	version semver.Version
+	// pluginVersions holds the version of each provider that this CLI has installed.
+	pluginVersions map[string]string
 }
 
 func (c *CLI) command(ctx context.Context, config Config) (command, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.path == "" {
-		path, stock, err := find(ctx)
+		path, found, err := findOrInstall(ctx)
 		if err != nil {
 			return command{}, fmt.Errorf("no usable Pulumi CLI: %w; install it from https://www.pulumi.com/docs/install/", err)
 		}
-		c.path, c.version, c.installed = path, stock.Version(), map[string]string{}
+		c.path = path
+		c.version = found.Version()
+		c.pluginVersions = map[string]string{}
 	}
-	return command{c.path, c.version, environment(config), config.Grace}, nil
+	return command{path: c.path, version: c.version, env: environment(config), grace: config.Grace}, nil
 }
 
-// Warm asks a pulumi on PATH for its version now, so that the first operation need not. It installs nothing.
-func (c *CLI) Warm(ctx context.Context) {
-	if _, err := exec.LookPath("pulumi"); err == nil {
-		_, _ = c.command(ctx, Config{}) // that operation reports a failure
-	}
-}
-
-func find(ctx context.Context) (path string, stock auto.PulumiCommand, err error) {
-	if path, err = exec.LookPath("pulumi"); err == nil {
-		stock, err = auto.NewPulumiCommand(nil)
-		return path, stock, err
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", nil, err
-	}
-	root := filepath.Join(home, ".pulumi", "versions", sdk.Version.String())
-	stock, err = auto.InstallPulumiCommand(ctx, &auto.PulumiCommandOptions{Root: root})
-	return filepath.Join(root, "bin", "pulumi"), stock, err
-}
-
+// environment returns the environment variables of a pulumi process.
 func environment(config Config) []string {
-	// One of these could make an outage drop resources from the state.
+	// PULUMI_K8S_DELETE_UNREACHABLE, for one, would remove resources from the state during an outage.
 	unwanted := []string{"PULUMI_K8S_", "PULUMI_STACK="}
 	if config.PassphraseFile != "" {
 		unwanted = append(unwanted, "PULUMI_CONFIG_PASSPHRASE")
@@ -72,8 +51,9 @@ func environment(config Config) []string {
 	env := slices.DeleteFunc(config.Env.List(), func(entry string) bool {
 		return slices.ContainsFunc(unwanted, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 	})
-	// After each new CRD, the provider fetches the cluster's whole OpenAPI document for whatever it starts
-	// next. So an install is quickest if all starts at once. A user's own setting comes later, and wins.
+	// After each new CRD, the provider fetches the cluster's whole OpenAPI document again for the next resource
+	// that it starts. So an install is fastest if all resources start at once. A user's own setting comes later
+	// in the list, and takes precedence.
 	env = slices.Insert(env, 0, "PULUMI_PARALLEL=64")
 	if config.PassphraseFile != "" {
 		env = append(env, "PULUMI_CONFIG_PASSPHRASE_FILE="+config.PassphraseFile)
@@ -83,12 +63,12 @@ func environment(config Config) []string {
 		ownerVariable+"="+config.Owner,
 		"PULUMI_AUTOMATION_API=true",
 		"PULUMI_SKIP_UPDATE_CHECK=true",
-		// The stack's settings file goes with each workspace. Without this, so would its key.
+		// The stack's settings file is deleted with each workspace, so its secrets provider must come from the state.
 		"PULUMI_FALLBACK_TO_STATE_SECRETS_MANAGER=true")
 }
 
-// command is our auto.PulumiCommand. The stock one shares the terminal's signals, kills after ten
-// seconds, and starts five processes for one update.
+// command implements auto.PulumiCommand. The SDK's own implementation lets the terminal's signals reach the
+// process, kills it ten seconds after a cancellation, and starts five processes for one update.
 type command struct {
 	path    string
 	version semver.Version
@@ -99,22 +79,27 @@ type command struct {
 func (c command) Version() semver.Version { return c.version }
 
 func (c command) Run(ctx context.Context, dir string, stdin io.Reader, out, errOut []io.Writer, env []string, args ...string) (string, string, int, error) {
-	if answer, needless := skipped(args); needless {
-		return answer, "", 0, nil
+	if output, isSkipped := skippedOutput(args); isSkipped {
+		return output, "", 0, nil
 	}
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, c.path, append([]string{"--non-interactive"}, args...)...)
-	// The Kubernetes provider leaves a copy of its kubeconfig among its temporary files.
-	cmd.Dir, cmd.Env, cmd.Stdin = dir, slices.Concat(c.env, env, []string{"TMPDIR=" + dir, "TMP=" + dir}), stdin
-	cmd.Stdout, cmd.Stderr = io.MultiWriter(append(out, &stdout)...), io.MultiWriter(append(errOut, &stderr)...)
-	// Pulumi stops in good order at the first interrupt and at once at the second, so it must get
-	// only ours.
+	cmd.Dir = dir
+	// Temporary files are deleted with the workspace, because the Kubernetes provider leaves a copy of its
+	// kubeconfig among them.
+	cmd.Env = slices.Concat(c.env, env, []string{"TMPDIR=" + dir, "TMP=" + dir})
+	cmd.Stdin = stdin
+	cmd.Stdout = io.MultiWriter(append(out, &stdout)...)
+	cmd.Stderr = io.MultiWriter(append(errOut, &stderr)...)
+	// Pulumi stops gracefully at the first interrupt and immediately at the second, so it must not get the
+	// terminal's interrupt as well as ours.
 	cmd.SysProcAttr = ownProcessGroup()
 	cmd.Cancel = func() error {
 		if !errors.Is(context.Cause(ctx), ErrTimeout) {
 			return interrupt(cmd.Process)
 		}
-		// It would wait for the very request that hangs. Its providers must not finish that later.
+		// After an interrupt, Pulumi would wait for the request that hangs. Its providers are killed too, so
+		// that they cannot complete that request later.
 		defer process.KillMarked("TMPDIR=" + dir)
 		return cmd.Process.Kill()
 	}
@@ -126,10 +111,11 @@ func (c command) Run(ctx context.Context, dir string, stdin io.Reader, out, errO
 	return stdout.String(), stderr.String(), cmd.ProcessState.ExitCode(), err
 }
 
-// skipped answers the commands that the Automation API puts around an update, whose results we do
-// not use. Our own reads name the stack first, and so do not match.
-func skipped(args []string) (answer string, needless bool) {
-	switch line := strings.Join(args, " "); {
+// skippedOutput returns an empty result for the commands that the Automation API runs around an update, whose
+// results are not used. This package's own reads put --stack first, and so do not match.
+func skippedOutput(args []string) (output string, isSkipped bool) {
+	line := strings.Join(args, " ")
+	switch {
 	case strings.HasPrefix(line, "stack select "):
 		return "", true
 	case strings.HasPrefix(line, "stack output --json "):
@@ -140,6 +126,7 @@ func skipped(args []string) (answer string, needless bool) {
 	return "", false
 }
 
+// exitError is the failure of a pulumi process, with its standard error.
 type exitError struct {
 	error
 	stderr string

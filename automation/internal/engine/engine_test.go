@@ -18,7 +18,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/tests/leak"
 )
 
-// newEngine uses the real CLI, behind a script that notes each call in the file "calls".
+// newEngine uses the real CLI, behind a script that records each call in the file "calls".
 func newEngine(t *testing.T) (_ Engine, dir string) {
 	if testing.Short() {
 		t.Skip("this needs the Pulumi CLI")
@@ -42,7 +42,7 @@ func exportsItsName(stack string) Update {
 	}}
 }
 
-func TestParallelStacksKeepToThemselves(t *testing.T) {
+func TestParallelStacksKeepTheirOwnState(t *testing.T) {
 	e, _ := newEngine(t)
 	var all errgroup.Group
 	for n := range 20 {

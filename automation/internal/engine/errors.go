@@ -7,8 +7,11 @@ import (
 
 // Failures that a caller can act on. Match them with errors.Is.
 var (
-	ErrNoStack    = errors.New("there is no such stack")
-	ErrLocked     = errors.New("another update holds the stack's lock")
+	// ErrNoStack means that the backend has no stack of the given name.
+	ErrNoStack = errors.New("there is no such stack")
+	// ErrLocked means that the stack is locked by an update that is running, or that crashed on another machine.
+	ErrLocked = errors.New("another update holds the stack's lock")
+	// ErrPassphrase means that the passphrase is missing or wrong.
 	ErrPassphrase = errors.New("the stack's secrets cannot be decrypted")
 	// ErrTimeout means that the operation as a whole exceeded its timeout, and was killed.
 	ErrTimeout = errors.New("the operation timed out")
@@ -40,3 +43,9 @@ func (e providerError) Is(target error) bool {
 	}
 	return false
 }
+
+// lockError is ErrLocked, with the CLI's standard error, which lists the locks.
+type lockError string
+
+func (lockError) Error() string { return ErrLocked.Error() }
+func (lockError) Unwrap() error { return ErrLocked }

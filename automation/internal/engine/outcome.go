@@ -13,15 +13,18 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 )
 
-// outcome is what an operation's events told.
+// outcome is what an operation's events reported.
 type outcome struct {
-	changed          bool
-	causes, warnings []string
+	changed bool
+	// causes are the distinct errors, in order.
+	causes []string
+	// warnings are those of fluxfleet's own components.
+	warnings []string
 }
 
-// listen reads events while an operation runs. It cannot wait for the channel to close, which never
+// collectEvents reads events while an operation runs. It cannot wait for the channel to close, which never
 // happens if the CLI fails before it opens its stream.
-func listen(stream <-chan events.EngineEvent, operation func()) outcome {
+func collectEvents(stream <-chan events.EngineEvent, operation func()) outcome {
 	done := make(chan struct{})
 	result := make(chan outcome)
 	go func() {
@@ -32,7 +35,7 @@ func listen(stream <-chan events.EngineEvent, operation func()) outcome {
 				if !open {
 					stream = nil
 				}
-				o.note(event.EngineEvent)
+				o.add(event.EngineEvent)
 			case <-done:
 				result <- o
 				return
@@ -44,28 +47,42 @@ func listen(stream <-chan events.EngineEvent, operation func()) outcome {
 	return <-result
 }
 
-func (o *outcome) note(event apitype.EngineEvent) {
+func (o *outcome) add(event apitype.EngineEvent) {
 	if summary := event.SummaryEvent; summary != nil {
 		for op, count := range summary.ResourceChanges {
-			o.changed = o.changed || op != apitype.OpSame && op != apitype.OpRead && count > 0
+			isChange := op != apitype.OpSame && op != apitype.OpRead
+			if isChange && count > 0 {
+				o.changed = true
+			}
 		}
 	}
-	if d := event.DiagnosticEvent; d != nil && d.Severity == "warning" && resource.URN(d.URN).IsValid() && resource.URN(d.URN).Type().Package() == "fluxfleet" {
-		o.warnings = append(o.warnings, oneLine(colors.Never.Colorize(d.Message)))
+	if event.DiagnosticEvent != nil {
+		o.addDiagnostic(event.DiagnosticEvent)
 	}
-	if d := event.DiagnosticEvent; d != nil && d.Severity == "error" {
-		cause := oneLine(colors.Never.Colorize(d.Message))
-		if urn := resource.URN(d.URN); urn.IsValid() && urn.QualifiedType() != resource.RootStackType {
-			cause = fmt.Sprintf("%s %s: %s", urn.Type().Name(), urn.Name(), cause)
+}
+
+func (o *outcome) addDiagnostic(diagnostic *apitype.DiagnosticEvent) {
+	urn := resource.URN(diagnostic.URN)
+	message := oneLine(colors.Never.Colorize(diagnostic.Message))
+	switch diagnostic.Severity {
+	case "warning":
+		if urn.IsValid() && urn.Type().Package() == "fluxfleet" {
+			o.warnings = append(o.warnings, message)
 		}
-		if !strings.HasPrefix(cause, "update failed") && !slices.Contains(o.causes, cause) {
-			o.causes = append(o.causes, cause)
+	case "error":
+		if urn.IsValid() && urn.QualifiedType() != resource.RootStackType {
+			message = fmt.Sprintf("%s %s: %s", urn.Type().Name(), urn.Name(), message)
+		}
+		isSummary := strings.HasPrefix(message, "update failed")
+		if !isSummary && !slices.Contains(o.causes, message) {
+			o.causes = append(o.causes, message)
 		}
 	}
 }
 
-// explain replaces an error of the Automation API, which holds all of the CLI's output, by its cause.
-func (o outcome) explain(ctx context.Context, err error) error {
+// classify replaces an error of the Automation API, which contains all of the CLI's output, with its cause. Where
+// the cause is a known one, the result matches one of this package's errors.
+func (o outcome) classify(ctx context.Context, err error) error {
 	exit, exited := errors.AsType[*exitError](err)
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -91,7 +108,7 @@ func (o outcome) explain(ctx context.Context, err error) error {
 	if _, cause, found := strings.Cut(exit.stderr, "error: "); found {
 		return providerError(oneLine(cause))
 	}
-	return fmt.Errorf("pulumi ended with %w", exit.error)
+	return fmt.Errorf("pulumi failed: %w", exit.error)
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

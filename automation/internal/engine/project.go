@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"sync"
 	"time"
 
@@ -32,36 +31,47 @@ type project struct {
 func (c *CLI) Project(config Config) Engine { return &project{config: config, cli: c} }
 
 func (e *project) Up(ctx context.Context, u Update) (changed bool, err error) {
-	err = e.inWorkspace(ctx, u.Program, func(w auto.Workspace) error {
+	err = e.inWorkspace(ctx, u.Program, func(w auto.Workspace) (err error) {
 		for name, version := range u.Plugins {
 			if err := e.cli.installPlugin(ctx, w, name, version); err != nil {
 				return err
 			}
 		}
-		ctx, cancel := withTimeout(ctx, cmp.Or(u.Timeout, defaultTimeout))
-		defer cancel()
-		if u.Recover {
-			dropped, err := dropPendingOperations(ctx, w, u.Stack)
-			if u.Refresh = u.Refresh || dropped; err != nil && !errors.Is(err, ErrNoStack) {
-				return err
-			}
-		}
-		update := func() (err error) {
-			changed, err = up(ctx, w, u)
-			return err
-		}
-		if err := unlocking(ctx, w, u.Stack, update); !errors.Is(err, ErrNoStack) || !u.Create {
-			return err
-		}
-		if err := e.create(ctx, w, u.Stack); err != nil {
-			return err
-		}
-		return update()
+		changed, err = e.recoverAndUp(ctx, w, u)
+		return err
 	})
 	if errors.Is(err, ErrTimeout) {
-		_ = e.Unlock(ctx, u.Stack) // the lock is that of our own process; the next update reports one that stays
+		// The process that was killed has left its lock. If that stays, the next update reports it.
+		_ = e.Unlock(ctx, u.Stack)
 	}
 	return changed, err
+}
+
+// recoverAndUp updates a stack within the update's timeout. If necessary, it first cleans up after a crash, or
+// creates the stack.
+func (e *project) recoverAndUp(ctx context.Context, w auto.Workspace, u Update) (changed bool, err error) {
+	ctx, cancel := withTimeout(ctx, cmp.Or(u.Timeout, defaultTimeout))
+	defer cancel()
+	if u.Recover {
+		dropped, err := dropPendingOperations(ctx, w, u.Stack)
+		if err != nil && !errors.Is(err, ErrNoStack) {
+			return false, err
+		}
+		if dropped {
+			u.Refresh = true
+		}
+	}
+	err = retryIfLocksAreStale(ctx, w, u.Stack, func() (err error) {
+		changed, err = up(ctx, w, u)
+		return err
+	})
+	if !errors.Is(err, ErrNoStack) || !u.Create {
+		return changed, err
+	}
+	if err := e.create(ctx, w, u.Stack); err != nil {
+		return false, err
+	}
+	return up(ctx, w, u)
 }
 
 func (e *project) Preview(ctx context.Context, u Update) (changes bool, err error) {
@@ -73,18 +83,18 @@ func (e *project) Preview(ctx context.Context, u Update) (changes bool, err erro
 			return err
 		}
 		stream := make(chan events.EngineEvent)
-		outcome := listen(stream, func() {
+		outcome := collectEvents(stream, func() {
 			_, err = stack.Preview(ctx, optpreview.EventStreams(stream), optpreview.Color("never"), optpreview.SuppressProgress())
 		})
 		changes = outcome.changed
-		return outcome.explain(ctx, err)
+		return outcome.classify(ctx, err)
 	})
 	return changes, err
 }
 
 const (
 	defaultTimeout = time.Hour
-	// commandTimeout bounds a command that only reads or writes a stack's state, or installs a provider.
+	// commandTimeout limits a command that only reads or writes a stack's state, or installs a provider.
 	commandTimeout = 15 * time.Minute
 )
 
@@ -119,18 +129,18 @@ func up(ctx context.Context, w auto.Workspace, u Update) (changed bool, err erro
 	if u.Refresh {
 		options = append(options, optup.Refresh())
 	}
-	outcome := listen(stream, func() { _, err = stack.Up(ctx, options...) })
-	for _, warning := range outcome.warnings {
-		if u.Warn != nil {
+	outcome := collectEvents(stream, func() { _, err = stack.Up(ctx, options...) })
+	if u.Warn != nil {
+		for _, warning := range outcome.warnings {
 			u.Warn(warning)
 		}
 	}
-	return outcome.changed, outcome.explain(ctx, err)
+	return outcome.changed, outcome.classify(ctx, err)
 }
 
 func (e *project) Remove(ctx context.Context, stack string) error {
 	err := e.inWorkspace(ctx, nil, func(w auto.Workspace) error {
-		return unlocking(ctx, w, stack, func() error {
+		return retryIfLocksAreStale(ctx, w, stack, func() error {
 			_, err := run(ctx, w, "stack", "rm", "--stack", stack, "--yes", "--force")
 			return err
 		})
@@ -141,7 +151,7 @@ func (e *project) Remove(ctx context.Context, stack string) error {
 	return err
 }
 
-// inWorkspace gives each operation a folder of its own: the Automation API shares none safely.
+// inWorkspace gives each operation a folder of its own, because the Automation API cannot share one safely.
 func (e *project) inWorkspace(ctx context.Context, program pulumi.RunFunc, work func(auto.Workspace) error) error {
 	command, err := e.cli.command(ctx, e.config)
 	if err != nil {
@@ -160,28 +170,15 @@ func (e *project) inWorkspace(ctx context.Context, program pulumi.RunFunc, work 
 	return work(w)
 }
 
-// run runs a command for which the Automation API has no call, or none that suits.
+// run runs a command for which the Automation API has no call, or no suitable one.
 func run(ctx context.Context, w auto.Workspace, args ...string) (stdout string, err error) {
 	ctx, cancel := withTimeout(ctx, commandTimeout)
 	defer cancel()
 	stdout, _, _, err = w.PulumiCommand().Run(ctx, w.WorkDir(), nil, nil, nil, nil, args...)
-	return stdout, outcome{}.explain(ctx, err)
+	return stdout, outcome{}.classify(ctx, err)
 }
 
-// installPlugin installs a provider once. Left to Pulumi, parallel stacks would race to do it.
-func (c *CLI) installPlugin(ctx context.Context, w auto.Workspace, name, version string) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, err := exec.LookPath("pulumi-resource-" + name); err == nil || c.installed[name] == version {
-		return nil
-	}
-	if _, err := run(ctx, w, "plugin", "install", "resource", name, version); err != nil {
-		return fmt.Errorf("cannot install Pulumi's %s provider: %w", name, err)
-	}
-	c.installed[name] = version
-	return nil
-}
-
+// lockedWriter lets the CLI's standard output and standard error share one writer.
 type lockedWriter struct {
 	mu sync.Mutex
 	w  io.Writer

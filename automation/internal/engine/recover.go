@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -16,7 +15,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/process"
 )
 
-// ownerVariable marks every process that an engine starts, providers too, with Config.Owner.
+// ownerVariable marks every process that an engine starts, including providers, with Config.Owner.
 const ownerVariable = "FLUXFLEET_DRIVER"
 
 func workspacePrefix(owner string) string { return "fluxfleet-" + owner + "-" }
@@ -32,30 +31,32 @@ func (*CLI) KillOrphans(owner string) {
 	}
 }
 
+// lockHolder matches the host and the process ID in the CLI's description of a lock.
 var lockHolder = regexp.MustCompile(`created by \S+@(\S+) \(pid (\d+)\)`)
 
-// hasOnlyDeadLocks reports whether every lock that an error lists is that of a process on this
-// machine that has ended. Cancelling removes them all, and would let a second writer in beside a live one.
-func hasOnlyDeadLocks(err error) bool {
+// hasOnlyStaleLocks reports whether an error lists locks, and each belongs to a process on this machine that has
+// ended. All must be stale, because `pulumi cancel` removes every lock, which would admit a second writer.
+func hasOnlyStaleLocks(err error) bool {
 	locked, isLocked := errors.AsType[lockError](err)
+	if !isLocked {
+		return false
+	}
 	holders := lockHolder.FindAllStringSubmatch(string(locked), -1)
-	host, _ := os.Hostname()
-	return isLocked && len(holders) > 0 && !slices.ContainsFunc(holders, func(holder []string) bool {
+	thisHost, _ := os.Hostname()
+	for _, holder := range holders {
+		host := holder[1]
 		pid, _ := strconv.Atoi(holder[2])
-		return holder[1] != host || process.IsRunning(pid)
-	})
+		if host != thisHost || process.IsRunning(pid) {
+			return false
+		}
+	}
+	return len(holders) > 0
 }
 
-// lockError is ErrLocked, with what the CLI said.
-type lockError string
-
-func (lockError) Error() string { return ErrLocked.Error() }
-func (lockError) Unwrap() error { return ErrLocked }
-
-// unlocking does something again if only dead locks stood in its way.
-func unlocking(ctx context.Context, w auto.Workspace, stack string, work func() error) error {
+// retryIfLocksAreStale runs work. If that fails only because of stale locks, it removes them and runs work again.
+func retryIfLocksAreStale(ctx context.Context, w auto.Workspace, stack string, work func() error) error {
 	err := work()
-	if !hasOnlyDeadLocks(err) {
+	if !hasOnlyStaleLocks(err) {
 		return err
 	}
 	if _, err := run(ctx, w, "cancel", "--stack", stack, "--yes"); err != nil {
@@ -71,8 +72,8 @@ func (e *project) Unlock(ctx context.Context, stack string) error {
 	})
 }
 
-// dropPendingOperations forgets those that a crash left, and reports whether there were any. What
-// they did is then found by a refresh, or adopted by the next create.
+// dropPendingOperations removes the pending operations that a crash left in a stack's state, and reports whether
+// there were any. A refresh then finds what they changed, and the next create adopts what they created.
 func dropPendingOperations(ctx context.Context, w auto.Workspace, stack string) (dropped bool, err error) {
 	exported, err := run(ctx, w, "stack", "export", "--stack", stack)
 	if err != nil {
@@ -83,16 +84,22 @@ func dropPendingOperations(ctx context.Context, w auto.Workspace, stack string) 
 		Features   []string                   `json:"features,omitempty"`
 		Deployment map[string]json.RawMessage `json:"deployment"`
 	}
-	if err := json.Unmarshal([]byte(exported), &state); err != nil || state.Deployment["pending_operations"] == nil {
+	if err := json.Unmarshal([]byte(exported), &state); err != nil {
 		return false, err
+	}
+	if state.Deployment["pending_operations"] == nil {
+		return false, nil
 	}
 	delete(state.Deployment, "pending_operations")
 	data, err := json.Marshal(state) // its secrets are still encrypted
-	file := filepath.Join(w.WorkDir(), "state.json")
-	if err = errors.Join(err, os.WriteFile(file, data, 0o600)); err != nil {
+	if err != nil {
 		return false, err
 	}
-	return true, unlocking(ctx, w, stack, func() error {
+	file := filepath.Join(w.WorkDir(), "state.json")
+	if err := os.WriteFile(file, data, 0o600); err != nil {
+		return false, err
+	}
+	return true, retryIfLocksAreStale(ctx, w, stack, func() error {
 		_, err := run(ctx, w, "stack", "import", "--stack", stack, "--file", file)
 		return err
 	})

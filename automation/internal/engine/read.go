@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/auto"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
@@ -14,31 +15,33 @@ func (e *project) Resources(ctx context.Context, stack string) ([]Resource, erro
 	var export struct {
 		Deployment struct{ Resources []Resource }
 	}
-	err := e.read(ctx, &export, "stack", "export", "--stack", stack)
+	err := e.readJSON(ctx, &export, "stack", "export", "--stack", stack)
 	return export.Deployment.Resources, err
 }
 
 func (e *project) PlainOutputs(ctx context.Context, stack string) (Outputs, error) {
 	resources, err := e.Resources(ctx, stack)
 	for _, r := range resources {
-		if r.Type == string(resource.RootStackType) {
-			for name, value := range r.Outputs {
-				if bytes.Contains(value, []byte(sig.Secret)) {
-					r.Outputs[name] = nil
-				}
-			}
-			return r.Outputs, nil
+		if r.Type != string(resource.RootStackType) {
+			continue
 		}
+		for name, value := range r.Outputs {
+			if bytes.Contains(value, []byte(sig.Secret)) {
+				r.Outputs[name] = nil
+			}
+		}
+		return r.Outputs, nil
 	}
 	return Outputs{}, err
 }
 
 func (e *project) SecretOutputs(ctx context.Context, stack string) (outputs Outputs, err error) {
-	err = e.read(ctx, &outputs, "stack", "output", "--stack", stack, "--json", "--show-secrets")
+	err = e.readJSON(ctx, &outputs, "stack", "output", "--stack", stack, "--json", "--show-secrets")
 	return outputs, err
 }
 
-func (e *project) read(ctx context.Context, into any, args ...string) error {
+// readJSON runs a command, and decodes its output.
+func (e *project) readJSON(ctx context.Context, into any, args ...string) error {
 	return e.inWorkspace(ctx, nil, func(w auto.Workspace) error {
 		stdout, err := run(ctx, w, args...)
 		if err != nil {
@@ -57,8 +60,20 @@ func (e *project) KeyURL(ctx context.Context, stack string) (string, error) {
 			} `json:"secrets_providers"`
 		}
 	}
-	if err := e.read(ctx, &export, "stack", "export", "--stack", stack); err != nil || export.Deployment.Provider.Type != "cloud" {
+	if err := e.readJSON(ctx, &export, "stack", "export", "--stack", stack); err != nil {
 		return "", err
 	}
+	if export.Deployment.Provider.Type != "cloud" {
+		return "", nil
+	}
 	return export.Deployment.Provider.State.URL, nil
+}
+
+func (e *project) Ping(ctx context.Context) error {
+	return e.inWorkspace(ctx, nil, func(w auto.Workspace) error {
+		if _, err := run(ctx, w, "stack", "ls"); err != nil {
+			return fmt.Errorf("%w; sign in to the backend, or correct backend in the fleet file", err)
+		}
+		return nil
+	})
 }

@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/pulumi/pulumi/sdk/v3"
+	"github.com/pulumi/pulumi/sdk/v3/go/auto"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/workspace"
+)
+
+// Version implements Pulumi.
+func (*CLI) Version() (string, error) {
+	if _, err := exec.LookPath("pulumi"); err != nil {
+		return "", nil //nolint:nilerr // the first operation installs one
+	}
+	onPath, err := auto.NewPulumiCommand(nil)
+	if err != nil {
+		return "", fmt.Errorf("%w; upgrade it, or remove it from PATH", err)
+	}
+	return onPath.Version().String(), nil
+}
+
+// HasPlugin implements Pulumi. It searches PATH and Pulumi's plugin folder.
+func (*CLI) HasPlugin(name, version string) bool {
+	if isPluginOnPath(name) {
+		return true
+	}
+	dir, err := workspace.GetPluginDir()
+	if err != nil {
+		return false
+	}
+	_, err = os.Stat(filepath.Join(dir, "resource-"+name+"-v"+version))
+	return err == nil
+}
+
+// Warm implements Pulumi. It asks the pulumi on PATH for its version, so that the first operation need not.
+func (c *CLI) Warm(ctx context.Context) {
+	if _, err := exec.LookPath("pulumi"); err == nil {
+		_, _ = c.command(ctx, Config{}) // the first operation reports a failure
+	}
+}
+
+// findOrInstall returns the pulumi on PATH or, if there is none, installs the SDK's version in the user's home.
+func findOrInstall(ctx context.Context) (path string, found auto.PulumiCommand, err error) {
+	path, err = exec.LookPath("pulumi")
+	if err == nil {
+		found, err = auto.NewPulumiCommand(nil)
+		return path, found, err
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", nil, err
+	}
+	root := filepath.Join(home, ".pulumi", "versions", sdk.Version.String())
+	found, err = auto.InstallPulumiCommand(ctx, &auto.PulumiCommandOptions{Root: root})
+	return filepath.Join(root, "bin", "pulumi"), found, err
+}
+
+// installPlugin installs a provider once. If that were left to Pulumi, parallel updates would race to install it.
+func (c *CLI) installPlugin(ctx context.Context, w auto.Workspace, name, version string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if isPluginOnPath(name) || c.pluginVersions[name] == version {
+		return nil
+	}
+	if _, err := run(ctx, w, "plugin", "install", "resource", name, version); err != nil {
+		return fmt.Errorf("cannot install Pulumi's %s provider: %w", name, err)
+	}
+	c.pluginVersions[name] = version
+	return nil
+}
+
+func isPluginOnPath(name string) bool {
+	_, err := exec.LookPath("pulumi-resource-" + name)
+	return err == nil
+}
