@@ -1,0 +1,170 @@
+package fluxclient
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
+)
+
+var kustomizations = []ref{infra, apps, nested}
+
+// newHeldCluster returns a cluster whose sync is on hold. Its Kustomizations have no finalizers, so Hold does not wait.
+func newHeldCluster(t *testing.T) *fakeCluster {
+	c := newFakeCluster(t)
+	for _, r := range kustomizations {
+		c.set(r, "metadata.finalizers", []any{})
+	}
+	require.NoError(t, c.Hold(t.Context(), 0, c.want.Syncs))
+	return c
+}
+
+func (c *fakeCluster) assertAllSuspended(want bool) {
+	c.t.Helper()
+	for _, r := range kustomizations {
+		assert.Equal(c.t, want, c.isSuspended(r), r.String())
+	}
+}
+
+func (c *fakeCluster) liftHold() (stillHeld []string) {
+	stillHeld, err := c.LiftHold(c.t.Context(), c.want)
+	require.NoError(c.t, err)
+	return stillHeld
+}
+
+func TestHoldWaitsForTheReconcilesInProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(t)
+		done := make(chan error, 1)
+		go func() { done <- c.Hold(t.Context(), time.Hour, c.want.Syncs) }()
+		synctest.Wait()
+		c.assertAllSuspended(true)
+		assert.Equal(t, "platform", c.get(nested).GetLabels()[fluxapi.HeldLabel])
+
+		c.handleRequests(infra, apps)
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		assert.Empty(t, done, "the nested Kustomization is still being applied")
+
+		c.handleRequests(nested)
+		assert.NoError(t, <-done)
+	})
+}
+
+func TestHoldWaitsOnlyBrieflyForFluxsHealthChecks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(t)
+		for _, r := range kustomizations {
+			c.setConditions(r, condition{conditionReconciling, "True", "Progressing", "Running health checks for revision " + oldRevision})
+		}
+		start := time.Now()
+		require.NoError(t, c.Hold(t.Context(), time.Hour, c.want.Syncs))
+		assert.InDelta(t, healthCheckGrace, time.Since(start), float64(time.Second))
+	})
+}
+
+func TestHoldFailsIfFluxHandlesNoRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(t)
+		err := c.Hold(t.Context(), time.Minute, c.want.Syncs)
+		assert.ErrorContains(t, err, "has not handled a reconcile request; check that kustomize-controller is running")
+	})
+}
+
+func TestHoldReportsAFailedSuspensionUnlessTheObjectIsGone(t *testing.T) {
+	c := newFakeCluster(t)
+	c.failRequests("patch", "kustomizations", apierrors.NewNotFound(schema.GroupResource{}, ""))
+	assert.NoError(t, c.Hold(t.Context(), 0, c.want.Syncs))
+
+	c.failRequests("patch", "kustomizations", errors.New("denied"))
+	assert.ErrorContains(t, c.Hold(t.Context(), 0, c.want.Syncs), "cannot suspend "+appsName+": denied")
+}
+
+func TestHealthCheckReportsAHoldUnlessItIsIgnored(t *testing.T) {
+	c := newHeldCluster(t)
+	c.set(source, "status.artifact.revision", oldRevision)
+	report := c.checkOnce()
+	assert.Equal(t, health.Unhealthy, report.Verdict)
+	assert.Equal(t, appsName+" "+health.OnHold, report.Message)
+	assert.Equal(t, []string{"platform"}, report.Held)
+
+	c.want.IgnoreHold = true
+	report = c.checkOnce()
+	assert.Equal(t, sourceName+" is at revision 11111111, not 22222222", report.Message)
+	assert.Empty(t, report.Held)
+}
+
+func TestAHoldIsLiftedOnceTheSourceHasTheWantedRevision(t *testing.T) {
+	c := newHeldCluster(t)
+	c.set(source, "status.artifact.revision", oldRevision)
+	assert.Equal(t, []string{"platform"}, c.liftHold())
+	c.assertAllSuspended(true)
+
+	c.set(source, "status.artifact.revision", newRevision)
+	c.fake.ClearActions()
+	assert.Empty(t, c.liftHold())
+	c.assertAllSuspended(false)
+	assert.Equal(t, health.Healthy, c.checkOnce().Verdict)
+
+	var resumed []string
+	for _, action := range c.fake.Actions() {
+		if patch, isPatch := action.(clienttesting.PatchAction); isPatch {
+			resumed = append(resumed, patch.GetName())
+		}
+	}
+	require.Len(t, resumed, 3)
+	assert.Equal(t, nested.Name, resumed[0], "a nested Kustomization is resumed before its parent can prune it")
+}
+
+func TestAHoldIsLiftedFromASyncThatLeftTheFleetFile(t *testing.T) {
+	c := newHeldCluster(t)
+	c.want = health.Want{}
+	assert.Empty(t, c.liftHold())
+	c.assertAllSuspended(false)
+}
+
+func TestAHoldIsLiftedByAnAccountThatMayNotListAcrossNamespaces(t *testing.T) {
+	c := newHeldCluster(t)
+	c.fake.PrependReactor("list", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		return action.GetNamespace() == "", nil, apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))
+	})
+	assert.Empty(t, c.liftHold())
+	c.assertAllSuspended(false)
+}
+
+func TestASuspensionOutlastsAHold(t *testing.T) {
+	c := newHeldCluster(t)
+	require.NoError(t, c.Suspend(t.Context(), c.want, true))
+	assert.Empty(t, c.liftHold())
+	c.assertAllSuspended(true)
+
+	require.NoError(t, c.Suspend(t.Context(), c.want, false))
+	c.assertAllSuspended(false)
+}
+
+func TestResumeUndoesOurMergePatchButNotASuspensionByHand(t *testing.T) {
+	c := newFakeCluster(t)
+	patchAs := func(manager string, r ref, patch string) {
+		_, err := c.resourceFor(r).Patch(t.Context(), r.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: manager})
+		require.NoError(t, err)
+	}
+	patchAs(fluxapi.FieldManager, apps, `{"metadata":{"labels":{"fluxfleet.io/suspended":"true"}},"spec":{"suspend":true}}`)
+	patchAs("kubectl", nested, `{"spec":{"suspend":true}}`)
+
+	require.NoError(t, c.Suspend(t.Context(), c.want, false))
+	assert.False(t, c.isSuspended(apps))
+	assert.Empty(t, c.get(apps).GetLabels())
+	assert.True(t, c.isSuspended(nested))
+}
