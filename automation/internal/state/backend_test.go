@@ -1,0 +1,93 @@
+package state
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fluxfleet/fluxfleet/automation/fleet"
+	"github.com/fluxfleet/fluxfleet/internal/environ"
+	"github.com/fluxfleet/fluxfleet/internal/problem"
+)
+
+var (
+	withPassphrase = environ.Vars{"PULUMI_CONFIG_PASSPHRASE": "sesame"}
+	aStack         = map[string]string{".pulumi/stacks/test/dev.sync.json": "{}"}
+)
+
+func TestCheckRefusesStateThatWouldBeLostOrUnreadable(t *testing.T) {
+	const service = "https://pulumi.invalid"
+	for name, tc := range map[string]struct {
+		fleet fleet.Fleet
+		env   environ.Vars
+		// files are in the local folder.
+		files map[string]string
+		inUse bool
+		want  string
+	}{
+		"a new local backend":               {},
+		"a path that Pulumi cannot use":     {fleet: fleet.Fleet{Backend: "file://a#b"}, want: "Pulumi cannot keep state in"},
+		"a folder with URL parameters":      {fleet: fleet.Fleet{Backend: "file://state?no_tmp_dir=true"}},
+		"a local backend in CI":             {env: environ.Vars{"CI": "true"}, want: "would vanish with the runner"},
+		"a local backend with CI=False":     {env: environ.Vars{"CI": "False"}},
+		"a named folder in CI":              {fleet: fleet.Fleet{Backend: "file://state"}, env: environ.Vars{"CI": "true"}},
+		"a bucket without a passphrase":     {fleet: fleet.Fleet{Backend: bucket}, want: "give secretsProvider, or set PULUMI_CONFIG_PASSPHRASE"},
+		"a bucket with an empty passphrase": {fleet: fleet.Fleet{Backend: bucket}, env: environ.Vars{"PULUMI_CONFIG_PASSPHRASE": ""}},
+		"a bucket with a passphrase file":   {fleet: fleet.Fleet{Backend: bucket}, env: environ.Vars{"PULUMI_CONFIG_PASSPHRASE_FILE": "file"}},
+		"a bucket with a cloud key":         {fleet: fleet.Fleet{Backend: bucket, SecretsProvider: "awskms://key"}},
+		"a service":                         {fleet: fleet.Fleet{Backend: service}},
+		"a service that needs a passphrase": {fleet: fleet.Fleet{Backend: service, SecretsProvider: "passphrase"}, want: "set PULUMI_CONFIG_PASSPHRASE"},
+		"a run record without a key":        {inUse: true, want: "the state's key is missing"},
+		"stacks without a key":              {files: aStack, want: "the state's key is missing"},
+		"stacks with a passphrase":          {files: aStack, env: withPassphrase},
+		"a run record with its key":         {inUse: true, files: map[string]string{"key": "generated"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBackend(t, newFakePulumi(t), tc.fleet, tc.env)
+			writeFiles(t, b.localDir, tc.files)
+			err := b.Check(tc.inUse)
+			if tc.want == "" {
+				assert.NoError(t, err)
+				return
+			}
+			require.ErrorIs(t, err, problem.ErrInvalid)
+			assert.ErrorContains(t, err, tc.want)
+		})
+	}
+}
+
+func TestPrepareGeneratesOnePassphraseThatGitIgnores(t *testing.T) {
+	b := newBackend(t, newFakePulumi(t), fleet.Fleet{Backend: "file://state"}, nil)
+	require.NoError(t, b.Prepare(t.Context()))
+
+	files := readFiles(t, b.fleet.Dir)
+	assert.Equal(t, "*\n", files[".fluxfleet/.gitignore"])
+	assert.Greater(t, len(files[".fluxfleet/key"]), 32)
+	assert.DirExists(t, filepath.Join(b.fleet.Dir, "state"))
+	assert.Equal(t, filepath.Join(b.fleet.Dir, ".fluxfleet", "key"), b.engineConfig().PassphraseFile)
+
+	require.NoError(t, b.Prepare(t.Context()))
+	assert.Equal(t, files, readFiles(t, b.fleet.Dir))
+}
+
+func TestPrepareGeneratesNoPassphraseThatWouldOverrideAnother(t *testing.T) {
+	for name, tc := range map[string]struct {
+		fleet fleet.Fleet
+		env   environ.Vars
+		files map[string]string
+	}{
+		"a passphrase in the environment": {env: withPassphrase},
+		"a cloud key":                     {fleet: fleet.Fleet{SecretsProvider: "awskms://key"}},
+		"a bucket":                        {fleet: fleet.Fleet{Backend: bucket}},
+		"existing stacks":                 {files: aStack},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBackend(t, newFakePulumi(t), tc.fleet, tc.env)
+			writeFiles(t, b.localDir, tc.files)
+			require.NoError(t, b.Prepare(t.Context()))
+			assert.NoFileExists(t, filepath.Join(b.localDir, "key"))
+		})
+	}
+}
