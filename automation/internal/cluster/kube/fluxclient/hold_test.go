@@ -144,8 +144,12 @@ func TestAHoldIsLiftedByAnAccountThatMayNotListAcrossNamespaces(t *testing.T) {
 	c.assertAllSuspended(false)
 }
 
-func TestASuspensionOutlastsAHold(t *testing.T) {
+func TestASuspensionAndAHoldAreLiftedIndependently(t *testing.T) {
 	c := newHeldCluster(t)
+	require.NoError(t, c.Suspend(t.Context(), c.want, true))
+	require.NoError(t, c.Suspend(t.Context(), c.want, false))
+	c.assertAllSuspended(true)
+
 	require.NoError(t, c.Suspend(t.Context(), c.want, true))
 	assert.Empty(t, c.liftHold())
 	c.assertAllSuspended(true)
