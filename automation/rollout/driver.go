@@ -74,8 +74,8 @@ type sharedState struct {
 	keyMutex sync.Mutex
 }
 
-// Open returns a driver for a fleet, which the caller must close. It reads and writes nothing. Each of the
-// driver's methods first validates the fleet, and reports all its problems.
+// Open returns a driver for a fleet, which the caller must close. It reads and writes nothing. It does not
+// validate the fleet either: each method that acts on the fleet's settings does that first, and reports all problems.
 func Open(ctx context.Context, f *fleet.Fleet, options Options) (*Driver, error) {
 	options = options.withDefaults()
 	shared := &sharedState{seams: seams.From(ctx, options.Env)}

@@ -20,7 +20,7 @@ type Plan struct {
 type PlannedWave struct {
 	// Name is the wave's name.
 	Name string `json:"name"`
-	// Concurrency is how many clusters start at once. The wave's maxFailures may lower it.
+	// Concurrency is how many clusters start at once, already limited by the wave's maxFailures.
 	Concurrency int `json:"concurrency"`
 	// Approval says that the run waits for a person's approval before this wave.
 	Approval bool `json:"approval"`

@@ -18,8 +18,8 @@ import (
 // is Start followed by Continue.
 //
 // A problem in the input matches fleet.ErrInvalid, and a failed pre-check matches ErrChecks. Both are returned
-// before anything is changed. Once a run exists, its status is returned even with an error, which then matches
-// ErrFailed or ErrWaiting.
+// before anything is changed. If the run fails or has to wait, its status is returned together with an error that
+// matches ErrFailed or ErrWaiting. With any other error the status may be nil.
 //
 // When the context ends, no new step starts, and Pulumi gets Options.Grace to stop. The run stays unfinished, and
 // the next call resumes it.

@@ -3,6 +3,7 @@ package rollout_test
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -215,6 +216,11 @@ func TestAChangeOfExtraWaitsForApprovalBeforeItIsWritten(t *testing.T) {
 	status := w.Rollout(request{}, rollout.ErrWaiting)
 	assert.Contains(t, status.Clusters[1].Message, "the resources of Extra")
 	assert.Equal(t, []string{"a1"}, w.Written())
+
+	backend := "file://" + filepath.Join(filepath.Dir(w.File), ".fluxfleet") + "?metadata=skip"
+	outputs, err := w.Seams.Pulumi.Project(engine.Config{Project: w.Name, Backend: backend}).PlainOutputs(t.Context(), "b1.extra")
+	require.NoError(t, err)
+	assert.JSONEq(t, `"b1-first"`, string(outputs["queue"]), "the extra stack was updated before the approval")
 }
 
 func TestAConflictSaysWhatTheUnfinishedRunWaitsFor(t *testing.T) {

@@ -13,36 +13,34 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
-// failureLog makes the cause of each failure print once, on standard error. The library reports a cause
-// three times: in an event, in the status and in the run's error. The log holds it back from the first
-// two, and prints it itself only if the error does not, as when maxFailures tolerates the failure.
+// failureLog makes the cause of each failure print once, on standard error. The library reports a cause three
+// times: in an event, in the status and in the run's error. The log prints the event, and replaces the cause in
+// the other two. A failure from an earlier process has no event, so its cause is printed at the end.
 //
 // The zero value is ready for use, and it is safe for concurrent use.
 type failureLog struct {
 	mu sync.Mutex
 	// failures are in the order in which they were reported.
-	failures []*heldFailure
+	failures []*clusterFailure
 	// waveEvents were printed as they happened. One of them may be the cause of a gate's failure.
 	waveEvents []rollout.Event
 }
 
-type heldFailure struct {
+type clusterFailure struct {
 	wave, cluster, cause string
-	// text is what to print for the cause. It differs if a progress line has already given part of it.
-	text    string
-	printed bool
+	// reference says where the cause has been printed. It is empty until then.
+	reference string
 }
 
-// seeAbove replaces a cause that has already been printed.
+// seeAbove refers to a line that has no time.
 const seeAbove = "see above"
 
-// showEvent passes an event to the printer, and holds back the cause if a cluster has failed.
+// showEvent prints an event, and remembers it if it has the cause of a failure.
 func (l *failureLog) showEvent(printer *progress.Printer, e rollout.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if progress.IsFailure(e.State) {
-		text := printer.Failure(e)
-		l.add(e.Wave, e.Cluster, e.Message, text)
+		l.add(e.Wave, e.Cluster, e.Message, printer.Failure(e))
 		return
 	}
 	if e.Wave != "" && e.Cluster == "" {
@@ -58,23 +56,23 @@ func (l *failureLog) holdStatus(status *rollout.Status) *rollout.Status {
 	clusters := slices.Clone(status.Clusters)
 	for i, c := range clusters {
 		if progress.IsFailure(c.State) {
-			l.add(c.Wave, c.Name, c.Message, c.Message)
+			l.add(c.Wave, c.Name, c.Message, "")
 			clusters[i].Message = ""
 		}
 	}
 	return &rollout.Status{Run: status.Run, Clusters: clusters}
 }
 
-func (l *failureLog) add(wave, cluster, cause, text string) {
+func (l *failureLog) add(wave, cluster, cause, reference string) {
 	cause = redact.Printable(cause)
-	isHeld := slices.ContainsFunc(l.failures, func(f *heldFailure) bool { return f.cluster == cluster && f.cause == cause })
-	if cause != "" && !isHeld {
-		l.failures = append(l.failures, &heldFailure{wave: wave, cluster: cluster, cause: cause, text: redact.Printable(text)})
+	isKnown := slices.ContainsFunc(l.failures, func(f *clusterFailure) bool { return f.cluster == cluster && f.cause == cause })
+	if cause != "" && !isKnown {
+		l.failures = append(l.failures, &clusterFailure{wave: wave, cluster: cluster, cause: cause, reference: reference})
 	}
 }
 
-// print writes the causes that were held back and are not part of finalMessage. It then writes
-// finalMessage, if there is one, without the causes that have already been printed.
+// print writes the causes that have not been printed and are not part of finalMessage. It then writes
+// finalMessage, if there is one, with a reference in place of each cause that has been printed.
 func (l *failureLog) print(w io.Writer, finalMessage string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -82,16 +80,15 @@ func (l *failureLog) print(w io.Writer, finalMessage string) {
 	for _, failure := range l.failures {
 		// An automatic rollback can fail in the same way as its run, so one error may repeat a cause.
 		message = failure.mention().ReplaceAllStringFunc(message, func(line string) string {
-			subject := strings.TrimSuffix(line, failure.cause)
-			if failure.printed {
-				return subject + seeAbove
+			if failure.reference != "" {
+				return strings.TrimSuffix(line, failure.cause) + failure.reference
 			}
-			failure.printed = true
-			return subject + failure.text
+			failure.reference = seeAbove
+			return line
 		})
-		if !failure.printed {
-			fmt.Fprintf(w, "cluster %s of wave %s: %s\n", failure.cluster, failure.wave, failure.text)
-			failure.printed = true
+		if failure.reference == "" {
+			fmt.Fprintf(w, "cluster %s of wave %s: %s\n", failure.cluster, failure.wave, failure.cause)
+			failure.reference = seeAbove
 		}
 	}
 	if message == "" {
@@ -105,6 +102,6 @@ func (l *failureLog) print(w io.Writer, finalMessage string) {
 }
 
 // mention matches a line that names the cluster and ends with the cause.
-func (f *heldFailure) mention() *regexp.Regexp {
+func (f *clusterFailure) mention() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)^(?:.* )?` + regexp.QuoteMeta(f.cluster) + `[ :].*` + regexp.QuoteMeta(f.cause) + `$`)
 }

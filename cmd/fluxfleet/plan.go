@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,6 +28,9 @@ the cluster runs. Nothing is changed. The exit code is 1 if a pre-check fails.`,
 			plan, err := driver.Plan(cmd.Context(), request)
 			if plan == nil {
 				return err
+			}
+			if errors.Is(err, rollout.ErrChecks) && a.format == "text" {
+				err = failedPreChecks(plan)
 			}
 			return a.printPartial(plan, err, func(w io.Writer) { a.writePlan(w, plan) })
 		}),
@@ -66,6 +71,24 @@ func withoutFailureCauses(wave rollout.PlannedWave) rollout.PlannedWave {
 		}
 	}
 	return wave
+}
+
+// failedPreChecks returns an error that lists each failed pre-check with all the clusters that have it. The
+// driver's own error names only the first few, and a text plan has no other place for the causes.
+func failedPreChecks(plan *rollout.Plan) error {
+	clustersByFailure := map[string][]string{}
+	for _, wave := range plan.Waves {
+		for _, c := range wave.Clusters {
+			for _, failure := range c.Failures {
+				clustersByFailure[failure] = append(clustersByFailure[failure], c.Name)
+			}
+		}
+	}
+	errs := []error{rollout.ErrChecks}
+	for _, failure := range slices.Sorted(maps.Keys(clustersByFailure)) {
+		errs = append(errs, fmt.Errorf("cluster %s: %s", strings.Join(clustersByFailure[failure], ", "), failure))
+	}
+	return errors.Join(errs...)
 }
 
 func (a *app) writeDiff(w io.Writer, title, body string) {

@@ -77,9 +77,8 @@ func (a *Agent) releaseLease(ctx context.Context, requests int, syncErr error) (
 			return nil
 		}
 		s.Lease = state.Lease{}
-		stopping := ctx.Err() != nil
-		if stopping {
-			return nil
+		if stopping := ctx.Err() != nil; stopping {
+			return nil //nolint:nilerr // the lease is released, but an interrupted sync has no result
 		}
 		s.Synced = time.Now().UTC()
 		s.SyncsHandled = requests

@@ -7,11 +7,12 @@ const (
 	// DefaultNamespace is where Flux runs unless it is installed elsewhere.
 	DefaultNamespace = "flux-system"
 
-	// StampConfigMap, in StampNamespace, records which fleet state manages the cluster. The state's ID is
-	// under StampKey.
+	// StampConfigMap records which fleet state manages the cluster.
 	StampConfigMap = "fluxfleet-owner"
+	// StampNamespace is the namespace of that ConfigMap.
 	StampNamespace = "kube-system"
-	StampKey       = "state"
+	// StampKey is its key for the state's ID.
+	StampKey = "state"
 	// StampVariable is a substitution variable that holds the same ID on an AKS cluster, where no ConfigMap
 	// can be written.
 	StampVariable = "fluxfleet_state"

@@ -46,7 +46,7 @@ func (d *Deployer) Uninstall(ctx context.Context, session Session, stateID strin
 		return err
 	}
 	if err := d.emptyStacks(ctx, session, r, connection); err != nil {
-		return errors.New(r.Message(err.Error()))
+		return r.MaskError(err)
 	}
 	if err := connection.Stamp(ctx, "", false); err != nil {
 		return err

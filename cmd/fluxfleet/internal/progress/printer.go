@@ -73,29 +73,31 @@ func (p *Printer) Event(e rollout.Event) {
 	p.printLine(e)
 }
 
-// Failure reports that a cluster has failed, and returns the cause for the caller to print later. Only the
-// live view shows the cause meanwhile.
+// Failure prints a cluster's failure as a line, also on a terminal, so that the cause is there even if the
+// process is killed later. It returns a reference to the line that has the cause.
 //
 // A cluster often fails for the reason that it was last seen waiting for. If a line has already given that
-// reason, the returned cause refers to the line instead of repeating it.
-func (p *Printer) Failure(e rollout.Event) (cause string) {
+// reason, the new line refers to it instead of repeating it.
+func (p *Printer) Failure(e rollout.Event) (reference string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	cause = e.Message
 	step, hasStep := p.steps[e.Cluster]
-	prefix, repeatsStep := strings.CutSuffix(cause, step.Message)
-	if hasStep && repeatsStep {
-		cause = prefix + "see " + step.At.Format(time.TimeOnly) + " above"
-	}
 	delete(p.steps, e.Cluster)
 	if p.board != nil {
 		p.board.applyEvent(e)
-	} else {
-		e.Message = string(e.State)
-		p.printLine(e)
 	}
-	return cause
+
+	reference = referenceTo(e)
+	prefix, endsWithStep := strings.CutSuffix(e.Message, step.Message)
+	if hasStep && endsWithStep && (prefix == "" || strings.HasSuffix(prefix, ": ")) {
+		reference = referenceTo(step)
+		e.Message = prefix + reference
+	}
+	p.printLine(e)
+	return reference
 }
+
+func referenceTo(e rollout.Event) string { return "see " + e.At.Format(time.TimeOnly) + " above" }
 
 func (p *Printer) printLine(e rollout.Event) {
 	if p.board != nil {

@@ -70,7 +70,7 @@ func (f *fixture) change(edit func()) {
 	edit()
 }
 
-// report records a cluster's state and sends its event, as a driver does. It returns a failure's cause.
+// report records a cluster's state and sends its event, as a driver does. For a failure it returns Failure's result.
 func (f *fixture) report(cluster string, state rollout.ClusterState, message string) string {
 	f.change(func() {
 		i := slices.IndexFunc(f.clusters, func(c rollout.ClusterStatus) bool { return c.Name == cluster })
@@ -155,7 +155,7 @@ func TestTheLiveViewFollowsARunAndIsErased(t *testing.T) {
 `)
 		assert.Equal(t, 1, strings.Count(shown, "Run 7"), "the view is redrawn in place")
 		stop()
-		assert.NotRegexp(t, "Run 7|Wave|web is down", f.after(time.Second))
+		assert.NotRegexp(t, "Run 7|Wave", f.after(time.Second))
 	})
 }
 
@@ -172,17 +172,17 @@ func TestWarningsScrollAboveTheLiveView(t *testing.T) {
 	})
 }
 
-func TestATerminalLeavesTheCauseOfAFailureToTheCaller(t *testing.T) {
+func TestATerminalKeepsWarningsAndCausesButNoRoutineSteps(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(xterm, 2)
 		stop := f.Follow(t.Context(), f.status)
 		f.report("a1", rollout.Updating, "web is down")
 		f.warn("a2", "a warning")
 		assert.Contains(t, f.after(1200*time.Millisecond), "web is down")
-		assert.Equal(t, "timed out: web is down", f.report("a1", rollout.Unhealthy, "timed out: web is down"))
-		assert.Equal(t, "db is down", f.report("a2", rollout.Unhealthy, "db is down"))
+		f.report("a1", rollout.Unhealthy, "timed out: web is down")
+		f.report("a2", rollout.Unhealthy, "db is down")
 		stop()
-		assert.Equal(t, "… a2: a warning\n", f.after(0))
+		assert.Equal(t, "… a2: a warning\n✗ a1: timed out: web is down\n✗ a2: db is down\n", f.after(0))
 	})
 }
 
