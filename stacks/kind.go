@@ -4,6 +4,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // kind is everything in this package that depends on the kind of cluster. Each kind implements it in a file
@@ -65,5 +66,5 @@ func providerVersion(withDefaults func([]pulumi.ResourceOption) []pulumi.Resourc
 
 // builtIns returns the values that every sync of a cluster gets.
 func builtIns(name string) pulumi.StringMap {
-	return pulumi.StringMap{"cluster_name": pulumi.String(name)}
+	return pulumi.StringMap{fluxapi.ClusterNameVariable: pulumi.String(name)}
 }

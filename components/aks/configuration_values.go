@@ -24,10 +24,10 @@ func (c configurationSpec) protectedSecret() string {
 func withBuiltIns(r *registrar, given pulumi.StringMap) pulumi.StringMap {
 	all := pulumi.StringMap{}
 	for name, pick := range map[string]func(azure.ID) string{
-		"cluster_name":          func(id azure.ID) string { return id.Name },
-		"azure_cluster_name":    func(id azure.ID) string { return id.Name },
-		"azure_resource_group":  group,
-		"azure_subscription_id": func(id azure.ID) string { return id.Subscription },
+		fluxapi.ClusterNameVariable: func(id azure.ID) string { return id.Name },
+		"azure_cluster_name":        func(id azure.ID) string { return id.Name },
+		"azure_resource_group":      group,
+		"azure_subscription_id":     func(id azure.ID) string { return id.Subscription },
 	} {
 		all[name] = pulumi.String("")
 		if r != nil {

@@ -133,16 +133,16 @@ func withDefault[M ~map[string]V, V any](m M, key string, value V) M {
 	return changed
 }
 
-var builtInNames = []string{"cluster_name", "aws_cluster_name", "aws_region", "aws_account_id", "aws_partition", "aws_vpc_id"}
+var builtInNames = []string{fluxapi.ClusterNameVariable, "aws_cluster_name", "aws_region", "aws_account_id", "aws_partition", "aws_vpc_id"}
 
 func (r *registrar) builtIns() pulumi.StringMap {
 	return pulumi.StringMap{
-		"cluster_name":     r.fromARN(amazon.ARN.Name),
-		"aws_cluster_name": r.fromARN(amazon.ARN.Name),
-		"aws_region":       r.fromARN(func(c amazon.ARN) string { return c.Region }),
-		"aws_account_id":   r.fromARN(func(c amazon.ARN) string { return c.Account }),
-		"aws_partition":    r.fromARN(func(c amazon.ARN) string { return c.Partition }),
-		"aws_vpc_id":       r.fromClusterInfo(func(f clusterInfo) string { return f.vpc }),
+		fluxapi.ClusterNameVariable: r.fromARN(amazon.ARN.Name),
+		"aws_cluster_name":          r.fromARN(amazon.ARN.Name),
+		"aws_region":                r.fromARN(func(c amazon.ARN) string { return c.Region }),
+		"aws_account_id":            r.fromARN(func(c amazon.ARN) string { return c.Account }),
+		"aws_partition":             r.fromARN(func(c amazon.ARN) string { return c.Partition }),
+		"aws_vpc_id":                r.fromClusterInfo(func(f clusterInfo) string { return f.vpc }),
 	}
 }
 

@@ -20,6 +20,10 @@ const (
 	// ValuesTokenVariable is a substitution variable on a sync's Kustomizations. It changes whenever one of
 	// the sync's values does, which gives the Kustomizations a new generation.
 	ValuesTokenVariable = "fluxfleet_values"
+	// ClusterNameVariable is the built-in substitution variable that holds the cluster's name.
+	ClusterNameVariable = "cluster_name"
+	// JSONSuffix ends the name of the second variable that each value has, which holds it as a JSON string.
+	JSONSuffix = "_json"
 	// HelmValuesKey is the key of the document in a HelmValuesSecret.
 	HelmValuesKey = "values.yaml"
 )

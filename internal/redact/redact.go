@@ -100,10 +100,10 @@ var quotedValue = regexp.MustCompile(`(?i)(value: |got |unmarshal !!\w+ )("(?:[^
 func Values(text string) string { return quotedValue.ReplaceAllString(text, "${1}"+Masked) }
 
 // Printable replaces control characters other than newlines with spaces, so that text from a file, Git or a server
-// cannot send escape sequences to the terminal.
+// can neither send escape sequences to the terminal nor reverse the direction of a line.
 func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' {
+		if unicode.IsControl(r) && r != '\n' || unicode.Is(unicode.Bidi_Control, r) {
 			return ' '
 		}
 		return r

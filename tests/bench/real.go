@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 )
 
-// side is one way to take clusters to a commit and a value, and to wait until they run it well.
+// side is one way to take clusters to a commit and a value, and to wait until they are healthy with them.
 type side struct {
 	name string
 	do   func(context.Context, *work) error
@@ -37,13 +36,18 @@ type work struct {
 
 func newWork(ctx context.Context, l *lab.Lab, name string, clusters []*lab.Cluster) (w *work, err error) {
 	w = &work{name: name, clusters: clusters, isFirst: true}
-	if w.dir, err = os.MkdirTemp(l.Dir, name); err != nil {
+	w.dir, err = os.MkdirTemp(l.Dir, name)
+	if err != nil {
 		return nil, err
 	}
-	if w.repo, err = l.Git.NewRepository(ctx, filepath.Base(w.dir), filepath.Join(w.dir, "repo")); err != nil {
+	w.repo, err = l.Git.NewRepository(ctx, filepath.Base(w.dir), filepath.Join(w.dir, "repo"))
+	if err != nil {
 		return nil, err
 	}
-	return w, errors.Join(os.Mkdir(filepath.Join(w.dir, "state"), 0o700), w.change(ctx))
+	if err := os.Mkdir(filepath.Join(w.dir, "state"), 0o700); err != nil {
+		return nil, err
+	}
+	return w, w.change(ctx)
 }
 
 func (w *work) file() string { return filepath.Join(w.dir, "fleet.yaml") }
@@ -82,16 +86,22 @@ func onTheLab(ctx context.Context, dir string, result *figures, install, change 
 		return err
 	}
 	defer l.Close()
-	if err = l.Enter(); err == nil {
-		_, err = release.Bundle(ctx, flux.DefaultVersion) // no side pays for the download
+	if err := l.Enter(); err != nil {
+		return err
 	}
-	if err == nil && change {
-		err = withClusters(ctx, l, "c", func(clusters []*lab.Cluster) error { return measureChange(ctx, l, clusters, result) })
+	if _, err := release.Bundle(ctx, flux.DefaultVersion); err != nil { // so that no side pays for the download
+		return err
 	}
-	if err == nil && install {
-		err = measureInstall(ctx, l, result)
+	if change {
+		err := withClusters(ctx, l, "c", func(clusters []*lab.Cluster) error { return measureChange(ctx, l, clusters, result) })
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	if !install {
+		return nil
+	}
+	return measureInstall(ctx, l, result)
 }
 
 func withClusters(ctx context.Context, l *lab.Lab, prefix string, use func([]*lab.Cluster) error) error {
@@ -107,25 +117,30 @@ func withClusters(ctx context.Context, l *lab.Lab, prefix string, use func([]*la
 	return use(started)
 }
 
-// measureChange has the sides take turns, so that a slow spell of the machine falls on all.
+// measureChange has the sides take turns, so that a slow period of the machine affects them all.
 func measureChange(ctx context.Context, l *lab.Lab, clusters []*lab.Cluster, result *figures) (err error) {
 	works, changes, noops := make([]*work, len(sides)), make([]series, len(sides)), make([]series, len(sides))
 	for i, s := range sides {
-		if works[i], err = newWork(ctx, l, s.name, clusters); err == nil {
-			err = works[i].timed(ctx, s, new(series))
-		}
-		if works[i].waited = nil; err != nil {
+		works[i], err = newWork(ctx, l, s.name, clusters)
+		if err != nil {
 			return err
 		}
+		if err := works[i].timed(ctx, s, new(series)); err != nil { // the install is not measured here
+			return err
+		}
+		works[i].waited = nil
 	}
 	for round := range 2 * *samples {
 		for i, s := range sides {
 			into := &noops[i]
 			if round < *samples {
-				into, err = &changes[i], works[i].change(ctx)
+				into = &changes[i]
+				if err := works[i].change(ctx); err != nil {
+					return err
+				}
 			}
-			time.Sleep(time.Second) // Flux settles
-			if err = cmp.Or(err, works[i].timed(ctx, s, into)); err != nil {
+			time.Sleep(time.Second) // lets Flux finish the previous side's reconcile
+			if err := works[i].timed(ctx, s, into); err != nil {
 				return err
 			}
 		}

@@ -95,8 +95,11 @@ func atScale(ctx context.Context, dir string, result *figures) error {
 			cmd := exec.CommandContext(ctx, self, "-simulate", strconv.Itoa(size))
 			cmd.Env, cmd.Stderr = append(os.Environ(), "TMPDIR="+dir), os.Stderr
 			printed, err := cmd.Output()
-			took, parseErr := strconv.ParseFloat(strings.TrimSpace(string(printed)), 64)
-			if err = errors.Join(err, parseErr); err != nil {
+			if err != nil {
+				return err
+			}
+			took, err := strconv.ParseFloat(strings.TrimSpace(string(printed)), 64)
+			if err != nil {
 				return err
 			}
 			peak := float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1e6
@@ -124,14 +127,20 @@ func withAge(ctx context.Context, dir string) error {
 		for n := 0; n < age && err == nil; n++ {
 			err = s.rollOut(ctx)
 		}
-		if fleets[i] = s; err != nil {
+		if err != nil {
 			return err
 		}
+		fleets[i] = s
 	}
 	for range 4 * *samples {
 		for i, s := range fleets {
-			err := errors.Join(status[i].time(func() error { return s.status(ctx) }), start[i].time(func() error { return s.start(ctx) }), s.rollOut(ctx))
-			if err != nil {
+			if err := status[i].time(func() error { return s.status(ctx) }); err != nil {
+				return err
+			}
+			if err := start[i].time(func() error { return s.start(ctx) }); err != nil {
+				return err
+			}
+			if err := s.rollOut(ctx); err != nil {
 				return err
 			}
 		}

@@ -23,10 +23,11 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// ourRollout is what the command does, from reading the file on.
+// ourRollout does everything that the rollout command does, starting with reading the fleet file.
 func ourRollout(ctx context.Context, w *work) error {
 	f, err := fleet.Load(w.file())
 	if err != nil {
@@ -48,7 +49,7 @@ func ourRollout(ctx context.Context, w *work) error {
 	return err
 }
 
-// each does something for all clusters at once. These sides are given the commit, and check nothing first.
+// each calls a function for all clusters at once. The sides that use it are given the commit, and run no pre-check.
 func (w *work) each(ctx context.Context, do func(*benchsupport.Cluster) error) error {
 	f, err := fleet.Load(w.file())
 	if err != nil {
@@ -78,7 +79,7 @@ func stockLoop(ctx context.Context, w *work) error {
 			}
 			install, err := flux.NewInstall(ctx, "flux", &flux.InstallArgs{}, pulumi.Provider(provider))
 			if err == nil {
-				builtIns := pulumi.StringMap{"cluster_name": pulumi.String(cluster.Name)}
+				builtIns := pulumi.StringMap{fluxapi.ClusterNameVariable: pulumi.String(cluster.Name)}
 				_, err = flux.NewSync(ctx, "sync", &flux.SyncArgs{Install: install, Syncs: cluster.Syncs(), BuiltIns: builtIns, Gated: true}, pulumi.Provider(provider))
 			}
 			return err
@@ -95,7 +96,7 @@ func stockLoop(ctx context.Context, w *work) error {
 
 func (w *work) workspace(cluster string) string {
 	dir := filepath.Join(w.dir, cluster)
-	_ = os.MkdirAll(dir, 0o700) // its use says so
+	_ = os.MkdirAll(dir, 0o700) // Pulumi reports a folder that is missing
 	return dir
 }
 
@@ -120,7 +121,7 @@ func floor(ctx context.Context, w *work) error {
 			for _, resource := range resources {
 				o := &unstructured.Unstructured{Object: resource.Inputs}
 				if o.GetKind() == "Kustomization" {
-					_ = unstructured.SetNestedField(o.Object, strings.Join(token, "-"), "spec", "postBuild", "substitute", "fluxfleet_values")
+					_ = unstructured.SetNestedField(o.Object, strings.Join(token, "-"), "spec", "postBuild", "substitute", fluxapi.ValuesTokenVariable)
 				}
 				applied, err := apply(ctx, cluster, o)
 				if err != nil {
@@ -145,7 +146,7 @@ func floor(ctx context.Context, w *work) error {
 func apply(ctx context.Context, cluster *benchsupport.Cluster, o *unstructured.Unstructured) (applied *unstructured.Unstructured, err error) {
 	resource, _ := meta.UnsafeGuessKindToResource(o.GroupVersionKind())
 	for range 200 {
-		applied, err = cluster.Client.Resource(resource).Namespace(o.GetNamespace()).Apply(ctx, o.GetName(), o, metav1.ApplyOptions{FieldManager: "flux", Force: true})
+		applied, err = cluster.Client.Resource(resource).Namespace(o.GetNamespace()).Apply(ctx, o.GetName(), o, metav1.ApplyOptions{FieldManager: fluxapi.FluxFieldManager, Force: true})
 		if !apierrors.IsNotFound(err) {
 			break
 		}

@@ -40,7 +40,7 @@ func valuesFor(k Built, known map[string]Built, in Input) values {
 	}
 	for _, name := range in.Supplied {
 		v.texts[name] = Unknown
-		v.texts[name+"_json"] = Unknown
+		v.texts[name+fluxapi.JSONSuffix] = Unknown
 	}
 	if postBuild == nil {
 		// The supplied values will turn substitution on, which also adds the built-in variables.

@@ -14,13 +14,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
-const (
-	// jsonSuffix is the suffix of the variable that holds a value as a JSON string.
-	jsonSuffix = "_json"
-	maxBytes   = 1 << 20 // of a ConfigMap or a Secret
-)
+const maxBytes = 1 << 20 // of a ConfigMap or a Secret
 
 // Location names the objects that store the values, so that objects nested in Git can find them.
 type Location struct {
@@ -199,8 +196,8 @@ func withCompanions(texts map[string]string) (map[string]string, error) {
 	all := maps.Clone(texts)
 	size := 0
 	for name, text := range texts {
-		all[name+jsonSuffix], _ = toJSON(text) // a string always encodes
-		size += 2*len(name) + len(jsonSuffix) + len(text) + len(all[name+jsonSuffix])
+		all[name+fluxapi.JSONSuffix], _ = toJSON(text) // a string always encodes
+		size += 2*len(name) + len(fluxapi.JSONSuffix) + len(text) + len(all[name+fluxapi.JSONSuffix])
 	}
 	if size > maxBytes {
 		largest := slices.MaxFunc(check.Keys(texts), func(a, b string) int { return len(texts[a]) - len(texts[b]) })

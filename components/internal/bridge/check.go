@@ -30,7 +30,7 @@ func Check(at check.Place, values, secrets, helmValues pulumi.Map) {
 		known := map[string]string{}
 		for _, name := range check.Keys(group.inputs) {
 			CheckName(at.At(name), name)
-			if stem, isCompanion := strings.CutSuffix(name, jsonSuffix); isCompanion && given(stem) {
+			if stem, isCompanion := strings.CutSuffix(name, fluxapi.JSONSuffix); isCompanion && given(stem) {
 				at.At(name).Fail("this is the name of %s's JSON companion; choose another", stem)
 			}
 			if data, isKnown := input.Data(group.inputs[name]); isKnown {
@@ -69,7 +69,7 @@ func CheckName(at check.Place, name string) {
 }
 
 func isReserved(name string) bool {
-	_, isBuiltIn := Location{}.builtIns()[strings.TrimSuffix(name, jsonSuffix)]
+	_, isBuiltIn := Location{}.builtIns()[strings.TrimSuffix(name, fluxapi.JSONSuffix)]
 	return isBuiltIn || name == fluxapi.ValuesTokenVariable
 }
 

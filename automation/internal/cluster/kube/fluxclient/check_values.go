@@ -98,10 +98,10 @@ func valuesKeys(sync gitops.Sync) []string {
 	names = slices.AppendSeq(names, maps.Keys(sync.Secrets))
 	var keys []string
 	for _, name := range names {
-		keys = append(keys, name, name+"_json")
+		keys = append(keys, name, name+fluxapi.JSONSuffix)
 	}
 	if len(names) > 0 {
-		keys = append(keys, "cluster_name")
+		keys = append(keys, fluxapi.ClusterNameVariable)
 	}
 	if len(sync.HelmValues) > 0 {
 		keys = append(keys, fluxapi.HelmValuesKey)
