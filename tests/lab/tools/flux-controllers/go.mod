@@ -394,14 +394,17 @@ require (
 	sigs.k8s.io/yaml v1.6.0 // indirect
 )
 
-replace github.com/fluxcd/pkg/artifact => github.com/fluxcd/pkg/artifact v0.18.0
+// The controllers need these versions in order to build.
+replace (
+	github.com/fluxcd/pkg/artifact => github.com/fluxcd/pkg/artifact v0.18.0
+	github.com/opencontainers/go-digest => github.com/opencontainers/go-digest v1.0.1-0.20220411205349-bde1400a84be
+)
 
-replace github.com/opencontainers/go-digest => github.com/opencontainers/go-digest v1.0.1-0.20220411205349-bde1400a84be
-
-replace github.com/cloudflare/circl => github.com/cloudflare/circl v1.6.3
-
-replace github.com/json-iterator/go => github.com/json-iterator/go v1.1.12
-
-replace github.com/mattn/go-colorable => github.com/mattn/go-colorable v0.1.14
-
-replace github.com/skeema/knownhosts => github.com/skeema/knownhosts v1.3.1
+// These hold modules at fluxfleet's versions, so that both share Go's build cache.
+// See scripts/duplicate-packages.sh.
+replace (
+	github.com/cloudflare/circl => github.com/cloudflare/circl v1.6.3
+	github.com/json-iterator/go => github.com/json-iterator/go v1.1.12
+	github.com/mattn/go-colorable => github.com/mattn/go-colorable v0.1.14
+	github.com/skeema/knownhosts => github.com/skeema/knownhosts v1.3.1
+)

@@ -248,8 +248,14 @@ require (
 	sigs.k8s.io/yaml v1.6.0 // indirect
 )
 
-replace github.com/pulumi/pulumi-kubernetes/sdk/v4 => ./sdk
+// Each of these folders says in its package comment why it replaces the module.
+replace (
+	github.com/pulumi/pulumi-kubernetes/sdk/v4 => ./sdk
+	sigs.k8s.io/structured-merge-diff/v4 => ./structured-merge-diff
+)
 
-replace sigs.k8s.io/structured-merge-diff/v4 => ./structured-merge-diff
-
-replace github.com/cyphar/filepath-securejoin => github.com/cyphar/filepath-securejoin v0.6.1
+// These hold modules at fluxfleet's versions, so that both share Go's build cache.
+// See scripts/duplicate-packages.sh.
+replace (
+	github.com/cyphar/filepath-securejoin => github.com/cyphar/filepath-securejoin v0.6.1
+)

@@ -289,32 +289,22 @@ require (
 	lukechampine.com/frand v1.5.1 // indirect
 )
 
-replace github.com/charmbracelet/x/ansi => github.com/charmbracelet/x/ansi v0.11.7
-
-replace github.com/envoyproxy/go-control-plane/envoy => github.com/envoyproxy/go-control-plane/envoy v1.39.0
-
-replace github.com/grpc-ecosystem/grpc-gateway/v2 => github.com/grpc-ecosystem/grpc-gateway/v2 v2.31.0
-
-replace github.com/lucasb-eyer/go-colorful => github.com/lucasb-eyer/go-colorful v1.4.0
-
-replace github.com/mattn/go-runewidth => github.com/mattn/go-runewidth v0.0.23
-
-replace github.com/xo/terminfo => github.com/xo/terminfo v0.0.0-20220910002029-abceb7e1c41e
-
-replace go.opentelemetry.io/collector/featuregate => go.opentelemetry.io/collector/featuregate v1.58.0
-
-replace go.opentelemetry.io/collector/pdata => go.opentelemetry.io/collector/pdata v1.58.0
-
-replace go.opentelemetry.io/contrib/bridges/otelslog => go.opentelemetry.io/contrib/bridges/otelslog v0.20.0
-
-replace go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploggrpc => go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploggrpc v0.21.0
-
-replace go.uber.org/atomic => go.uber.org/atomic v1.11.0
-
-replace google.golang.org/genproto/googleapis/api => google.golang.org/genproto/googleapis/api v0.0.0-20261019180522-ce908d29299b
-
-replace google.golang.org/genproto/googleapis/rpc => google.golang.org/genproto/googleapis/rpc v0.0.0-20261019180522-ce908d29299b
-
-replace google.golang.org/grpc => google.golang.org/grpc v1.84.0
-
-replace github.com/deckarep/golang-set/v2 => github.com/deckarep/golang-set/v2 v2.5.0
+// These hold modules at fluxfleet's versions, so that both share Go's build cache.
+// See scripts/duplicate-packages.sh.
+replace (
+	github.com/charmbracelet/x/ansi => github.com/charmbracelet/x/ansi v0.11.7
+	github.com/deckarep/golang-set/v2 => github.com/deckarep/golang-set/v2 v2.5.0
+	github.com/envoyproxy/go-control-plane/envoy => github.com/envoyproxy/go-control-plane/envoy v1.39.0
+	github.com/grpc-ecosystem/grpc-gateway/v2 => github.com/grpc-ecosystem/grpc-gateway/v2 v2.31.0
+	github.com/lucasb-eyer/go-colorful => github.com/lucasb-eyer/go-colorful v1.4.0
+	github.com/mattn/go-runewidth => github.com/mattn/go-runewidth v0.0.23
+	github.com/xo/terminfo => github.com/xo/terminfo v0.0.0-20220910002029-abceb7e1c41e
+	go.opentelemetry.io/collector/featuregate => go.opentelemetry.io/collector/featuregate v1.58.0
+	go.opentelemetry.io/collector/pdata => go.opentelemetry.io/collector/pdata v1.58.0
+	go.opentelemetry.io/contrib/bridges/otelslog => go.opentelemetry.io/contrib/bridges/otelslog v0.20.0
+	go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploggrpc => go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploggrpc v0.21.0
+	go.uber.org/atomic => go.uber.org/atomic v1.11.0
+	google.golang.org/genproto/googleapis/api => google.golang.org/genproto/googleapis/api v0.0.0-20261019180522-ce908d29299b
+	google.golang.org/genproto/googleapis/rpc => google.golang.org/genproto/googleapis/rpc v0.0.0-20261019180522-ce908d29299b
+	google.golang.org/grpc => google.golang.org/grpc v1.84.0
+)
