@@ -25,7 +25,7 @@ demo: build
 	bash examples/fleet/demo.sh
 
 ## test: run all tests, on real local clusters
-# lint runs vet's checks, so go test does not repeat them.
+# lint runs go vet, so go test does not repeat it.
 test: build tools
 	go test -vet=off -timeout 45m ./...
 
@@ -45,10 +45,11 @@ soak: build
 bench:
 	@go run ./tests/bench
 
-## lint: run golangci-lint, which includes the checks of go vet
+## lint: run go vet and golangci-lint
 # The linter's cache holds absolute paths, so a shared cache would report another checkout's files.
 # Each checkout has its own tools folder, so the cache goes there.
 lint: build
+	go vet ./...
 	tools=$$(bin/lab tools) && GOLANGCI_LINT_CACHE="$$tools/lint-cache" "$$tools/golangci-lint" run ./...
 
 clean:

@@ -150,9 +150,6 @@ func TestAnotherStatesClusterNeedsATakeOver(t *testing.T) {
 
 func TestAFailedUpdateGetsItsRemedyAndHidesSecrets(t *testing.T) {
 	t.Parallel()
-	w := fleettest.New(t, []int{1})
-	w.Options.Env["DB"] = "correct-horse"
-	w.Edit("  values:", withSecret+"\n  values:")
 	for failure, want := range map[error]string{
 		engine.ErrLocked:                    "run `fluxfleet unlock a1`",
 		engine.ErrPassphrase:                "set PULUMI_CONFIG_PASSPHRASE",
@@ -160,6 +157,9 @@ func TestAFailedUpdateGetsItsRemedyAndHidesSecrets(t *testing.T) {
 		errors.New("refused correct-horse"): "refused [secret]",
 		engine.ErrResourceTimeout:           "the source of sync app is missing",
 	} {
+		w := fleettest.New(t, []int{1})
+		w.Options.Env["DB"] = "correct-horse"
+		w.Edit("  values:", withSecret+"\n  values:")
 		w.OnWrite(func(context.Context, string) error { return failure })
 		assert.Contains(t, w.Rollout(request{}, rollout.ErrFailed).Clusters[0].Message, want)
 	}

@@ -104,8 +104,9 @@ func (h host) Run(ctx context.Context, request *pulumirpc.RunRequest) (*pulumirp
 	err = program.Run()
 	if exit, failed := errors.AsType[*exec.ExitError](err); failed && exit.ExitCode() == constant.ExitStatusLoggedError {
 		return &pulumirpc.RunResponse{Bail: true}, nil
-	} else if err != nil {
-		return &pulumirpc.RunResponse{Error: err.Error()}, nil
+	}
+	if err != nil {
+		return &pulumirpc.RunResponse{Error: err.Error()}, nil //nolint:nilerr // the protocol carries a program's failure in the response
 	}
 	return &pulumirpc.RunResponse{}, nil
 }
