@@ -43,6 +43,7 @@ func TestTheComponentsAgentsRun(t *testing.T) {
 	pulumi := func(dir string, args ...string) string {
 		cmd := exec.CommandContext(t.Context(), filepath.Join(tools.Bin, "pulumi"), append(args, "--cwd", dir, "--non-interactive")...)
 		cmd.Env = append(append(os.Environ(), s.env...), "PATH="+tools.Bin+":"+os.Getenv("PATH"), "PULUMI_HOME="+filepath.Join(s.dir, "pulumi"),
+			"LAB_PROGRAM_CACHE="+filepath.Join(s.dir, "programs"),
 			"PULUMI_BACKEND_URL=file://"+s.dir, "PULUMI_CONFIG_PASSPHRASE=sesame", "PULUMI_SKIP_UPDATE_CHECK=true", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=true")
 		printed, err := cmd.CombinedOutput()
 		require.NoError(t, err, "%s", printed)

@@ -108,7 +108,8 @@ func TestAnUnreachableClusterFailsByNameAndHarmsNoState(t *testing.T) {
 
 	run := s.fleet(1, "rollout")
 	assert.Equal(t, rollout.Unreachable, run.of("dev").State)
-	assert.Contains(t, run.progress, "cluster dev of wave all: cannot reach the cluster")
+	assert.Contains(t, run.progress, "✗ dev: cannot reach the cluster")
+	assert.Contains(t, run.progress, "cluster dev of wave all: see ")
 	assert.Contains(t, s.exits(0, fluxfleet, "history").stdout, "cluster dev: unchecked: what runs on the cluster: cannot reach")
 	assert.Equal(t, state, s.read(stateFile))
 

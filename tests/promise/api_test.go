@@ -59,7 +59,7 @@ func exportedAPI(t *testing.T) []string {
 	importer := compiled.importer(token.NewFileSet())
 	var lines []string
 	for path := range compiled {
-		if strings.Contains(path, "/internal/") {
+		if strings.Contains(path, "/internal/") || path == module+"automation/benchsupport" {
 			continue
 		}
 		pkg, err := importer.Import(path)
