@@ -1,9 +1,9 @@
-.PHONY: build tools dist demo test race bench soak lint clean
+.PHONY: build tools dist demo test race bench soak predict lint clean
 
 # Nobody debugs what these targets build, so they skip debug information, which saves a sixth of the compile time.
 # Without cgo, kustomize's plugin support does not send each link through the C linker. The lab's tools are
 # built with the same settings, so each dependency is compiled once. GOGC trades memory for processor time.
-CHECKS := build tools demo test soak lint
+CHECKS := build tools demo test soak predict lint
 $(CHECKS): export GOFLAGS := $(shell go env GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w
 $(CHECKS): export CGO_ENABLED := 0
 $(CHECKS): export GOGC ?= 400
@@ -40,6 +40,10 @@ soak: build
 	@rm -f bin/soak.json
 	@go test -timeout 2h -count 1 -v ./tests/e2e -run TestKilledAtAnyMoment -kills 50 -kill-seed "$${SEED:-$$$$}" -kill-report "$(CURDIR)/bin/soak.json"; \
 		code=$$?; cat bin/soak.json; exit $$code
+
+## predict: plan 200 generated changes, and compare each plan with what Flux then does. SEED repeats a run
+predict: build
+	go test -vet=off -timeout 30m -count 1 -v ./tests/e2e -run TestThePlanPredictsFlux -predict-cases 200 -predict-seed "$${SEED:-$$$$}"
 
 ## bench: measure rollouts beside the stock Automation API loop, and the driver on fake clusters
 bench:

@@ -23,6 +23,7 @@ var slowTests = []string{
 	"TestEKS",
 	"TestKilledAtAnyMoment",
 	"TestTheExampleProgram",
+	"TestThePlanPredictsFlux",
 }
 
 // schedule decides when each test starts.

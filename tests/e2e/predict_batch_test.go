@@ -1,0 +1,131 @@
+package e2e
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/tests/lab"
+)
+
+// batch is the cases that share a fleet, its two commits and the plan between them.
+type batch struct {
+	*scene
+	cluster *lab.Cluster
+	cases   []*predictCase
+	// before and after have a draft for each case.
+	before, after []*draft
+	key           ageKey
+}
+
+// prediction is what `fluxfleet plan` says about the cluster.
+type prediction struct {
+	WorkloadChanges []change.Object `json:"workloadChanges"`
+	Failures        []string        `json:"failures"`
+	Notes           []string        `json:"notes"`
+}
+
+func newBatch(t *testing.T, cluster *lab.Cluster, cases []*predictCase) *batch {
+	b := &batch{scene: emptyScene(t), cluster: cluster, cases: cases}
+	b.fluxIsInstalled = true
+	b.addCluster("dev", cluster)
+	b.key = b.newAgeKey()
+
+	// A secret that stays the same must keep its ciphertext, as it would in a real repository.
+	ciphertexts := map[[2]string]string{}
+	encrypt := func(name, plaintext string) string {
+		input := [2]string{name, plaintext}
+		if ciphertexts[input] == "" {
+			ciphertexts[input] = b.encrypt(b.key, name, plaintext)
+		}
+		return ciphertexts[input]
+	}
+	for _, c := range cases {
+		before, after := c.drafts(encrypt)
+		b.before = append(b.before, before)
+		b.after = append(b.after, after)
+	}
+	return b
+}
+
+func (b *batch) run() {
+	defer b.cleanUp()
+	sources := &publisher{scene: b.scene, repositories: map[string]*lab.Repository{}}
+	b.installAgeKey("dev", predictKeySecret, b.key)
+	for _, d := range b.before {
+		b.editByHand(d, d.prerequisites)
+	}
+	b.rollOutAndSettle(sources.publish(b.before))
+	for _, d := range b.before {
+		b.editByHand(d, d.edits)
+	}
+
+	commit := sources.publish(b.after)
+	before := takeSnapshot(b.t, b.cluster)
+	predicted := b.plan()
+	assert.Empty(b.t, takeSnapshot(b.t, b.cluster).actionsSince(before), "the cluster changed during the plan")
+	after := b.rollOutAndSettle(commit, b.allowDelete()...)
+	b.judge(predicted, after.actionsSince(before))
+}
+
+// rollOutAndSettle skips the pre-checks, so that Flux has its say even about a change that the plan refuses.
+func (b *batch) rollOutAndSettle(commit string, args ...string) clusterSnapshot {
+	defer b.logTime("the rollout", time.Now())
+	b.rollout(append(args, "--skip-checks")...)
+	return settler{t: b.t, cluster: b.cluster, commit: commit}.settle()
+}
+
+// plan accepts failed pre-checks, which judge reports with their cases.
+func (b *batch) plan() prediction {
+	defer b.logTime("the plan", time.Now())
+	var stderr strings.Builder
+	cmd := b.command(fluxfleet, append([]string{"plan", "-o", "json"}, b.allowDelete()...)...)
+	cmd.Stderr = &stderr
+	stdout, exitErr := cmd.Output()
+	var plan struct {
+		Waves []struct{ Clusters []prediction }
+	}
+	require.NoError(b.t, json.Unmarshal(stdout, &plan), "%v\n%s", exitErr, &stderr)
+	predicted := plan.Waves[0].Clusters[0]
+	if len(predicted.Failures) == 0 {
+		require.NoError(b.t, exitErr, stderr.String())
+	}
+	return predicted
+}
+
+func (b *batch) allowDelete() []string {
+	var args []string
+	for _, d := range b.before {
+		for _, object := range d.protected {
+			args = append(args, "--allow-delete", d.expand(object))
+		}
+	}
+	return args
+}
+
+func (b *batch) editByHand(d *draft, edits []handEdit) {
+	for _, edit := range edits {
+		args := expandAll(d, edit.args)
+		if edit.object != nil {
+			b.write("by-hand.yaml", d.expand(yamlOf(edit.object)))
+			args = append(args, "--filename", "by-hand.yaml")
+		}
+		b.kubectl("dev", "", args...)
+	}
+}
+
+// cleanUp leaves the cluster as the next batch, or the next test, expects it.
+func (b *batch) cleanUp() {
+	defer b.logTime("cleaning up", time.Now())
+	settler{t: b.t, cluster: b.cluster}.deleteCases()
+	require.NoError(b.t, deleteWorkloads(b.cluster))
+}
+
+func (b *batch) logTime(step string, start time.Time) {
+	b.t.Log(step, "took", time.Since(start).Round(100*time.Millisecond))
+}

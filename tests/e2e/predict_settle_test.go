@@ -1,0 +1,210 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/tests/lab"
+)
+
+const (
+	reconcileRequest = "reconcile.fluxcd.io/requestedAt"
+	// settleTimeout limits each wait for the cluster, and settleRounds how often a case may change again.
+	settleTimeout = 2 * time.Minute
+	settleRounds  = 5
+)
+
+var (
+	kustomizationResources = []schema.GroupVersionResource{{Group: "kustomize.toolkit.fluxcd.io", Version: "v1", Resource: "kustomizations"}}
+	sourceResources        = []schema.GroupVersionResource{
+		{Group: "source.toolkit.fluxcd.io", Version: "v1", Resource: "gitrepositories"},
+		{Group: "source.toolkit.fluxcd.io", Version: "v1", Resource: "ocirepositories"},
+	}
+)
+
+// reconciler is a source or a Kustomization.
+type reconciler struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Suspend   bool `json:"suspend"`
+		SourceRef struct {
+			Name string `json:"name"`
+		} `json:"sourceRef"`
+	} `json:"spec"`
+	Status struct {
+		ObservedGeneration     int64              `json:"observedGeneration"`
+		Conditions             []metav1.Condition `json:"conditions"`
+		LastHandledReconcileAt string             `json:"lastHandledReconcileAt"`
+		LastAppliedRevision    string             `json:"lastAppliedRevision"`
+		Artifact               struct {
+			Revision string `json:"revision"`
+		} `json:"artifact"`
+	} `json:"status"`
+}
+
+func (r reconciler) hasPendingRequest() bool {
+	return r.Annotations[reconcileRequest] != r.Status.LastHandledReconcileAt
+}
+
+func (r reconciler) isReady() bool {
+	return r.Status.ObservedGeneration == r.Generation && !r.hasPendingRequest() &&
+		meta.IsStatusConditionTrue(r.Status.Conditions, "Ready") && !meta.IsStatusConditionTrue(r.Status.Conditions, "Reconciling")
+}
+
+func (r reconciler) String() string {
+	text := change.Name(r.Kind, r.Namespace, r.Name)
+	if ready := meta.FindStatusCondition(r.Status.Conditions, "Ready"); ready != nil {
+		text += ": " + ready.Message
+	}
+	return text
+}
+
+// settler brings a cluster to the state that Flux would reach after its intervals and retries, without waiting for those.
+type settler struct {
+	t       *testing.T
+	cluster *lab.Cluster
+	// commit is what the sync's source must have fetched.
+	commit string
+}
+
+// settle returns a snapshot once reconciling again changes nothing.
+func (s settler) settle() clusterSnapshot {
+	previous := s.snapshotWhenIdle()
+	isUnsettled := func(string) bool { return true }
+	var actions map[string]change.Action
+	for range settleRounds {
+		s.reconcileAll(sourceResources, isUnsettled)
+		s.await(s.stragglers)
+		s.reconcileAll(kustomizationResources, isUnsettled)
+		current := s.snapshotWhenIdle()
+		actions = current.actionsSince(previous)
+		if len(actions) == 0 {
+			return current
+		}
+		changedCases := map[string]bool{}
+		for name := range actions {
+			changedCases[caseOf(name)] = true
+		}
+		isUnsettled = func(name string) bool { return changedCases[caseOf(name)] }
+		previous = current
+	}
+	s.t.Fatalf("Flux changes these objects on every reconcile: %v", actions)
+	return nil
+}
+
+func (s settler) snapshotWhenIdle() (snapshot clusterSnapshot) {
+	s.await(func() []string {
+		if stragglers := s.stragglers(); len(stragglers) > 0 {
+			return stragglers
+		}
+		snapshot = takeSnapshot(s.t, s.cluster)
+		return snapshot.terminating()
+	})
+	return snapshot
+}
+
+// await repeats a check until it finds nothing to wait for.
+func (s settler) await(check func() []string) {
+	deadline := time.Now().Add(settleTimeout)
+	for stragglers := check(); len(stragglers) > 0; stragglers = check() {
+		if time.Now().After(deadline) {
+			s.t.Fatalf("the cluster did not settle in %v:\n%s", settleTimeout, strings.Join(stragglers, "\n"))
+		}
+		// A check competes with the controllers for the processors, so it is rarer while they have much to do.
+		time.Sleep(200*time.Millisecond + time.Duration(len(stragglers))*20*time.Millisecond)
+	}
+}
+
+// stragglers describes the sources and Kustomizations that have work left, and makes those that failed retry.
+func (s settler) stragglers() []string {
+	// The sources are read last, so that they include any that a ready Kustomization has created.
+	kustomizations := s.list(kustomizationResources)
+	sources := s.list(sourceResources)
+	revisions := map[string]string{}
+	for _, source := range sources {
+		revisions[source.Name] = source.Status.Artifact.Revision
+	}
+
+	var stragglers []string
+	if !strings.HasSuffix(revisions["platform"], s.commit) {
+		stragglers = append(stragglers, "the sync's source has not fetched "+s.commit)
+	}
+	for _, r := range append(kustomizations, sources...) {
+		isBehind := r.Kind == "Kustomization" && r.Status.LastAppliedRevision != revisions[r.Spec.SourceRef.Name]
+		isIdle := r.Spec.Suspend || r.isReady() && !isBehind
+		if isIdle && r.DeletionTimestamp == nil {
+			continue
+		}
+		stragglers = append(stragglers, r.String())
+		if meta.IsStatusConditionFalse(r.Status.Conditions, "Ready") && !r.hasPendingRequest() {
+			s.reconcile(r)
+		}
+	}
+	return stragglers
+}
+
+func (s settler) list(resources []schema.GroupVersionResource) []reconciler {
+	var all []reconciler
+	for _, resource := range resources {
+		list, err := s.cluster.Client.Resource(resource).List(s.t.Context(), metav1.ListOptions{})
+		require.NoError(s.t, err)
+		for _, item := range list.Items {
+			var r reconciler
+			require.NoError(s.t, runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &r))
+			all = append(all, r)
+		}
+	}
+	return all
+}
+
+// reconcileAll leaves out the sync's own objects, which nothing in a case affects.
+func (s settler) reconcileAll(resources []schema.GroupVersionResource, selects func(name string) bool) {
+	for _, r := range s.list(resources) {
+		if caseOf(r.Name) != "" && selects(r.Name) && !r.Spec.Suspend {
+			s.reconcile(r)
+		}
+	}
+}
+
+func (s settler) reconcile(r reconciler) {
+	resource, _ := meta.UnsafeGuessKindToResource(r.GroupVersionKind())
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, reconcileRequest, time.Now().Format(time.RFC3339Nano))
+	_, err := s.cluster.Client.Resource(resource).Namespace(r.Namespace).
+		Patch(s.t.Context(), r.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "flux"})
+	if !apierrors.IsNotFound(err) {
+		require.NoError(s.t, err)
+	}
+}
+
+// deleteCases deletes the objects of all cases, including those of kinds that the pool does not reset.
+func (s settler) deleteCases() {
+	// The sync's own Kustomization goes first, so that it recreates nothing.
+	require.NoError(s.t, deleteObjects(s.cluster, "kustomization platform-root --namespace flux-system --ignore-not-found"))
+	s.await(func() (left []string) {
+		for name, o := range takeSnapshot(s.t, s.cluster) {
+			if caseOf(name) == "" {
+				continue
+			}
+			left = append(left, name+" is not deleted yet")
+			background := metav1.DeletePropagationBackground
+			err := s.cluster.Client.Resource(o.resource).Namespace(o.content.GetNamespace()).
+				Delete(s.t.Context(), o.content.GetName(), metav1.DeleteOptions{PropagationPolicy: &background})
+			if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+				require.NoError(s.t, err)
+			}
+		}
+		return left
+	})
+}
