@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -60,7 +59,8 @@ func (b *batch) run() {
 	for _, d := range b.before {
 		b.editByHand(d, d.prerequisites)
 	}
-	b.rollOutAndSettle(sources.publish(b.before))
+	// Everything is new here, so one reconcile of each object is enough.
+	b.rollOut(sources.publish(b.before)).awaitIdle()
 	for _, d := range b.before {
 		b.editByHand(d, d.edits)
 	}
@@ -69,20 +69,18 @@ func (b *batch) run() {
 	before := takeSnapshot(b.t, b.cluster)
 	predicted := b.plan()
 	assert.Empty(b.t, takeSnapshot(b.t, b.cluster).actionsSince(before), "the cluster changed during the plan")
-	after := b.rollOutAndSettle(commit, b.allowDelete()...)
+	after := b.rollOut(commit, b.allowDelete()...).settle()
 	b.judge(predicted, after.actionsSince(before))
 }
 
-// rollOutAndSettle skips the pre-checks, so that Flux has its say even about a change that the plan refuses.
-func (b *batch) rollOutAndSettle(commit string, args ...string) clusterSnapshot {
-	defer b.logTime("the rollout", time.Now())
+// rollOut skips the pre-checks, so that Flux has its say even about a change that the plan refuses.
+func (b *batch) rollOut(commit string, args ...string) settler {
 	b.rollout(append(args, "--skip-checks")...)
-	return settler{t: b.t, cluster: b.cluster, commit: commit}.settle()
+	return newSettler(b.t, b.cluster, commit)
 }
 
 // plan accepts failed pre-checks, which judge reports with their cases.
 func (b *batch) plan() prediction {
-	defer b.logTime("the plan", time.Now())
 	var stderr strings.Builder
 	cmd := b.command(fluxfleet, append([]string{"plan", "-o", "json"}, b.allowDelete()...)...)
 	cmd.Stderr = &stderr
@@ -121,11 +119,6 @@ func (b *batch) editByHand(d *draft, edits []handEdit) {
 
 // cleanUp leaves the cluster as the next batch, or the next test, expects it.
 func (b *batch) cleanUp() {
-	defer b.logTime("cleaning up", time.Now())
-	settler{t: b.t, cluster: b.cluster}.deleteCases()
+	newSettler(b.t, b.cluster, "").deleteCases()
 	require.NoError(b.t, deleteWorkloads(b.cluster))
-}
-
-func (b *batch) logTime(step string, start time.Time) {
-	b.t.Log(step, "took", time.Since(start).Round(100*time.Millisecond))
 }

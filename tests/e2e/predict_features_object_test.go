@@ -129,7 +129,8 @@ var objectFeatures = []feature{
 	}},
 }
 
-// driftFeatures change the cluster by hand before the plan.
+// driftFeatures change the cluster by hand before the plan. A Kustomization with its own source may correct that from
+// the old revision before it sees the new one, so they avoid whatever would make that matter.
 var driftFeatures = []feature{
 	{name: "drift: a field that Git sets", avoids: renames, write: func(d *draft) {
 		d.manifest("drifted.yaml", configMapDoc("drifted", "a"))
@@ -140,7 +141,7 @@ var driftFeatures = []feature{
 		d.patchByHand("configmap/CASE-extended-by-kubectl", "kubectl-edit", "data: {more: by-hand}")
 		d.patchByHand("configmap/CASE-extended-by-operator", "operator", "data: {more: by-hand}")
 	}},
-	{name: "drift: a deleted object", avoids: renames, write: func(d *draft) {
+	{name: "drift: a deleted object", avoids: renames | keepsObjects, write: func(d *draft) {
 		d.manifest("missing.yaml", configMapDoc("missing", "a"), configMapDoc("missing-"+d.either("one", "two"), "a"))
 		d.byHand("delete configmap CASE-missing CASE-missing-" + d.either("one", "two"))
 	}},
@@ -151,7 +152,7 @@ var driftFeatures = []feature{
 			d.createByHand(configMapDoc("adopted", "a"))
 		}
 	}},
-	{name: "drift: an object that has another owner", avoids: renames, write: func(d *draft) {
+	{name: "drift: an object that has another owner", avoids: renames | ownSource, write: func(d *draft) {
 		if !d.second {
 			d.manifest("taken.yaml", configMapDoc("taken", "a"))
 			d.patchByHand("configmap/CASE-taken", "operator", "metadata: {labels: {kustomize.toolkit.fluxcd.io/name: elsewhere}}")

@@ -24,7 +24,7 @@ var specFeatures = []feature{
 	{name: "patches", part: inSpec, anyOrder: true, write: func(d *draft) {
 		d.manifest("patched.yaml", configMapDoc("patched", "a"))
 		if d.second {
-			patch := d.oneOf("[{op: replace, path: /data/value, value: b}]", yamlOf(configMapDoc("patched", "b")))
+			patch := d.oneOf("- {op: replace, path: /data/value, value: b}", yamlOf(configMapDoc("patched", "b")))
 			d.spec("patches: [{target: {kind: ConfigMap, name: CASE-patched}, patch: %q}]", patch)
 		}
 	}},
@@ -102,7 +102,7 @@ func immutableDoc(d *draft, role string) doc {
 func writeComponent(d *draft, role string) {
 	d.file(role+"/config.yaml", yamlOf(configMapDoc(role+"-component", "a")))
 	d.file(role+"/kustomization.yaml", yamlOf(componentDoc().with(`resources: [config.yaml],
-		patches: [{target: {name: CASE-%s-target}, patch: "[{op: add, path: /data/more, value: b}]"}]`, role)))
+		patches: [{target: {name: CASE-%s-target}, patch: "- {op: add, path: /data/more, value: b}"}]`, role)))
 }
 
 // variableFeatures are about postBuild. A variable from outside the spec can change before or after the spec does,
@@ -146,7 +146,8 @@ var variableFeatures = []feature{
 		d.manifest("fleet.yaml", configMapDoc("fleet", "${CASE}"))
 	}},
 	{name: "substituteStrategy", part: inSpec, avoids: hasVariables, write: func(d *draft) {
-		d.spec("postBuild: {%s}", d.either(d.oneOf("", "substituteStrategy: WithVariables"), "substituteStrategy: Always"))
+		d.spec("postBuild: {substituteFrom: [{kind: ConfigMap, name: CASE-absent, optional: true}], %s}",
+			d.either(d.oneOf("", "substituteStrategy: WithVariables"), "substituteStrategy: Always"))
 		d.manifest("strategy.yaml", configMapDoc("strategy", "${unset:=fallback}"))
 	}},
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -21,7 +22,7 @@ import (
 const (
 	reconcileRequest = "reconcile.fluxcd.io/requestedAt"
 	// settleTimeout limits each wait for the cluster, and settleRounds how often a case may change again.
-	settleTimeout = 2 * time.Minute
+	settleTimeout = 90 * time.Second
 	settleRounds  = 5
 )
 
@@ -63,20 +64,18 @@ func (r reconciler) isReady() bool {
 		meta.IsStatusConditionTrue(r.Status.Conditions, "Ready") && !meta.IsStatusConditionTrue(r.Status.Conditions, "Reconciling")
 }
 
-func (r reconciler) String() string {
-	text := change.Name(r.Kind, r.Namespace, r.Name)
-	if ready := meta.FindStatusCondition(r.Status.Conditions, "Ready"); ready != nil {
-		text += ": " + ready.Message
-	}
-	return text
-}
-
 // settler brings a cluster to the state that Flux would reach after its intervals and retries, without waiting for those.
 type settler struct {
 	t       *testing.T
 	cluster *lab.Cluster
 	// commit is what the sync's source must have fetched.
 	commit string
+	// failures has the last failure of each object, because a retry replaces it in the object's status.
+	failures map[string]string
+}
+
+func newSettler(t *testing.T, cluster *lab.Cluster, commit string) settler {
+	return settler{t: t, cluster: cluster, commit: commit, failures: map[string]string{}}
 }
 
 // settle returns a snapshot once reconciling again changes nothing.
@@ -86,7 +85,7 @@ func (s settler) settle() clusterSnapshot {
 	var actions map[string]change.Action
 	for range settleRounds {
 		s.reconcileAll(sourceResources, isUnsettled)
-		s.await(s.stragglers)
+		s.awaitIdle()
 		s.reconcileAll(kustomizationResources, isUnsettled)
 		current := s.snapshotWhenIdle()
 		actions = current.actionsSince(previous)
@@ -103,6 +102,9 @@ func (s settler) settle() clusterSnapshot {
 	s.t.Fatalf("Flux changes these objects on every reconcile: %v", actions)
 	return nil
 }
+
+// awaitIdle returns once Flux has applied the commit, and has no work left.
+func (s settler) awaitIdle() { s.await(s.stragglers) }
 
 func (s settler) snapshotWhenIdle() (snapshot clusterSnapshot) {
 	s.await(func() []string {
@@ -147,10 +149,12 @@ func (s settler) stragglers() []string {
 		if isIdle && r.DeletionTimestamp == nil {
 			continue
 		}
-		stragglers = append(stragglers, r.String())
+		name := change.Name(r.Kind, r.Namespace, r.Name)
 		if meta.IsStatusConditionFalse(r.Status.Conditions, "Ready") && !r.hasPendingRequest() {
+			s.failures[name] = meta.FindStatusCondition(r.Status.Conditions, "Ready").Message
 			s.reconcile(r)
 		}
+		stragglers = append(stragglers, name+" is not ready: "+cmp.Or(s.failures[name], "it is reconciling"))
 	}
 	return stragglers
 }
