@@ -3,15 +3,19 @@ package rollout
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
 )
 
 // Plan is what a rollout would do. It contains no secret.
 type Plan struct {
+	// Summary sums up the waves.
+	Summary change.Summary `json:"summary"`
 	// Waves are in order.
 	Waves []PlannedWave `json:"waves"`
 }
@@ -29,7 +33,7 @@ type PlannedWave struct {
 }
 
 // PlannedCluster is what would change on one cluster. Each line of a diff begins with + for an object that is
-// created, - for one that is deleted, or ~ for one whose changed fields follow.
+// created, - for one that is deleted, -/+ for one that is recreated, or ~ for one whose changed fields follow.
 type PlannedCluster struct {
 	// Name is the cluster's name.
 	Name string `json:"name"`
@@ -41,9 +45,12 @@ type PlannedCluster struct {
 	// Resources is the diff of fluxfleet's own resources, and Workloads the diff of what Flux applies.
 	Resources []string `json:"resources,omitempty"`
 	Workloads []string `json:"workloads,omitempty"`
+	// ResourceChanges and WorkloadChanges are the same two diffs as data.
+	ResourceChanges []change.Object `json:"resourceChanges,omitempty"`
+	WorkloadChanges []change.Object `json:"workloadChanges,omitempty"`
 	// Failures are the pre-checks that failed.
 	Failures []string `json:"failures,omitempty"`
-	// Notes say what is unchecked or not predicted, such as nested sources that the run cannot pin.
+	// Notes are warnings, or say what is unchecked or not predicted.
 	Notes []string `json:"notes,omitempty"`
 }
 
@@ -84,7 +91,7 @@ func prefixed(prefix string, lines []string) []string {
 // Plan returns what Rollout would change, and changes nothing. If a run is unfinished, that is the run's own plan.
 // If a pre-check fails, the plan is returned together with an error that matches ErrChecks.
 func (d *Driver) Plan(ctx context.Context, request Request) (*Plan, error) {
-	checkouts := &pin.Checkouts{Env: d.options.Env}
+	checkouts := &pin.Checkouts{Env: d.options.Env, PullRequestCommits: slices.Collect(maps.Values(request.Revisions))}
 	defer checkouts.Close()
 	run, err := d.runToPreview(ctx, planner.Request(request), checkouts)
 	if err != nil {
@@ -96,13 +103,16 @@ func (d *Driver) Plan(ctx context.Context, request Request) (*Plan, error) {
 	}
 
 	plan := &Plan{Waves: []PlannedWave{}}
+	var clusters []change.Cluster
 	for _, wave := range waves {
 		planned := PlannedWave{Name: wave.Name, Concurrency: wave.Concurrency, Approval: wave.Approval}
 		for _, c := range wave.Clusters {
 			planned.Clusters = append(planned.Clusters, PlannedCluster(c))
+			clusters = append(clusters, change.Cluster{Name: c.Name, GetsNewRelease: len(c.Changes) > 0, Objects: c.WorkloadChanges, Failures: c.Failures, Notes: c.Notes})
 		}
 		plan.Waves = append(plan.Waves, planned)
 	}
+	plan.Summary = change.Summarize(clusters)
 	return plan, err
 }
 

@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -128,4 +129,35 @@ func TestANewPathOfASyncThatFollowsIsCheckedForDeletions(t *testing.T) {
 	w.Written()
 	w.Edit("path: app", "path: other")
 	assert.Contains(t, failedChecks(t, w, request{}), "--allow-delete Namespace/shop")
+}
+
+func TestAPullRequestsMergeCommitCanBePlannedButNotRolledOut(t *testing.T) {
+	t.Parallel()
+	w := fleettest.New(t, []int{1})
+	w.Rollout(request{}, nil)
+	w.Written()
+	w.Git("checkout", "-b", "merged")
+	merge := request{Revisions: map[string]string{"app": w.Commit("app/ns.yaml", namespace)}}
+	w.Git("push", "origin", "HEAD:refs/pull/7/merge", ":merged")
+
+	plan, err := w.Open().Plan(t.Context(), merge)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"+ Namespace shop"}, plan.Waves[0].Clusters[0].Workloads)
+	assert.Equal(t, 1, plan.Summary.Created)
+	_, err = w.Open().Rollout(t.Context(), merge)
+	assert.Error(t, err)
+	assert.Empty(t, w.Written())
+}
+
+func TestRenderNeedsNoSecret(t *testing.T) {
+	t.Parallel()
+	w := fleettest.New(t, []int{1})
+	w.Edit("  values:", "  secrets: {db: {env: NOT_SET_ANYWHERE}, key: {file: missing.key}}\n  values:")
+	w.Edit("git: {", "git: {username: ci, password: {env: NOT_SET_ANYWHERE}, ")
+	w.Edit(w.RepositoryURL(), "https://git.example.com/app")
+	f, err := w.Load(t.Context())
+	require.NoError(t, err)
+	resources, err := rollout.Render(t.Context(), f)
+	require.NoError(t, err)
+	assert.Contains(t, fmt.Sprint(resources), "db:[secret]")
 }

@@ -25,6 +25,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/fluxtest"
 	"github.com/fluxfleet/fluxfleet/internal/release"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 )
 
@@ -54,7 +55,7 @@ func serveStandInRelease(t *testing.T) {
 	}))
 	t.Cleanup(mirror.Close)
 	t.Setenv(release.URLVariable, mirror.URL)
-	t.Setenv(release.CacheVariable, t.TempDir())
+	t.Setenv(scratch.CacheVariable, t.TempDir())
 }
 
 // manifestsOf returns a revision's files, which are in the folders app and web.

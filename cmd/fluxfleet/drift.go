@@ -40,7 +40,7 @@ func (a *app) driftCommand() *cobra.Command {
 			}
 			return a.printPartial(drifts, verdict, func(w io.Writer) {
 				for _, d := range drifts {
-					a.writeDiff(w, d.Cluster, cmp.Or(d.Error, strings.Join(d.Changes, "\n")))
+					a.textView(w).Diff(d.Cluster, cmp.Or(d.Error, strings.Join(d.Changes, "\n")))
 				}
 				fmt.Fprintf(w, "%s with drift.\n", count(drifted, "cluster"))
 				if failed > 0 {

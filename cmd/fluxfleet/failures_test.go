@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/cmd/fluxfleet/internal/progress"
 )
@@ -127,6 +128,7 @@ func TestACauseShownBeforeAnApprovalIsNotRepeated(t *testing.T) {
 
 func TestOnlyAMarkdownPlanRepeatsTheFailedPreChecks(t *testing.T) {
 	plan := &rollout.Plan{Waves: []rollout.PlannedWave{{Name: "a", Clusters: []rollout.PlannedCluster{{Name: "a1", Failures: []string{"${x} has no value"}}}}}}
+	plan.Summary = change.Summarize([]change.Cluster{{Name: "a1", Failures: []string{"${x} has no value"}}})
 	for format, want := range map[format]string{"text": "! 1 pre-check failed", "markdown": "! ${x} has no value"} {
 		var out strings.Builder
 		(&app{format: format}).writePlan(&out, plan)
@@ -135,12 +137,12 @@ func TestOnlyAMarkdownPlanRepeatsTheFailedPreChecks(t *testing.T) {
 }
 
 func TestATextPlansErrorNamesEveryClusterOfAFailure(t *testing.T) {
-	wave := rollout.PlannedWave{Name: "a"}
+	var clusters []change.Cluster
 	for _, name := range []string{"a1", "a2", "a3", "a4"} {
-		wave.Clusters = append(wave.Clusters, rollout.PlannedCluster{Name: name, Failures: []string{"${x} has no value"}})
+		clusters = append(clusters, change.Cluster{Name: name, Failures: []string{"${x} has no value"}})
 	}
-	wave.Clusters = append(wave.Clusters, rollout.PlannedCluster{Name: "a5", Failures: []string{"${y} has no value"}})
-	err := failedPreChecks(&rollout.Plan{Waves: []rollout.PlannedWave{wave}})
+	clusters = append(clusters, change.Cluster{Name: "a5", Failures: []string{"${y} has no value"}})
+	err := failedPreChecks(&rollout.Plan{Summary: change.Summarize(clusters)})
 	assert.ErrorIs(t, err, rollout.ErrChecks)
 	assert.EqualError(t, err, "the pre-checks failed\ncluster a1, a2, a3, a4: ${x} has no value\ncluster a5: ${y} has no value")
 }

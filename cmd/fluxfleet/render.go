@@ -16,9 +16,9 @@ func (a *app) renderCommand() *cobra.Command {
 		Long: `List the Pulumi resources that a rollout would register. The output is sorted and reproducible.
 With -o json, it includes each resource's inputs.
 
-It reads no kubeconfig, cluster, source or state; only the Flux release may be downloaded. Secrets are
-masked, revisions are all zeros, and a value that is known only during a rollout is a placeholder
-in brackets.`,
+It reads no kubeconfig, cluster, source or state; only the Flux release may be downloaded. Secrets
+need not be set, and are masked if they are. Revisions are all zeros, and a value that is known only
+during a rollout is a placeholder in brackets.`,
 		Example: `  fluxfleet render dev
   fluxfleet render -o json | jq '.[] | select(.type | endswith("Kustomization")) | .inputs'`,
 		RunE: func(cmd *cobra.Command, clusters []string) error {

@@ -33,7 +33,7 @@ stages:
               scriptLocation: inlineScript
               inlineScript: |
                 trap 'echo "##vso[task.uploadsummary]$PWD/plan.md"' EXIT
-                fluxfleet plan --revision platform="$SYSTEM_PULLREQUEST_SOURCECOMMITID" -o markdown > plan.md
+                fluxfleet plan --revision platform="$BUILD_SOURCEVERSION" -o markdown > plan.md # the merge commit
 
   - stage: dev
     dependsOn: []

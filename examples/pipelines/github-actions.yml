@@ -23,13 +23,12 @@ env:
   FLUXFLEET_ACTOR: ${{ github.actor }}
 
 jobs:
-  plan:
+  # A pull request from a fork gets no role and no secret, and render needs neither.
+  lint:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
     permissions:
       contents: read
-      id-token: write
-      pull-requests: write
     steps:
       - &checkout
         uses: actions/checkout@v5
@@ -38,11 +37,24 @@ jobs:
         with: {go-version: "1.26", cache-dependency-path: .github/workflows/fleet.yml}
       - &install
         run: go install "$FLUXFLEET"
+      - run: fluxfleet render
+
+  plan:
+    if: github.event_name == 'pull_request' && !github.event.pull_request.head.repo.fork
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      id-token: write
+      pull-requests: write
+    steps:
+      - *checkout
+      - *go
+      - *install
       - uses: aws-actions/configure-aws-credentials@v5
         with: {role-to-assume: "arn:aws:iam::012345678901:role/fleet-plan", aws-region: eu-west-1}
       - run: fluxfleet plan --revision platform="$COMMIT" -o markdown > plan.md
         env:
-          COMMIT: ${{ github.event.pull_request.head.sha }}
+          COMMIT: ${{ github.sha }} # the merge commit
       - if: ${{ !cancelled() }}
         run: test ! -s plan.md || gh pr comment "$NUMBER" --body-file plan.md --edit-last --create-if-none
         env:

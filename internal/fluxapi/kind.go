@@ -14,6 +14,7 @@ const (
 	HelmGroup         = "helm.toolkit.fluxcd.io"
 	NotificationGroup = "notification.toolkit.fluxcd.io"
 	ImageGroup        = "image.toolkit.fluxcd.io"
+	ExtensionsGroup   = "source.extensions.fluxcd.io"
 )
 
 // The Flux kinds that fluxfleet reads or writes.
@@ -21,6 +22,10 @@ const (
 	GitRepository         = "GitRepository"
 	OCIRepository         = "OCIRepository"
 	Bucket                = "Bucket"
+	HelmRepository        = "HelmRepository"
+	HelmChart             = "HelmChart"
+	ExternalArtifact      = "ExternalArtifact"
+	ArtifactGenerator     = "ArtifactGenerator"
 	Kustomization         = "Kustomization"
 	HelmRelease           = "HelmRelease"
 	Receiver              = "Receiver"
@@ -42,6 +47,10 @@ var resources = map[string]Resource{
 	GitRepository:         {SourceGroup, "v1", "gitrepositories"},
 	OCIRepository:         {SourceGroup, "v1", "ocirepositories"},
 	Bucket:                {SourceGroup, "v1", "buckets"},
+	HelmRepository:        {SourceGroup, "v1", "helmrepositories"},
+	HelmChart:             {SourceGroup, "v1", "helmcharts"},
+	ExternalArtifact:      {SourceGroup, "v1", "externalartifacts"},
+	ArtifactGenerator:     {ExtensionsGroup, "v1beta1", "artifactgenerators"},
 	Kustomization:         {KustomizeGroup, "v1", "kustomizations"},
 	HelmRelease:           {HelmGroup, "v2", "helmreleases"},
 	Receiver:              {NotificationGroup, "v1", "receivers"},

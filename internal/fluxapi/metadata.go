@@ -28,7 +28,12 @@ const (
 	SubstitutePolicy = KustomizeGroup + "/substitute"
 	// ApplyPolicy chooses the server-side apply behaviour: Override, Merge, IfNotPresent or Ignore.
 	ApplyPolicy = KustomizeGroup + "/ssa"
-	// Disabled is the value that turns a policy off.
+	// ForcePolicy, when Enabled, makes Flux recreate the object if an immutable field changes.
+	ForcePolicy = KustomizeGroup + "/force"
+	// DecryptPolicy, as an annotation that is Disabled, lets the object reach the cluster encrypted.
+	DecryptPolicy = KustomizeGroup + "/decrypt"
+	// Enabled and Disabled are the values that turn a policy on and off.
+	Enabled  = "enabled"
 	Disabled = "disabled"
 )
 
@@ -44,10 +49,12 @@ const (
 	PodIdentityRoleAnnotation = "fluxfleet.io/pod-identity-role"
 )
 
-// The field managers under which fluxfleet writes.
+// The field managers under which fluxfleet writes, or makes dry runs.
 const (
 	// FluxFieldManager is the manager of `flux install`. Sharing it lets an update take over an existing install.
 	FluxFieldManager = "flux"
+	// KustomizeFieldManager is the manager under which kustomize-controller applies.
+	KustomizeFieldManager = "kustomize-controller"
 	// FieldManager is for writes that must leave the fields of FluxFieldManager alone.
 	FieldManager = "fluxfleet"
 	// SuspendFieldManager owns SuspendedLabel and the spec.suspend that goes with it.

@@ -12,13 +12,15 @@ import (
 // Refs are a repository's branches and tags, each with the hash of its commit.
 type Refs struct {
 	Branches, Tags map[string]string
+	// Others holds the remaining references by their full names, such as refs/pull/7/merge.
+	Others map[string]string
 	// Default is the branch that HEAD points to, which Git hosts refuse to delete. It is empty if there is none.
 	Default string
 }
 
-// Refs lists the branches and tags. It downloads nothing else.
+// Refs lists the references. It downloads nothing else.
 func (r Remote) Refs(ctx context.Context) (Refs, error) {
-	refs := Refs{Branches: map[string]string{}, Tags: map[string]string{}}
+	refs := Refs{Branches: map[string]string{}, Tags: map[string]string{}, Others: map[string]string{}}
 	err := r.withSession(ctx, func(session transport.UploadPackSession) error {
 		advertised, err := session.AdvertisedReferencesContext(ctx)
 		if errors.Is(err, transport.ErrEmptyRemoteRepository) {
@@ -35,6 +37,8 @@ func (r Remote) Refs(ctx context.Context) (Refs, error) {
 				refs.Branches[branch] = hash.String()
 			} else if tag, isTag := strings.CutPrefix(name, "refs/tags/"); isTag {
 				refs.Tags[tag] = hash.String()
+			} else {
+				refs.Others[name] = hash.String()
 			}
 		}
 		for _, symref := range advertised.Capabilities.Get(capability.SymRef) {

@@ -6,13 +6,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/transport"
-	"github.com/go-git/go-git/v5/plumbing/transport/client"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
+
+	"github.com/fluxfleet/fluxfleet/internal/trust"
 )
 
 // ErrDenied means that the Git host rejected the credentials, or requires credentials and got none.
@@ -33,22 +35,33 @@ type Remote struct {
 }
 
 // connect opens a session. The caller closes it.
-func (r Remote) connect() (transport.UploadPackSession, error) {
+func (r Remote) connect(ctx context.Context) (transport.UploadPackSession, error) {
 	endpoint, err := transport.NewEndpoint(r.URL)
 	if err != nil {
 		return nil, err
 	}
-	endpoint.CaBundle = []byte(r.CA)
 	auth, err := r.auth(endpoint)
 	if err != nil {
 		return nil, err
 	}
-	protocol, err := client.NewClient(endpoint)
+	protocol, err := r.protocol(ctx, endpoint)
 	if err != nil {
 		return nil, err
 	}
 	session, err := protocol.NewUploadPackSession(endpoint, auth)
 	return session, classifyError(err)
+}
+
+func (r Remote) protocol(ctx context.Context, endpoint *transport.Endpoint) (transport.Transport, error) {
+	if endpoint.Protocol == "ssh" {
+		return gitssh.DefaultClient, trust.CheckHost(ctx, endpoint.Host)
+	}
+	client, err := trust.Client(r.CA)
+	if err != nil {
+		return nil, err
+	}
+	client.Transport.(*http.Transport).DisableKeepAlives = true // nothing closes the client after the session
+	return githttp.NewClient(client), nil
 }
 
 // withSession connects to the host and calls exchange with the session. An SSH connection attempt cannot be
@@ -60,7 +73,7 @@ func (r Remote) withSession(ctx context.Context, exchange func(transport.UploadP
 	}
 	connected := make(chan connection)
 	go func() {
-		session, err := r.connect()
+		session, err := r.connect(ctx)
 		select {
 		case connected <- connection{session, err}:
 		case <-ctx.Done():

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/fluxcd/pkg/tar"
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 )
 
@@ -20,12 +22,20 @@ const (
 	MaxEntries = 500_000
 )
 
-// ErrTooLarge is matched by the error for an artifact that is over a limit.
-var ErrTooLarge = errors.New("the artifact is too large")
+var (
+	// ErrTooLarge is matched by the error for an artifact that is over a limit.
+	ErrTooLarge = errors.New("the artifact is too large")
+	// ErrNoLayer means that an artifact lacks the layer that was asked for.
+	ErrNoLayer = errors.New("the artifact has no layer of the selected media type")
+)
 
-// Pull unpacks an artifact's first layer into a folder, as Flux does by default. After an error the
-// folder may hold some of the files.
-func (r Repository) Pull(ctx context.Context, digest, dir string) error {
+// Pull unpacks a layer of an artifact into a folder. After an error the folder may hold some of the files.
+func (r Repository) Pull(ctx context.Context, digest, mediaType, dir string) error {
+	return r.ReadLayer(ctx, digest, mediaType, func(archive io.Reader) error { return unpack(archive, dir, MaxEntries, MaxBytes) })
+}
+
+// ReadLayer calls read with an artifact's first layer of a media type or, if that is empty, with its first layer.
+func (r Repository) ReadLayer(ctx context.Context, digest, mediaType string, read func(io.Reader) error) error {
 	return r.withRegistry(ctx, func(repository name.Repository, options []remote.Option) error {
 		artifact, err := remote.Image(repository.Digest(digest), options...)
 		if err != nil {
@@ -35,15 +45,19 @@ func (r Repository) Pull(ctx context.Context, digest, dir string) error {
 		if err != nil {
 			return err
 		}
-		if len(layers) == 0 {
-			return errors.New("the artifact has no layer")
+		selected := slices.IndexFunc(layers, func(layer v1.Layer) bool {
+			own, err := layer.MediaType()
+			return mediaType == "" || err == nil && string(own) == mediaType
+		})
+		if selected < 0 {
+			return ErrNoLayer
 		}
-		archive, err := layers[0].Compressed()
+		archive, err := layers[selected].Compressed()
 		if err != nil {
 			return err
 		}
 		defer archive.Close()
-		return unpack(archive, dir, MaxEntries, MaxBytes)
+		return read(archive)
 	})
 }
 

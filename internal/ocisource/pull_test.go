@@ -53,7 +53,7 @@ func pull(t *testing.T, layer []byte, dir string) error {
 	require.NoError(t, remote.Write(tag, artifact))
 	digest, err := artifact.Digest()
 	require.NoError(t, err)
-	return Repository{URL: "oci://" + address, Insecure: true, Username: "test", Password: "test"}.Pull(t.Context(), digest.String(), dir)
+	return Repository{URL: "oci://" + address, Insecure: true, Username: "test", Password: "test"}.Pull(t.Context(), digest.String(), "", dir)
 }
 
 func TestPullUnpacksTheLayerUnlessItIsTooLarge(t *testing.T) {

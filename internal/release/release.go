@@ -18,15 +18,13 @@ import (
 	"github.com/rogpeppe/go-internal/lockedfile"
 
 	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 	"github.com/fluxfleet/fluxfleet/internal/textfile"
 )
 
 const (
 	// URLVariable is the environment variable that sets a mirror of Flux's releases page.
 	URLVariable = "FLUXFLEET_RELEASES_URL"
-	// CacheVariable is the environment variable that sets the download cache folder. The default is in the user's
-	// cache directory.
-	CacheVariable = "FLUXFLEET_CACHE_DIR"
 	// MaxBytes limits the size of a download. A release is under 1 MiB.
 	MaxBytes = 32 << 20
 
@@ -122,16 +120,7 @@ func checksumMatches(bundle, sums []byte) bool {
 // cacheDir creates and returns the cache folder for a release URL. The folder's name depends on the whole URL, so
 // a download from one mirror is never used in place of another's.
 func cacheDir(baseURL string) (string, error) {
-	root := os.Getenv(CacheVariable)
-	if root == "" {
-		userCache, err := os.UserCacheDir()
-		if err != nil {
-			return "", fmt.Errorf("%w; set %s", err, CacheVariable)
-		}
-		root = filepath.Join(userCache, "fluxfleet")
-	}
-	dir := filepath.Join(root, "releases", fmt.Sprintf("%.8x", sha256.Sum256([]byte(baseURL))))
-	return dir, os.MkdirAll(dir, 0o755)
+	return scratch.CacheDir("releases", fmt.Sprintf("%.8x", sha256.Sum256([]byte(baseURL))))
 }
 
 // download returns the body at a URL. Errors leave out any password in it.

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
 func serveRelease(t *testing.T, bundle, checksummed string) *httptest.Server {
@@ -23,7 +24,7 @@ func serveRelease(t *testing.T, bundle, checksummed string) *httptest.Server {
 	}))
 	t.Cleanup(server.Close)
 	t.Setenv(URLVariable, server.URL+"/")
-	t.Setenv(CacheVariable, t.TempDir())
+	t.Setenv(scratch.CacheVariable, t.TempDir())
 	return server
 }
 
@@ -31,7 +32,7 @@ func TestAReleaseIsDownloadedOnceUnlessItsCopyIsDamaged(t *testing.T) {
 	server := serveRelease(t, "bundle", "bundle")
 	_, err := Bundle(t.Context(), "2.9.5")
 	require.NoError(t, err)
-	copies, err := filepath.Glob(filepath.Join(os.Getenv(CacheVariable), "*/*", bundleName))
+	copies, err := filepath.Glob(filepath.Join(os.Getenv(scratch.CacheVariable), "*/*", bundleName))
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(copies[0], []byte("bund"), 0o600))
 	_, err = Bundle(t.Context(), "2.9.5")

@@ -1,5 +1,6 @@
 // Package scratch creates temporary folders that are cleaned up even if their process is killed. Each
 // folder's name identifies the process that owns it, so a later process can detect that it was abandoned.
+// It also locates the download cache.
 package scratch
 
 import (

@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/registry"
 
 	"github.com/fluxfleet/fluxfleet/internal/release"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 	"github.com/fluxfleet/fluxfleet/tests/lab/aws"
 	"github.com/fluxfleet/fluxfleet/tests/lab/azure"
 )
@@ -115,7 +116,7 @@ func (l *Lab) serve(handler http.Handler) (url string) {
 func (l *Lab) Env() map[string]string {
 	env := map[string]string{
 		release.URLVariable:         l.releases,
-		release.CacheVariable:       filepath.Join(l.Dir, "cache"),
+		scratch.CacheVariable:       filepath.Join(l.Dir, "cache"),
 		"PULUMI_HOME":               filepath.Join(l.Dir, "pulumi"),
 		"LAB_PROGRAM_CACHE":         filepath.Join(l.Dir, "cache", "programs"),
 		"PULUMI_SKIP_UPDATE_CHECK":  "true",

@@ -13,7 +13,7 @@ import (
 )
 
 func TestPackagesDoNotImportUnneededDependencies(t *testing.T) {
-	const fleet = `/go/auto\b|go\.temporal\.io|gocloud\.dev|/internal/webpage|prometheus/client_golang`
+	const fleet = `/go/auto\b|go\.temporal\.io|gocloud\.dev|/internal/webpage|prometheus/client_golang|helm\.sh`
 	for pkg, unwanted := range map[string]string{
 		"components/gitops":        fleet + `|pulumi-aws|azure-native|pulumi-kubernetes|k8s.io/client-go`,
 		"components/flux":          fleet + `|pulumi-aws|azure-native`,
@@ -24,8 +24,8 @@ func TestPackagesDoNotImportUnneededDependencies(t *testing.T) {
 		"internal/fluxapi":         `pulumi|k8s.io`,
 		"automation/rollout":       `go\.temporal\.io|/internal/webpage|testify`,
 		"automation/portal":        `go\.temporal\.io|testify`,
-		"cmd/fluxfleet-agent":      `pulumi`,
-		"cmd/fluxfleet-markers":    `pulumi`,
+		"cmd/fluxfleet-agent":      `pulumi|helm\.sh`,
+		"cmd/fluxfleet-markers":    `pulumi|helm\.sh`,
 	} {
 		dependencies := goList(t, "-deps", module+pkg)
 		assert.Empty(t, regexp.MustCompile(`(?m)^.*(`+unwanted+`).*$`).FindString(dependencies), pkg)

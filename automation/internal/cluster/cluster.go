@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
@@ -61,9 +62,8 @@ type Cluster interface {
 
 	// HealthCheck returns a function that checks the cluster's health once at each call.
 	HealthCheck(want health.Want) health.Check
-	// Live returns a comparison with the cluster's live objects, which shows values through mask. It returns nil
-	// if the objects cannot be read.
-	Live(mask func(string) string) (*diff.Live, error)
+	// Live returns a connection for reading the cluster's objects and for dry runs, or nil if there is none.
+	Live() (*live.Cluster, error)
 	// ConfigurationDrift returns, for a cluster without Live, a diff of what can be read of the syncs.
 	ConfigurationDrift(ctx context.Context) ([]string, error)
 

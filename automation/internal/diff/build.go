@@ -1,15 +1,17 @@
-// Package diff builds a revision as Flux would, with one cluster's values. It reports what would make
-// the rollout fail, and compares the result with the live cluster or with an earlier build.
+// Package diff builds a revision as kustomize-controller would, with one cluster's values, and reports what would
+// make that fail. Its subpackages read the sources, render the charts, and predict what applying the result changes.
 package diff
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/folder"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/source"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
@@ -20,11 +22,20 @@ const maxKustomizations = 2000
 
 // Input is what a rollout would give one cluster.
 type Input struct {
-	// Managed are the objects that fluxfleet writes: the Kustomizations, and the ConfigMaps and Secrets with
-	// their values.
-	Managed []*Object
-	// Checkouts holds the folder with the pinned revision of each source, by the source's Name.
-	Checkouts map[string]string
+	// Managed are the objects that fluxfleet writes: the sources, the Kustomizations, and the ConfigMaps and Secrets
+	// with their values. Leaving names those that it deletes.
+	Managed []*object.Manifest
+	Leaving []object.Ref
+	// Syncs have literal inputs. Pinned holds the revisions of those that the run pins, by sync.
+	Syncs  gitops.Syncs
+	Pinned map[string]source.Checkout
+	// AsFetched builds a source that follows at the revision that the cluster has fetched, rather than at its latest.
+	AsFetched bool
+	// Cluster is nil if the cluster's objects cannot be read.
+	Cluster Cluster
+	// Flux describes the cluster's controllers.
+	Flux Flux
+
 	// Supplied names the variables that will have a value, which is not known yet.
 	Supplied []string
 	// Lenient allows a ${name} that has no value.
@@ -33,158 +44,222 @@ type Input struct {
 	MultiTenancy bool
 }
 
+// Cluster reads live objects of the kinds that an object.Ref can have. The caller must not change them.
+type Cluster interface {
+	// Find returns one object. Its error may match object.ErrAbsent or object.ErrUnreadable.
+	Find(ctx context.Context, ref object.Ref) (*object.Manifest, error)
+	// FindAll returns the objects of a kind in every namespace. Its error may match object.ErrUnreadable.
+	FindAll(ctx context.Context, kind string) ([]*object.Manifest, error)
+}
+
 // Result is everything that one cluster's Kustomizations would apply.
 type Result struct {
-	Objects []Built
-	// Roots are fluxfleet's own Kustomizations.
-	Roots []*Object
+	Objects []object.Built
+	// Managed are fluxfleet's own objects, as in the Input.
+	Managed []*object.Manifest
 	// Kustomizations are those whose folders were built, including nested ones.
-	Kustomizations []*Object
+	Kustomizations []object.Built
+	// Releases holds the HelmReleases as the cluster will have them, by name. Sources reads their charts.
+	Releases map[string]object.Built
+	Sources  source.Reader
+	// Unbuilt holds the masked names of the objects that could not be built, by their Kustomization's name.
+	Unbuilt map[string][]string
+	// HashedSecrets are the Secrets whose names end in a hash of decrypted values. They have a stand-in for it.
+	HashedSecrets []HashedSecret
 	// SecretUses says where secrets were substituted.
 	SecretUses redact.Uses
+
 	// Failures are the problems that would break the rollout. Each names the file and the remedy.
-	Failures []string
-	// Notes say what could not be checked.
-	Notes []string
-
-	// unbuilt holds the masked Names of the objects that could not be built, by their Kustomization's Name.
-	unbuilt map[string][]string
+	Failures []Failure
+	// Unchecked says what could not be built, and Warnings what was built but is probably not as intended.
+	Unchecked, Warnings []string
+	// Follows names the sources that Flux updates without a run, each with the revision that was built.
+	Follows []string
+	// IsComplete says that every Kustomization that applies something to the cluster was built.
+	IsComplete bool
 }
 
-func (r *Result) fail(format string, args ...any) {
-	r.Failures = append(r.Failures, fmt.Sprintf(format, args...))
+// HashedSecret is a generated Secret with encrypted values.
+type HashedSecret struct {
+	object.Built
+	// Hash is the stand-in at the end of its name.
+	Hash string
 }
 
-func (r *Result) note(format string, args ...any) {
-	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+// Failure is a problem that Flux would have.
+type Failure struct {
+	Text   string
+	Origin object.Origin
+	// Missing is set if the problem is an object that does not exist, and that something else could still create.
+	Missing object.Ref
 }
 
-// manifestProblem is a failure in one manifest. searchText is used to find its line in the repository.
-type manifestProblem struct{ searchText, message string }
+// Roots returns fluxfleet's own Kustomizations.
+func (r Result) Roots() []*object.Manifest {
+	return slices.DeleteFunc(slices.Clone(r.Managed), func(o *object.Manifest) bool { return !object.Is(o, fluxapi.Kustomization) })
+}
 
-// Builder builds each folder once, for all clusters. Its zero value is ready for use, and is safe for
-// concurrent use.
+// Builder downloads each source and builds each folder once, for all clusters. It is safe for concurrent use.
 type Builder struct {
+	// Sources must be set. The results use it until its Close.
+	Sources *source.Store
+
 	folders folder.Builder
 }
 
-// Build builds fluxfleet's own Kustomizations, and then the Kustomizations that they apply, to any depth.
-func (b *Builder) Build(in Input) Result {
-	result := Result{unbuilt: map[string][]string{}}
-	var queue []Built
-	known := map[string]Built{}
-	for _, o := range in.Managed {
-		known[nameOf(o)] = Built{Object: o}
-		if isKustomization(o) {
-			queue = append(queue, Built{Object: o})
-			result.Roots = append(result.Roots, o)
+// build is the state of one call to Build.
+type build struct {
+	Input
+	folders *folder.Builder
+	finder  *finder
+	result  Result
+	// pending are the Kustomizations that have yet to be built.
+	pending []*task
+	count   int
+}
+
+// task is a Kustomization to build.
+type task struct {
+	object.Built
+	// awaited is the object that the last attempt needed, and that another Kustomization may still produce.
+	awaited object.Ref
+}
+
+// Build builds fluxfleet's own Kustomizations, and then the Kustomizations that they apply, to any depth. An error
+// means that this machine or the cluster failed. Problems in the manifests are in the result.
+func (b *Builder) Build(ctx context.Context, in Input) (Result, error) {
+	s := &build{Input: in, folders: &b.folders, finder: newFinder(in)}
+	s.result = Result{Managed: in.Managed, Unbuilt: map[string][]string{}, Releases: map[string]object.Built{}, IsComplete: true}
+	s.result.Sources = source.Reader{Store: b.Sources, Finder: s.finder, Syncs: in.Syncs, Pinned: in.Pinned, AsFetched: in.AsFetched}
+	for _, k := range s.result.Roots() {
+		s.enqueue(object.Built{Manifest: k})
+	}
+	for len(s.pending) > 0 {
+		if err := s.buildPending(ctx); err != nil {
+			return Result{}, err
+		}
+		if err := s.enqueueUnmanaged(ctx); err != nil {
+			return Result{}, err
 		}
 	}
-	for i := 0; i < len(queue); i++ {
-		if i == maxKustomizations {
-			result.fail("more than %d Kustomizations are nested; split the repository over several syncs or clusters", maxKustomizations)
-			break
-		}
-		for _, built := range b.buildKustomization(queue[i], known, in, &result) {
-			if _, seen := known[nameOf(built.Object)]; seen {
+	s.finder.isBuildDone = true
+	if err := s.checkReferences(ctx); err != nil {
+		return Result{}, err
+	}
+	s.result.Failures = slices.Compact(s.result.Failures)
+	slices.Sort(s.result.Follows)
+	s.result.Follows = slices.Compact(s.result.Follows)
+	s.result.SecretUses = s.result.SecretUses.With(redact.Uses{}) // removes duplicates
+	return s.result, nil
+}
+
+func (s *build) enqueue(k object.Built) {
+	s.count++
+	switch {
+	case s.count <= maxKustomizations:
+		s.pending = append(s.pending, &task{Built: k})
+	case s.count == maxKustomizations+1:
+		s.result.IsComplete = false
+		s.fail(object.Pinned, "more than %d Kustomizations are nested; split the repository over several syncs or clusters", maxKustomizations)
+	}
+}
+
+// buildPending builds each Kustomization after those that produce its source and its values.
+func (s *build) buildPending(ctx context.Context) error {
+	for len(s.pending) > 0 {
+		round := s.pending
+		s.pending = nil
+		var waiting []*task
+		for _, t := range round {
+			// An ExternalArtifact is never in the build, so only another attempt shows whether its generator is.
+			isStillMissing := t.awaited.Name != "" && t.awaited.Kind != fluxapi.ExternalArtifact && !s.finder.isSettled(t.awaited)
+			if isStillMissing {
+				waiting = append(waiting, t)
 				continue
 			}
-			known[nameOf(built.Object)] = built
-			if isKustomization(built.Object) {
-				queue = append(queue, built)
+			err := s.buildKustomization(ctx, t.Built)
+			if pending, isPending := errors.AsType[pendingError](err); isPending {
+				t.awaited = object.Ref(pending)
+				waiting = append(waiting, t)
+			} else if err != nil {
+				return err
+			}
+		}
+		s.pending = append(waiting, s.pending...)
+		if len(waiting) == len(round) {
+			if err := s.stopWaiting(ctx); err != nil {
+				return err
 			}
 		}
 	}
-	result.Failures = slices.Compact(result.Failures)
-	result.SecretUses = result.SecretUses.With(redact.Uses{}) // removes duplicates
-	return result
+	return nil
 }
 
-// buildKustomization adds the objects that one Kustomization applies to a result, and returns them. known
-// holds the objects that have been found so far, by Name.
-func (b *Builder) buildKustomization(k Built, known map[string]Built, in Input, result *Result) []Built {
-	s := specOf(k.Object)
-	source := Name(s.SourceRef.Kind, cmp.Or(s.SourceRef.Namespace, k.GetNamespace()), s.SourceRef.Name)
-	dir := folder.Folder{Root: in.Checkouts[source], Path: s.Path}
-	if object := known[source].Object; object != nil {
-		dir.Ignore = specOf(object).Ignore
+// stopWaiting takes some of the awaited objects as the cluster has them, because every Kustomization is waiting.
+func (s *build) stopWaiting(ctx context.Context) error {
+	progressed := false
+	for _, t := range s.pending {
+		isFinal, err := s.finder.settleIfFinal(ctx, t.awaited)
+		if err != nil {
+			return err
+		}
+		progressed = progressed || isFinal
 	}
-	sourceIsSecret := k.hidden["spec.sourceRef.name"] || k.hidden["spec.sourceRef.namespace"]
-	switch {
-	case dir.Root == "" && sourceIsSecret:
-		result.note("%s reads a source that the run does not pin or cannot read", k.displayName())
-		return nil
-	case dir.Root == "":
-		result.note("%s reads %s, which the run does not pin or cannot read", k.displayName(), source)
-		return nil
-	case s.KubeConfig != nil:
-		result.note("%s applies to another cluster", k.displayName())
-		return nil
-	case s.Suspend:
-		return nil
+	if !progressed {
+		first := slices.MinFunc(s.pending, func(a, b *task) int { return a.need() - b.need() })
+		s.finder.settled[first.awaited] = true
 	}
+	return nil
+}
 
-	displayPath := s.Path
-	if k.hidden["spec.path"] {
-		displayPath = redact.Masked
+// need ranks how badly a Kustomization needs what it waits for. One that can do without may produce what others need.
+func (t *task) need() int {
+	if t.awaited.Kind != "ConfigMap" && t.awaited.Kind != "Secret" {
+		return 2
 	}
-	manifests, err := b.folders.Build(dir, k.Object)
-	if errors.Is(err, folder.ErrRemoteBase) {
-		result.note("%s %v", k.displayName(), err)
-		return nil
+	if postBuild := object.KustomizationSpecOf(t.Manifest).PostBuild; postBuild != nil {
+		for _, from := range postBuild.SubstituteFrom {
+			if from.Optional && from.In(t.GetNamespace()) == t.awaited {
+				return 0
+			}
+		}
 	}
+	return 1
+}
+
+// enqueueUnmanaged adds the live Kustomizations that no sync applies, but that get each revision of a pinned source.
+func (s *build) enqueueUnmanaged(ctx context.Context) error {
+	live, err := s.finder.staying(ctx, fluxapi.Kustomization)
 	if err != nil {
-		result.fail("%s: %s: %s", displayPath, k.displayName(), strings.ReplaceAll(err.Error(), dir.Root+"/", ""))
-		return nil
+		return err
 	}
-	result.Kustomizations = append(result.Kustomizations, k.Object)
-
-	var objects []Built
-	values := valuesFor(k, known, in)
-	for _, manifest := range manifests {
-		built, problems := values.substitute(manifest, &result.SecretUses)
-		built.By = k.Object
-		built.mayHoldSecrets = values.incomplete || anyTrue(values.secret)
-		built.inheritSecrets(k)
-		if strings.Contains(built.maskedName, redact.Masked) {
-			result.SecretUses.Names = append(result.SecretUses.Names, built.maskedName)
-		}
-		if built.Object != nil && in.MultiTenancy {
-			problems = append(problems, checkMultiTenancy(built, k.Object)...)
-		}
-		for _, p := range problems {
-			result.fail("%s: %s", cmp.Or(dir.Locate(p.searchText), displayPath), p.message)
-		}
-		if built.Object != nil {
-			objects = append(objects, built)
-			continue
-		}
-		result.unbuilt[nameOf(k.Object)] = append(result.unbuilt[nameOf(k.Object)], built.maskedName)
-		if len(problems) == 0 {
-			result.note("%s is named after a value that only the cluster has", built.maskedName)
+	readers := map[object.Ref]bool{}
+	for _, k := range live {
+		for name := range s.Pinned {
+			if source.RefOf(s.Syncs[name]) == object.KustomizationSpecOf(k).SourceRef.In(k.GetNamespace()) {
+				readers[object.RefOf(k)] = true
+			}
 		}
 	}
-	if values.incomplete && slices.ContainsFunc(objects, Built.hasUnknownFields) {
-		result.note("%s substitutes values that only the cluster has", k.displayName())
+	for _, k := range live {
+		ref, owner := object.RefOf(k), object.OwnerOf(k)
+		if readers[ref] && (!readers[owner] || owner == ref) { // its owner goes first, and may change it
+			unmanaged := object.Built{Manifest: k, Origin: object.Unmanaged}
+			s.finder.built[ref] = unmanaged
+			s.enqueue(unmanaged)
+		}
 	}
-	result.Objects = append(result.Objects, objects...)
-	return objects
+	return nil
 }
 
-// checkMultiTenancy reports a Kustomization or a HelmRelease that the multi-tenancy lockdown of Azure's
-// Flux extension would reject. by is the Kustomization that applies it.
-func checkMultiTenancy(built Built, by *Object) []manifestProblem {
-	o := built.Object
-	if !isKustomization(o) && o.GetKind() != fluxapi.HelmRelease {
-		return nil
-	}
-	s := specOf(o)
-	lacksServiceAccount := o.GetNamespace() != by.GetNamespace() && s.ServiceAccountName == ""
-	sourceIsInAnotherNamespace := s.SourceRef.Namespace != "" && s.SourceRef.Namespace != o.GetNamespace()
-	if !lacksServiceAccount && !sourceIsInAnotherNamespace {
-		return nil
-	}
-	message := fmt.Sprintf("Azure's multi-tenancy refuses %s; keep it and its source in %s and use targetNamespace, "+
-		"or set aks.extension.multiTenancy to false", built.displayName(), by.GetNamespace())
-	return []manifestProblem{{"name: " + o.GetName(), message}}
+func (s *build) fail(origin object.Origin, format string, args ...any) {
+	s.result.Failures = append(s.result.Failures, Failure{Text: fmt.Sprintf(format, args...), Origin: origin})
+}
+
+func (s *build) unchecked(format string, args ...any) {
+	s.result.Unchecked = append(s.result.Unchecked, fmt.Sprintf(format, args...))
+}
+
+func (s *build) warn(format string, args ...any) {
+	s.result.Warnings = append(s.result.Warnings, fmt.Sprintf(format, args...))
 }

@@ -1,75 +1,65 @@
-package diff
+package diff_test
 
 import (
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 )
 
-const ours = `{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps, namespace: flux}, spec: {path: apps, prune: true,
-  sourceRef: {kind: GitRepository, name: platform}, postBuild: {substituteFrom: [{kind: ConfigMap, name: values}, {kind: Secret, name: secrets}]}}}
----
-{apiVersion: v1, kind: ConfigMap, metadata: {name: values, namespace: flux}, data: {account: "012345678901", account_json: '"012345678901"', count: "3", word: red}}
----
-{apiVersion: v1, kind: Secret, metadata: {name: secrets, namespace: flux}, stringData: {password: sesame}}`
-
-// build takes files as names and contents in turn.
-func build(t *testing.T, confined bool, files ...string) Result {
-	in := Input{Checkouts: map[string]string{"GitRepository flux/platform": t.TempDir()}, MultiTenancy: confined}
-	for i := 0; i < len(files); i += 2 {
-		path := filepath.Join(in.Checkouts["GitRepository flux/platform"], files[i])
-		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		require.NoError(t, os.WriteFile(path, []byte(files[i+1]), 0o600))
-	}
-	for manifest := range strings.SplitSeq(ours, "---") {
-		o, err := parse(manifest)
-		require.NoError(t, err)
-		in.Managed = append(in.Managed, o)
-	}
-	return new(Builder).Build(in)
-}
-
-func config(data string) string {
-	return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app, namespace: default}\ndata:\n  " + data + "\n"
-}
-
-func child(namespace, source, path string) string {
-	return "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata:\n  name: child\n  namespace: " + namespace +
-		"\nspec: {path: " + path + ", sourceRef: {kind: GitRepository, namespace: flux, name: " + source + "}, postBuild: {substitute: {a: b}}}\n"
-}
-
 func TestPreChecks(t *testing.T) {
-	const replicas = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec:\n  replicas: ${count}\n"
+	const replicas = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web, namespace: default}\nspec:\n  replicas: ${count}\n"
+	const substitutes = ", postBuild: {substitute: {a: b}}"
+	const generator = "apiVersion: source.extensions.fluxcd.io/v1beta1\nkind: ArtifactGenerator\nmetadata: {name: parts, namespace: flux}\n"
+	one := func(content string) files { return files{"apps/a.yaml": content} }
 	for name, c := range map[string]struct {
-		files []string
+		files files
 		want  string
 	}{
-		"a value":                  {[]string{"apps/a.yaml", config("a: ${word}")}, ""},
-		"a default":                {[]string{"apps/a.yaml", config("a: ${other:=x}")}, ""},
-		"an escape":                {[]string{"apps/a.yaml", config("a: echo $${HOME} $1")}, ""},
-		"a number for a number":    {[]string{"apps/a.yaml", replicas}, ""},
-		"a JSON variant":           {[]string{"apps/a.yaml", config("a: ${account_json}")}, ""},
-		"a number within text":     {[]string{"apps/a.yaml", config("a: arn:${account}")}, ""},
-		"an alias bomb":            {[]string{"apps/a.yaml", config("a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]")}, "apps/a.yaml: .*64 MiB"},
-		"a syntax error":           {[]string{"apps/a.yaml", config("a: ${other} ${")}, `Flux cannot read a \$\{…\} in data.a`},
-		"no value after a default": {[]string{"apps/a.yaml", config("a: ${first:=x} ${second}")}, `\$\{second\} has no value`},
-		"no folder":                {[]string{"other/a.yaml", config("a: b")}, "^apps: Kustomization flux/apps: this revision has no such folder"},
-		"no build":                 {[]string{"apps/kustomization.yaml", "resources: [gone.yaml]\n"}, "does not build.*gone.yaml"},
-		"no value":                 {[]string{"apps/a.yaml", config("run: |\n    #!/bin/sh\n    echo ${HOME}")}, `^apps/a.yaml:7: \$\{HOME\} has no value.*\$\$`},
-		"a retyped value":          {[]string{"apps/a.yaml", config(`a: "${account}"`)}, `^apps/a.yaml:5: .*\$\{account_json\}`},
-		"a number for text":        {[]string{"apps/a.yaml", config("a: ${count}")}, `count_json`},
-		"no nested folder":         {[]string{"apps/a.yaml", child("flux", "platform", "gone")}, "^gone: Kustomization flux/child"},
-		"no value, further down":   {[]string{"apps/a.yaml", child("flux", "platform", "deep"), "deep/b.yaml", config("a: ${word}")}, `^deep/b.yaml:5: \$\{word\}`},
-		"a child that is a cycle":  {[]string{"apps/a.yaml", child("flux", "platform", "apps")}, ""},
+		"a value":                  {one(config("a: ${word}")), ""},
+		"a default":                {one(config("a: ${other:=x}")), ""},
+		"an escape":                {one(config("a: echo $${HOME} $1")), ""},
+		"a number for a number":    {one(replicas), ""},
+		"a JSON variant":           {one(config("a: ${account_json}")), ""},
+		"a number within text":     {one(config("a: arn:${account}")), ""},
+		"a default in quotes":      {one(config(`a: ${port:="8080"}`)), ""},
+		"an alias bomb":            {one(config("a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]")), "apps/a.yaml: .*64 MiB"},
+		"a syntax error":           {one(config("a: ${other} ${")), `Flux cannot read a \$\{…\} in data.a`},
+		"no value after a default": {one(config("a: ${first:=x} ${second}")), `\$\{second\} has no value`},
+		"no folder":                {files{"other/a.yaml": config("a: b")}, "^apps: Kustomization flux/apps: this revision has no such folder"},
+		"no build":                 {files{"apps/kustomization.yaml": "resources: [gone.yaml]\n"}, "does not build.*gone.yaml"},
+		"no value":                 {one(config("run: |\n    #!/bin/sh\n    echo ${HOME}")), `^apps/a.yaml:7: \$\{HOME\} has no value.*\$\$`},
+		"a retyped value":          {one(config(`a: "${account}"`)), `^apps/a.yaml:5: .*\$\{account_json\}`},
+		"a number for text":        {one(config("a: ${count}")), `count_json`},
+		"a number as a default":    {one(config("a: ${port:=8080}")), `^apps/a.yaml:5: .*default of port`},
+		"no namespace":             {one(config("a: b") + "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: b}\n"), `^apps/a.yaml:9: ConfigMap b has no namespace`},
+		"no nested folder":         {one(kustomization("child", "path: gone")), "^gone: Kustomization flux/child"},
+		"no value, further down":   {one(kustomization("child", "path: deep"+substitutes)).with("deep/b.yaml", config("a: ${word}")), `^deep/b.yaml:5: \$\{word\}`},
+		"a child that is a cycle":  {one(kustomization("child", "path: apps")), ""},
+		"substitution without variables": {
+			one(kustomization("child", "path: deep, postBuild: {substituteStrategy: Always}")).with("deep/b.yaml", config("a: ${word}")), `\$\{word\} has no value`,
+		},
+		"a key that is no variable": {
+			one(kustomization("child", "path: apps, postBuild: {substitute: {a.b: c}}")), `^apps/a.yaml:6: .* "a.b", which is not a valid name`,
+		},
+		"a missing dependency": {
+			one(kustomization("child", "path: deep, dependsOn: [{name: infra}]")).with("deep/b.yaml", config("a: b")),
+			"^apps/a.yaml:6: Kustomization flux/child depends on Kustomization flux/infra, but neither",
+		},
+		"a cycle of dependencies": {
+			one(kustomization("a", "path: a, dependsOn: [{name: b}]")).with("apps/b.yaml", kustomization("b", "path: b, dependsOn: [{name: a}]"), "a/.keep", "\n", "b/.keep", "\n"),
+			"break the cycle",
+		},
+		"a missing source":     {one(kustomization("child", "sourceRef: {kind: GitRepository, name: other}")), "^apps/a.yaml:6: .* reads GitRepository flux/other, but neither"},
+		"a missing controller": {one(generator), "^apps/a.yaml:2: ArtifactGenerator flux/parts needs source-watcher"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			failures := build(t, false, c.files...).Failures
+			failures := plan(t, nil, c.files, onCluster(), func(in *diff.Input) { in.Flux.Controllers = []string{"kustomize-controller"} }).Failures
 			if c.want == "" {
 				assert.Empty(t, failures)
 			} else if assert.Len(t, failures, 1) {
@@ -79,103 +69,100 @@ func TestPreChecks(t *testing.T) {
 	}
 }
 
-func TestAzuresMultiTenancy(t *testing.T) {
-	files := []string{"apps/a.yaml", child("team", "platform", "team"), "team/b.yaml", config("a: b")}
-	assert.Empty(t, build(t, false, files...).Failures)
-	failures := build(t, true, files...).Failures
-	require.Len(t, failures, 1)
-	assert.Regexp(t, "^apps/a.yaml:4: Azure's multi-tenancy refuses Kustomization team/child", failures[0])
+func TestAReferenceIsNoFailureIfSomethingUnreadMayCreateItsTarget(t *testing.T) {
+	waiting := files{"apps/a.yaml": kustomization("child", "path: deep, dependsOn: [{name: infra}]"), "deep/b.yaml": config("a: b")}
+	p := plan(t, nil, waiting.with("apps/b.yaml", kustomization("other", "sourceRef: {kind: Bucket, name: files}")), onCluster())
+	assert.Empty(t, p.Failures)
+	assert.Contains(t, everything(p), "depends on Kustomization flux/infra")
+
+	assert.Empty(t, plan(t, nil, waiting).Failures, "a cluster that cannot be read may have it")
+	assert.Empty(t, plan(t, nil, waiting, onCluster(parseAll(t, kustomization("infra", "sourceRef: {kind: Bucket, name: files}"))...)).Failures)
 }
 
-func TestANestedSourceIsNoted(t *testing.T) {
-	assert.Equal(t, []string{"Kustomization flux/child reads GitRepository flux/other, which the run does not pin or cannot read"},
-		build(t, false, "apps/a.yaml", child("flux", "other", "x")).Notes)
+func TestAzuresMultiTenancy(t *testing.T) {
+	tenant := strings.Replace(kustomization("child", "path: team, sourceRef: {kind: GitRepository, namespace: flux, name: platform}"), "namespace: flux\n", "namespace: team\n", 1)
+	revision := files{"apps/a.yaml": tenant, "team/b.yaml": config("a: b")}
+	assert.Empty(t, plan(t, nil, revision).Failures)
+	failures := plan(t, nil, revision, func(in *diff.Input) { in.MultiTenancy = true }).Failures
+	require.Len(t, failures, 1)
+	assert.Regexp(t, "^apps/a.yaml:4: Azure's multi-tenancy refuses Kustomization team/child", failures[0])
+
+	lockedDown := parseAll(t, "{apiVersion: apps/v1, kind: Deployment, spec: {template: {spec: {containers: [{args: [--no-cross-namespace-refs=true]}]}}}}")[0]
+	assert.Contains(t, everything(plan(t, nil, revision, func(in *diff.Input) { in.Flux.KustomizeController = lockedDown })), "a source in another namespace")
+}
+
+func TestNothingRemoteIsFetchedForABuild(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("it was fetched") }))
+	defer server.Close()
+	for _, settings := range []string{
+		"resources: ['" + server.URL + "/acme/base.git//x?ref=main']",
+		"resources: [github.com/org/repo//x]",
+		"resources: ['git@github.com:org/repo.git']",
+		"patches: [{path: '" + server.URL + "/patch.yaml'}]",
+		"configMapGenerator: [{name: a, files: ['a=" + server.URL + "/a']}]",
+	} {
+		p := plan(t, nil, files{"apps/kustomization.yaml": "resources: [../base]", "base/kustomization.yaml": settings})
+		assert.Equal(t, "Kustomization flux/apps has a remote base, which the run does not pin or fetch", everything(p), settings)
+	}
+}
+
+func TestValuesComeFromASiblingOrFromTheCluster(t *testing.T) {
+	const substitutes = "path: first, postBuild: {substituteFrom: [{kind: ConfigMap, name: shared}, {kind: Secret, name: theirs}, {kind: ConfigMap, name: none, optional: true}]}"
+	before := files{
+		"apps/a.yaml": kustomization("first", substitutes), "first/a.yaml": config("a: ${size}\n  b: ${token}\n  c: ${other:=x}"),
+		"apps/b.yaml": kustomization("second", "path: second"), "second/a.yaml": kustomization("third", "path: third"),
+		"third/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: shared, namespace: flux}, data: {size: small}}",
+	}
+	after := before.with("third/a.yaml", strings.Replace(before["third/a.yaml"], "small", "large", 1), "first/a.yaml", config("a: ${size}\n  b: x${token}\n  c: ${other:=z}"))
+	cluster := onCluster(parseAll(t, `{apiVersion: v1, kind: Secret, metadata: {name: theirs, namespace: flux}, data: {token: aHVzaA==}}
+---
+{apiVersion: v1, kind: ConfigMap, data: {size: stale}, metadata: {name: shared, namespace: flux,
+  labels: {kustomize.toolkit.fluxcd.io/name: third, kustomize.toolkit.fluxcd.io/namespace: flux}}}`)...)
+	assert.Equal(t, []string{
+		"~ ConfigMap flux/shared", `    data.size: "small" -> "large"`,
+		"~ ConfigMap default/app", `    data.a: "small" -> "large"`, "    data.b: [secret] -> [secret]", `    data.c: "x" -> "z"`,
+	}, diffOf(t, plan(t, before, after, cluster)))
+}
+
+func TestAKustomizationThatNoSyncAppliesStillGetsTheCommit(t *testing.T) {
+	byHand := onCluster(parseAll(t, kustomization("by-hand", "path: extra, prune: true"))...)
+	before := files{"apps/a.yaml": config("a: b"), "extra/a.yaml": named("one", "a: b")}
+	assert.Equal(t, []string{"+ ConfigMap default/two", "- ConfigMap default/one"}, diffOf(t, plan(t, before, before.with("extra/a.yaml", named("two", "a: b")), byHand)))
+
+	p := plan(t, before, before.with("extra/a.yaml", ""), byHand)
+	assert.Empty(t, p.Failures)
+	assert.Contains(t, everything(p), "no such folder")
 }
 
 func TestADiffHidesWhereASecretWasOrIs(t *testing.T) {
-	before := build(t, false, "apps/a.yaml", config("a: x${password}\n  b: one"), "apps/b.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: old}}")
-	after := build(t, false, "apps/a.yaml", config("a: plain\n  b: ${word}\n  c: y${password}"))
+	before := files{"apps/a.yaml": config("a: x${password}\n  b: one")}
+	after := files{"apps/a.yaml": config("a: plain\n  b: ${word}\n  c: y${password}")}
 	assert.Equal(t, []string{
 		"~ ConfigMap default/app", "    data.a: [secret] -> [secret]", `    data.b: "one" -> "red"`, "    data.c: (none) -> [secret]",
-	}, after.Since(before, unmasked))
+	}, diffOf(t, plan(t, before, after)))
 }
 
-func unmasked(text string) string { return text }
-
 func TestASecretIsHiddenWhereverItGoes(t *testing.T) {
-	passesOn := strings.Replace(child("flux", "platform", "deep"), "{a: b}", "{renamed: '${password}'}", 1)
-	files := func(n string) []string {
-		return []string{
-			"apps/named.yaml", strings.Replace(config("a: v"+n), "name: app", `name: "cfg-${word}-${password:2:4}"`, 1),
-			"apps/keyed.yaml", config("key-${password}: v" + n + "\n  plain: v" + n),
-			"apps/child.yaml", passesOn, "deep/a.yaml", strings.Replace(config("a: ${renamed}"+n), "name: app", "name: deep", 1),
+	revision := func(n string) files {
+		return files{
+			"apps/named.yaml": named(`"cfg-${word}-${password:2:4}"`, "a: v"+n),
+			"apps/keyed.yaml": config("key-${password}: v" + n + "\n  plain: v" + n),
+			"apps/child.yaml": kustomization("child", "path: deep, postBuild: {substitute: {renamed: '${password}'}}"),
+			"deep/a.yaml":     named("deep", "a: ${renamed}"+n),
 		}
 	}
-	before, after := build(t, false, files("1")...), build(t, false, files("2")...)
 	assert.ElementsMatch(t, []string{
 		"~ ConfigMap default/app", "    data.key-[secret]: [secret] -> [secret]", `    data.plain: "v1" -> "v2"`,
 		"~ ConfigMap default/cfg-red-[secret]", `    data.a: "v1" -> "v2"`,
 		"~ ConfigMap default/deep", "    data.a: [secret] -> [secret]",
-	}, after.Since(before, unmasked))
-	assert.Empty(t, after.DeletionsSince(before))
-	assert.Equal(t, []string{"ConfigMap default/cfg-red-[secret]"}, after.SecretUses.Names)
-	assert.Equal(t, []string{"same"}, EvaluateExpressions(after.SecretUses.Expressions, map[string]string{"password": "sesame"}))
-}
-
-func TestDeletionsOfAClusterThatCannotBeRead(t *testing.T) {
-	const spared = "{apiVersion: v1, kind: Namespace, metadata: {name: kept, annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}}}"
-	before := build(t, false, "apps/a.yaml", config("a: b"), "apps/kept.yaml", spared,
-		"apps/child.yaml", strings.Replace(child("flux", "platform", "deep"), "spec: {", "spec: {prune: true, ", 1),
-		"deep/a.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: data}}",
-		"deep/b.yaml", "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: data}}")
-	// The ConfigMap no longer builds, which does not make it a deletion.
-	assert.Equal(t, []Deletion{
-		{Kind: "Kustomization", Namespace: "flux", Name: "child", DisplayName: "Kustomization flux/child"},
-		{Kind: "Namespace", Name: "data", DisplayName: "Namespace data", DeletesClaims: true},
-		{Kind: "StatefulSet", Namespace: "data", Name: "db", DisplayName: "StatefulSet data/db"},
-	}, build(t, false, "apps/a.yaml", config("a: ${account}")).DeletionsSince(before))
-}
-
-func TestARemoteBaseIsNotFetched(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("it was fetched") }))
-	defer server.Close()
-	result := build(t, false, "apps/kustomization.yaml", "resources: [../base]", "base/kustomization.yaml", "resources: ['"+server.URL+"/acme/base.git//x?ref=main']")
-	assert.Empty(t, result.Failures)
-	assert.Equal(t, []string{"Kustomization flux/apps has a remote base, which the run does not pin or fetch"}, result.Notes)
-}
-
-func TestAProtectedDeletionIsNotOverlooked(t *testing.T) {
-	const shop = "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}"
-	nested := func(name, settings string) string {
-		return strings.NewReplacer("name: child", "name: "+name, "postBuild: {substitute: {a: b}}", settings).Replace(child("flux", "platform", name))
-	}
-	const open = "prune: true, postBuild: {substituteFrom: [{kind: ConfigMap, name: theirs}]}"
-	before := build(t, false, "apps/a.yaml", nested("a", "prune: true"), "a/shop.yaml", shop)
-	for name, c := range map[string]struct {
-		files []string
-		want  []string
-	}{
-		"pruning is turned off with it": {[]string{"apps/a.yaml", nested("a", "prune: false"), "a/c.yaml", config("a: b")}, []string{"- Namespace shop"}},
-		"another has an unknown name":   {[]string{"apps/a.yaml", nested("a", open), "a/t.yaml", strings.Replace(shop, "shop", "'${tenant}'", 1)}, []string{"- Namespace shop"}},
-		"it moves": {
-			[]string{"apps/a.yaml", nested("a", "prune: true"), "a/c.yaml", config("a: b"), "apps/b.yaml", nested("b", "prune: true"), "b/shop.yaml", shop},
-			[]string{"- Namespace shop (unless Kustomization flux/b applies it first)"},
-		},
-		"it moves to what goes first": {
-			[]string{"apps/a.yaml", nested("a", "prune: true, dependsOn: [{name: b}]"), "a/c.yaml", config("a: b"), "apps/b.yaml", nested("b", "prune: true"), "b/shop.yaml", shop}, nil,
-		},
-		"it moves to the parent that deletes its owner": {[]string{"apps/shop.yaml", shop}, []string{"- Kustomization flux/a"}},
-	} {
-		var lines []string
-		for _, d := range build(t, false, c.files...).DeletionsSince(before) {
-			lines = append(lines, d.String())
-		}
-		assert.Equal(t, c.want, lines, name)
-	}
+	}, diffOf(t, plan(t, revision("1"), revision("2"))))
+	uses := build(t, revision("2")).SecretUses
+	assert.Equal(t, []string{"ConfigMap default/cfg-red-[secret]"}, uses.Names)
+	assert.Equal(t, []string{"${password:2:4}"}, uses.Expressions)
 }
 
 func TestAnObjectThatCannotBeBuiltHidesItsSecretNamespace(t *testing.T) {
-	parent := strings.Replace(child("flux", "platform", "deep"), "postBuild: {substitute: {a: b}}", "targetNamespace: 't-${password:0:4}', postBuild: {substituteFrom: [{kind: Secret, name: theirs}]}", 1)
-	result := build(t, false, "apps/child.yaml", parent, "deep/a.yaml", strings.Replace(config("a: b"), "name: app", "name: 'c-${theirs}'", 1))
-	assert.Equal(t, []string{"ConfigMap [secret]/c-[secret] is named after a value that only the cluster has"}, result.Notes)
+	parent := kustomization("child", "path: deep, targetNamespace: 't-${password:0:4}', postBuild: {substituteFrom: [{kind: Secret, name: theirs}]}")
+	built := build(t, files{"apps/child.yaml": parent, "deep/a.yaml": named("'c-${theirs}'", "a: b")})
+	assert.Equal(t, []string{"ConfigMap [secret]/c-[secret] is named after a value that only the cluster has"}, built.Unchecked)
 }

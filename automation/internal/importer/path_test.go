@@ -23,6 +23,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/release"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -238,7 +239,7 @@ func TestAReleaseThatCannotBeFetchedIsNamedAsUnchecked(t *testing.T) {
 	mirror := httptest.NewServer(http.NotFoundHandler())
 	defer mirror.Close()
 	t.Setenv(release.URLVariable, mirror.URL)
-	t.Setenv(release.CacheVariable, t.TempDir())
+	t.Setenv(scratch.CacheVariable, t.TempDir())
 	cluster, text := imported(t.Context(), t, bootstrapped(t, fileSet{"kustomization.yaml": bothFiles + "patches: [{path: role.yaml}]", "role.yaml": rolePatch}))
 	assert.Contains(t, text, "# Unchecked: edits to the generated manifests")
 	assert.Equal(t, []gitops.Patch{{Patch: rolePatch}}, cluster.Flux.Patches)

@@ -20,6 +20,9 @@ import (
 type Checkouts struct {
 	// Env holds the environment variables with the caller's cloud credentials.
 	Env environ.Vars
+	// PullRequestCommits may be checked out even if no branch or tag has them, as long as another reference points
+	// at them. Flux cannot fetch such a commit, so this is only for plans.
+	PullRequestCommits []string
 
 	mu       sync.Mutex
 	listings cache[string, listing]
@@ -42,7 +45,7 @@ func (c *Checkouts) list(ctx context.Context, sync gitops.Sync) (listing, error)
 	return c.listings.get(key, func() (listing, error) {
 		ctx, cancel := context.WithTimeout(ctx, sync.Timeout+timeoutMargin)
 		defer cancel()
-		remote, err := gitRemote(ctx, c.Env, *sync.Git)
+		remote, err := GitRemote(ctx, c.Env, *sync.Git)
 		if err != nil {
 			return listing{}, markNoAccess(err)
 		}
@@ -63,6 +66,11 @@ func (c *Checkouts) clone(ctx context.Context, sync gitops.Sync) (*gitsource.Clo
 		ctx, cancel := context.WithTimeout(ctx, 2*sync.Timeout+timeoutMargin)
 		defer cancel()
 		tips := slices.AppendSeq(slices.Collect(maps.Values(listed.refs.Branches)), maps.Values(listed.refs.Tags))
+		for _, commit := range listed.refs.Others {
+			if slices.Contains(c.PullRequestCommits, commit) {
+				tips = append(tips, commit)
+			}
+		}
 		return listed.remote.Clone(ctx, tips)
 	})
 }
@@ -79,7 +87,11 @@ func (c *Checkouts) Dir(ctx context.Context, sync gitops.Sync, revision string) 
 			return "", err
 		}
 	}
-	return c.dirs.get(Source(sync)+revision, func() (string, error) {
+	var mediaType string
+	if sync.OCI != nil && sync.OCI.Layer != nil {
+		mediaType = sync.OCI.Layer.MediaType
+	}
+	return c.dirs.get(Source(sync)+revision+mediaType, func() (string, error) {
 		dir, err := scratch.Dir("checkout")
 		if err != nil {
 			return "", err
@@ -89,11 +101,11 @@ func (c *Checkouts) Dir(ctx context.Context, sync gitops.Sync, revision string) 
 		}
 		ctx, cancel := context.WithTimeout(ctx, sync.Timeout)
 		defer cancel()
-		repository, err := ociRepository(ctx, c.Env, *sync.OCI)
+		repository, err := OCIRepository(ctx, c.Env, *sync.OCI)
 		if err != nil {
 			return dir, markNoAccess(err)
 		}
-		return dir, markNoAccess(repository.Pull(ctx, revision, dir))
+		return dir, markNoAccess(repository.Pull(ctx, revision, mediaType, dir))
 	})
 }
 

@@ -33,7 +33,7 @@ func (r *Resolver) resolveGit(ctx context.Context, g gitops.Git, requested strin
 		return rulebook.Revision{}, err
 	}
 	return r.revisions.get(reference{url, g.Branch, g.Tag, g.SemVer}, func() (rulebook.Revision, error) {
-		remote, err := gitRemote(ctx, r.Env, g)
+		remote, err := GitRemote(ctx, r.Env, g)
 		if err != nil {
 			return rulebook.Revision{}, err
 		}
@@ -107,9 +107,9 @@ func shouldOmitBranch(refs gitsource.Refs, branch string) bool {
 	return branch != "" && refs.Default != "" && branch != refs.Default
 }
 
-// gitRemote returns a source's repository with the source's own credentials. If it has none and is hosted
+// GitRemote returns a source's repository with the source's own credentials. If it has none and is hosted
 // by a cloud, the caller's cloud credentials are used. The inputs must be literals.
-func gitRemote(ctx context.Context, env environ.Vars, g gitops.Git) (gitsource.Remote, error) {
+func GitRemote(ctx context.Context, env environ.Vars, g gitops.Git) (gitsource.Remote, error) {
 	url, err := address.Git(text(g.URL))
 	if err != nil {
 		return gitsource.Remote{}, err

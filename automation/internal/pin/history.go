@@ -67,5 +67,9 @@ func (c *Checkouts) Locate(ctx context.Context, sync gitops.Sync, revision ruleb
 			return revision, nil
 		}
 	}
+	if slices.Contains(c.PullRequestCommits, revision.Hash) && slices.Contains(slices.Collect(maps.Values(refs.Others)), revision.Hash) {
+		revision.Branch = refs.Default // where it will be once it is merged
+		return revision, nil
+	}
 	return revision, gitsource.ErrNoCommit
 }

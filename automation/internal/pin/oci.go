@@ -24,7 +24,7 @@ func (r *Resolver) resolveOCI(ctx context.Context, o gitops.OCI, requested strin
 		return rulebook.Revision{Hash: o.Digest, Given: true}, nil
 	}
 	return r.revisions.get(reference{url: text(o.URL), tag: o.Tag, semver: o.SemVer}, func() (rulebook.Revision, error) {
-		repository, err := ociRepository(ctx, r.Env, o)
+		repository, err := OCIRepository(ctx, r.Env, o)
 		if err != nil {
 			return rulebook.Revision{}, err
 		}
@@ -50,9 +50,9 @@ func digestOf(ctx context.Context, repository ocisource.Repository, o gitops.OCI
 	return repository.Digest(ctx, o.Tag)
 }
 
-// ociRepository returns a source's repository with the source's own credentials. If it has none and is
+// OCIRepository returns a source's repository with the source's own credentials. If it has none and is
 // hosted by a cloud, the caller's cloud credentials are used. The inputs must be literals.
-func ociRepository(ctx context.Context, env environ.Vars, o gitops.OCI) (ocisource.Repository, error) {
+func OCIRepository(ctx context.Context, env environ.Vars, o gitops.OCI) (ocisource.Repository, error) {
 	url, err := address.OCI(text(o.URL))
 	if err != nil {
 		return ocisource.Repository{}, err

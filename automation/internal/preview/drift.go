@@ -7,8 +7,12 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/await"
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/predict"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
@@ -29,6 +33,7 @@ func (p *Previewer) Drift(ctx context.Context, known map[string]rulebook.Cluster
 	checkouts := &pin.Checkouts{Env: p.Env}
 	defer checkouts.Close()
 	detector := &driftDetector{releases: p.Releases, clusters: p.Clusters, builder: p.newBuilder(checkouts), sources: sources, note: note}
+	defer detector.builder.close()
 
 	all := make([]Drift, len(known))
 	await.Each(slices.Sorted(maps.Keys(known)), cluster.MaxConcurrentReads, func(n int, name string) {
@@ -68,7 +73,7 @@ func (d *driftDetector) detect(ctx context.Context, name string, known rulebook.
 
 // compare returns the changes that would restore a cluster to its release.
 func (d *driftDetector) compare(ctx context.Context, r *releases.Resolved, connection cluster.Connection) ([]string, error) {
-	live, err := connection.Live(r.Mask)
+	live, err := connection.Live()
 	if err != nil {
 		return nil, err
 	}
@@ -78,16 +83,38 @@ func (d *driftDetector) compare(ctx context.Context, r *releases.Resolved, conne
 		return connection.ConfigurationDrift(ctx)
 	}
 
-	built, ours, err := d.builder.build(ctx, r.Resolved, r.Target.Revisions)
+	input, failures, err := d.builder.input(ctx, r.Resolved, r.Target.Revisions, live)
 	if err != nil {
 		return nil, err
 	}
-	if len(built.Failures) > 0 {
-		return nil, errors.New("cannot build what it should run: " + built.Failures[0])
+	input.AsFetched = true
+	built, err := d.builder.kustomize.Build(ctx, input)
+	if err != nil {
+		return nil, err
 	}
-	for _, note := range built.Notes {
+	for _, failure := range built.Failures {
+		if failure.Origin == object.Pinned && failure.Missing.Name == "" {
+			failures = append(failures, failure.Text)
+		} else {
+			d.note(r.Name, r.Message(Unchecked+failure.Text))
+		}
+	}
+	if len(failures) > 0 {
+		return nil, errors.New("cannot build what it should run: " + failures[0])
+	}
+	built.Failures = nil
+	if len(built.Releases) > 0 {
+		d.note(r.Name, Unchecked+"the objects that charts render, for which a HelmRelease has its own driftDetection")
+	}
+
+	prediction, err := predict.Predict(ctx, predict.Input{Built: built, Earlier: []diff.Result{built}, Live: live, SecretUses: r.Target.SecretUses})
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range slices.Concat(prediction.Failures, prediction.Unchecked) {
 		d.note(r.Name, r.Message(Unchecked+note))
 	}
+	ours := built.Managed
 	if r.ManagesFlux() {
 		install, err := r.Reveal(ctx, fleetstack.Flux)
 		if err != nil {
@@ -95,22 +122,10 @@ func (d *driftDetector) compare(ctx context.Context, r *releases.Resolved, conne
 		}
 		ours = append(ours, releases.Objects(install)...)
 	}
-
-	lines, err := live.Workloads(ctx, built, built)
-	if err != nil {
-		return nil, err
+	ownChanges, err := predict.CompareOwn(ctx, live, ours)
+	changes := slices.Concat(prediction.Changes, ownChanges)
+	for n := range changes {
+		changes[n].MapText(r.MaskValues)
 	}
-	deletions, err := live.Deletions(ctx, built, r.Target.SecretUses)
-	if err != nil {
-		return nil, err
-	}
-	for _, deletion := range deletions {
-		lines = append(lines, deletion.String())
-	}
-	ownLines, err := compareWithLive(ctx, live, ours)
-	lines = append(lines, ownLines...)
-	for n := range lines {
-		lines[n] = r.MaskValues(lines[n])
-	}
-	return lines, err
+	return change.Lines(changes), err
 }

@@ -6,14 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
-	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/state"
-	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
-	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
 // connectTimeout is how long a preview waits for a cluster to respond. The deploy step waits longer.
@@ -35,26 +34,11 @@ type inspection struct {
 
 	// resolved and live are set only during inspect. live is nil if the cluster's objects cannot be read.
 	resolved *releases.Resolved
-	live     *diff.Live
+	live     *live.Cluster
 
 	result *Cluster
 	// identity is set if the cluster responded.
 	identity string
-}
-
-// earlierRelease is a release that may have written what the cluster runs.
-type earlierRelease struct {
-	target   *rulebook.Target
-	resolved *stacks.Resolved
-	built    diff.Result
-}
-
-func buildsOf(earlier []earlierRelease) []diff.Result {
-	var builds []diff.Result
-	for _, e := range earlier {
-		builds = append(builds, e.built)
-	}
-	return builds
 }
 
 // listChanges starts the result with what the release changes, and with what the planner could not see.
@@ -64,8 +48,8 @@ func (in *inspection) listChanges() {
 	in.note(Unchecked, in.run.Unchecked[name]...)
 
 	in.changes = in.known.Changes(in.target.Release)
-	for _, change := range in.changes {
-		in.result.Changes = append(in.result.Changes, change.String())
+	for _, part := range in.changes {
+		in.result.Changes = append(in.result.Changes, part.String())
 	}
 	for _, part := range in.known.UnverifiedParts() {
 		isListed := slices.Contains(in.changes, part) || part.Part == rulebook.SettingsPart && len(in.changes) > 0
@@ -132,7 +116,14 @@ func (in *inspection) resolve(ctx context.Context) error {
 
 // finish masks the secrets in the result, and drops what a large fleet could not keep in memory for every cluster.
 func (in *inspection) finish() {
-	for _, lines := range [][]string{in.result.Resources, in.result.Workloads, in.result.Failures, in.result.Notes} {
+	for _, changes := range [][]change.Object{in.result.ResourceChanges, in.result.WorkloadChanges} {
+		for n := range changes {
+			changes[n].MapText(in.resolved.MaskValues)
+		}
+	}
+	in.result.Resources = change.Lines(in.result.ResourceChanges)
+	in.result.Workloads = change.Lines(in.result.WorkloadChanges)
+	for _, lines := range [][]string{in.result.Failures, in.result.Notes} {
 		for n := range lines {
 			lines[n] = in.resolved.MaskValues(lines[n])
 		}
@@ -162,97 +153,12 @@ func (in *inspection) connect(ctx context.Context) (whyNot string, err error) {
 	if err != nil {
 		return "", err
 	}
-	in.live, err = connection.Live(r.Mask)
+	in.live, err = connection.Live()
 	return "", err
 }
 
 func onlyWorkersReach(queue string) string {
 	return "only the workers of task queue " + queue + " reach it"
-}
-
-// check builds the release as Flux would, and checks what applying it would do to the cluster.
-func (in *inspection) check(ctx context.Context) error {
-	built, _, err := in.builder.build(ctx, in.resolved.Resolved, in.target.Revisions)
-	if err != nil {
-		return err
-	}
-	in.fail(built.Failures...)
-	in.note(Unchecked, built.Notes...)
-
-	earlier, err := in.buildEarlier(ctx)
-	if err != nil {
-		return err
-	}
-	in.recordSecretUses(built, earlier)
-
-	deletions, err := in.deletions(ctx, built, earlier)
-	if err != nil {
-		return err
-	}
-	in.result.Failures = append(in.result.Failures, refusedDeletions(deletions, &in.run.Plan, in.known)...)
-
-	if err := in.checkStoredVersions(ctx); err != nil {
-		return err
-	}
-	if !in.mode.withDiffs {
-		return nil
-	}
-	return in.compare(ctx, built, earlier, deletions)
-}
-
-// checkStoredVersions fails if a new version of Flux has CRDs that the API server would refuse.
-func (in *inspection) checkStoredVersions(ctx context.Context) error {
-	writesControllers := in.changesControllers() && in.resolved.ManagesFlux() && !in.run.Plan.Rollback
-	if in.live == nil || in.mode.skipChecks || !writesControllers {
-		return nil
-	}
-	install, err := in.resolved.Render(ctx, fleetstack.Flux)
-	if err != nil {
-		return err
-	}
-	failures, err := in.live.StoredVersions(ctx, releases.Objects(install))
-	if err != nil {
-		return err
-	}
-	in.fail(failures...)
-	return nil
-}
-
-// buildEarlier builds the release that was last written to the cluster and, if that differs, its last healthy one.
-func (in *inspection) buildEarlier(ctx context.Context) ([]earlierRelease, error) {
-	sources := releases.SourcesFor(in.resolved.Frozen, in.run.Sources)
-	var earlier []earlierRelease
-	for _, target := range in.known.Written() {
-		description, err := in.releases.Description(ctx, target)
-		if err != nil {
-			return nil, err
-		}
-		// As in the new release's build, the outputs of Extra count as values that are not known yet.
-		resolved, err := releases.AsWritten(description, target.Release).ResolveAccess(ctx, target.Cluster, sources)
-		if err != nil {
-			return nil, err
-		}
-		built, _, err := in.builder.build(ctx, resolved, target.Revisions)
-		if err != nil {
-			return nil, err
-		}
-		earlier = append(earlier, earlierRelease{target: target, resolved: resolved, built: built})
-	}
-	return earlier, nil
-}
-
-// recordSecretUses stores in the target where secrets appear, both in what it writes and in what it replaces.
-// Later messages about the cluster are masked with that.
-func (in *inspection) recordSecretUses(built diff.Result, earlier []earlierRelease) {
-	uses := built.SecretUses
-	for _, e := range earlier {
-		uses = uses.With(e.built.SecretUses)
-		if len(e.built.Failures) > 0 {
-			uses = uses.With(in.known.Target.SecretUses)
-		}
-	}
-	in.target.SecretUses = uses
-	in.target.FullyBuilt = len(built.Failures) == 0 && len(built.Notes) == 0
 }
 
 func (in *inspection) changesControllers() bool {

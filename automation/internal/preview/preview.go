@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
@@ -26,6 +27,7 @@ const (
 	// Unchecked begins a note about a check that could not run.
 	Unchecked    = "unchecked: "
 	notPredicted = "not predicted: "
+	warning      = "warning: "
 )
 
 // Previewer previews the releases of one fleet. It is safe for concurrent use.
@@ -48,13 +50,15 @@ type Wave struct {
 
 // Cluster has the fields of rollout.PlannedCluster, which documents them.
 type Cluster struct {
-	Name      string
-	Revisions map[string]string
-	Changes   []string
-	Resources []string
-	Workloads []string
-	Failures  []string
-	Notes     []string
+	Name            string
+	Revisions       map[string]string
+	Changes         []string
+	Resources       []string
+	Workloads       []string
+	ResourceChanges []change.Object
+	WorkloadChanges []change.Object
+	Failures        []string
+	Notes           []string
 }
 
 // Plan runs the pre-checks of a run and makes its diffs. If a pre-check fails, it returns the waves together
@@ -92,6 +96,7 @@ type mode struct {
 
 func (p *Previewer) preview(ctx context.Context, run *planner.Run, checkouts *pin.Checkouts, mode mode) ([]Wave, error) {
 	builder := p.newBuilder(checkouts)
+	defer builder.close()
 	needsInspection := mode.withDiffs || run.Plan.Rollback || run.HasChanges()
 	waves := []Wave{}
 	var inspections []*inspection

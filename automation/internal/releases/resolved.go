@@ -5,7 +5,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/substitute"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
@@ -89,7 +89,7 @@ func (r *Resolved) MaskValues(text string) string {
 		return text
 	}
 	for _, sync := range r.Syncs() {
-		text = redact.Mask(text, diff.EvaluateExpressions(expressions, textValuesOf(sync)))
+		text = redact.Mask(text, substitute.EvaluateExpressions(expressions, textValuesOf(sync)))
 	}
 	return text
 }

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -13,11 +14,11 @@ import (
 func IsObject(r stacks.Resource) bool { return r.Inputs["kind"] != nil && r.Inputs["metadata"] != nil }
 
 // Objects returns those of some rendered resources that are Kubernetes objects.
-func Objects(resources []stacks.Resource) []*diff.Object {
-	var objects []*diff.Object
+func Objects(resources []stacks.Resource) []*object.Manifest {
+	var objects []*object.Manifest
 	for _, r := range resources {
 		if IsObject(r) {
-			objects = append(objects, &diff.Object{Object: r.Inputs})
+			objects = append(objects, &object.Manifest{Object: r.Inputs})
 		}
 	}
 	return objects
@@ -26,8 +27,8 @@ func Objects(resources []stacks.Resource) []*diff.Object {
 // ResourceName returns the name under which a diff shows a rendered resource.
 func ResourceName(r stacks.Resource) string {
 	if IsObject(r) {
-		o := diff.Object{Object: r.Inputs}
-		return diff.Name(o.GetKind(), o.GetNamespace(), o.GetName())
+		o := object.Manifest{Object: r.Inputs}
+		return object.NameOf(&o)
 	}
 	return KindOfToken(r.Type) + " " + r.Name
 }
@@ -40,20 +41,20 @@ func IsRetained(name string) bool {
 	return strings.HasPrefix(name, "Namespace ") || strings.HasPrefix(name, "CustomResourceDefinition ")
 }
 
-// CompareResources returns the lines of a diff between two lists of rendered resources.
-func CompareResources(before, after []stacks.Resource) []string {
+// CompareResources returns the changes between two lists of rendered resources, whose secrets are masked already.
+func CompareResources(before, after []stacks.Resource) []change.Object {
 	inputsBefore, inputsAfter := inputsByName(before), inputsByName(after)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(inputsBefore)), maps.Keys(inputsAfter))
 	slices.Sort(names)
 
-	alreadyMasked := func(text string) string { return text }
-	var lines []string
+	var changes []change.Object
 	for _, name := range slices.Compact(names) {
-		if inputsAfter[name] != nil || !IsRetained(name) {
-			lines = append(lines, diff.Fields(name, inputsBefore[name], inputsAfter[name], alreadyMasked)...)
+		changed, differs := object.Compare(name, object.Masks{}, inputsBefore[name], inputsAfter[name])
+		if differs && (inputsAfter[name] != nil || !IsRetained(name)) {
+			changes = append(changes, changed)
 		}
 	}
-	return lines
+	return changes
 }
 
 func inputsByName(resources []stacks.Resource) map[string]map[string]any {

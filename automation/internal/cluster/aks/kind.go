@@ -11,6 +11,8 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 	"github.com/fluxfleet/fluxfleet/internal/azure/arm"
 	"github.com/fluxfleet/fluxfleet/internal/environ"
@@ -55,7 +57,7 @@ func (Kind) CompleteBuildInput(in *diff.Input, r *stacks.Resolved, syncStack []s
 	multiTenancy := r.Frozen.AKS.Extension.MultiTenancy
 	in.MultiTenancy = r.ManagesFlux() && (multiTenancy == nil || *multiTenancy)
 	for _, o := range extensionObjects(syncStack) {
-		in.Managed = append(in.Managed, &diff.Object{Object: o})
+		in.Managed = append(in.Managed, &object.Manifest{Object: o})
 	}
 }
 
@@ -63,7 +65,7 @@ func (Kind) CompleteBuildInput(in *diff.Input, r *stacks.Resolved, syncStack []s
 func (Kind) Remedy(failure error) string { return azure.Remedy(failure.Error()) }
 
 // Live returns nil, because ARM does not show the objects in a cluster.
-func (*Cluster) Live(func(string) string) (*diff.Live, error) { return nil, nil }
+func (*Cluster) Live() (*live.Cluster, error) { return nil, nil }
 
 // BeforeApply decides which existing resources the stack must import. Before the sync stack's update, it also
 // deletes the configurations that are no longer wanted.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
-	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/stacks"
@@ -92,7 +92,7 @@ func (s *clusterState) health(want health.Want, badRevisions map[string]bool) he
 	return report
 }
 
-func (connection) Live(func(string) string) (*diff.Live, error) { return nil, nil }
+func (connection) Live() (*live.Cluster, error) { return nil, nil }
 
 func (connection) ConfigurationDrift(context.Context) ([]string, error) { return nil, nil }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube/fluxclient"
-	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/internal/environ"
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
@@ -78,8 +78,8 @@ func (*Cluster) BeforeApply(_ context.Context, _ cluster.Stack, r *stacks.Resolv
 func (*Cluster) BeforeRemoval(context.Context, cluster.Stack) error { return nil }
 
 // Live implements cluster.Cluster.
-func (k *Cluster) Live(mask func(string) string) (*diff.Live, error) {
-	return diff.NewLive(k.config, mask)
+func (k *Cluster) Live() (*live.Cluster, error) {
+	return live.New(k.config)
 }
 
 // ConfigurationDrift returns nothing, because Live covers every object.

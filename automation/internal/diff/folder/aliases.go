@@ -26,7 +26,7 @@ func checkAliases(path string, content []byte) error {
 }
 
 // checkAliasesIn checks every YAML file in a folder. It must run before Flux's generator, which reads
-// the disk directly rather than through localOnly.
+// the disk directly rather than through files.
 func checkAliasesIn(dir string) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() || !isYAML(path) {

@@ -1,55 +1,83 @@
-// Package folder runs kustomize on one folder of a checkout, as Flux's kustomize-controller does. It
-// fetches nothing, and it rejects YAML whose aliases would exhaust memory.
+// Package folder runs kustomize on one folder of an artifact, as Flux's kustomize-controller does. It fetches,
+// decrypts and writes nothing, and it rejects YAML whose aliases would exhaust memory.
 package folder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/fluxcd/pkg/kustomize"
 	securefs "github.com/fluxcd/pkg/kustomize/filesys"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/kustomize/api/hasher"
+	"sigs.k8s.io/kustomize/api/resource"
 )
 
-// Folder is the part of a checkout that a Flux Kustomization applies.
+// kustomizeMutex is held during every call to kustomize, which keeps its schemas in global variables.
+var kustomizeMutex sync.Mutex
+
+// Folder is the part of an artifact that a Flux Kustomization applies.
 type Folder struct {
-	// Root is the checkout.
+	// Root is the unpacked artifact. It contains no symbolic links.
 	Root string
 	// Path is the Kustomization's spec.path.
 	Path string
-	// Ignore is the source's spec.ignore.
-	Ignore string
+	// Decrypts says that the Kustomization decrypts SOPS files.
+	Decrypts bool
 }
 
 // dir returns the folder's location on disk, which is always within Root.
 func (f Folder) dir() string { return filepath.Join(f.Root, filepath.Clean("/"+f.Path)) }
 
+// Manifest is one object of a build, before variable substitution.
+type Manifest struct {
+	// YAML is its text.
+	YAML string
+	// Hash is the suffix that a generator has added to its name, if it has one.
+	Hash string
+	// file is where it is defined, from the folder. It is set only in a build that tracks origins.
+	file string
+}
+
+// UnpredictableError means that a folder was not built although Flux may be able to build it. Its text follows
+// the name of a Kustomization.
+type UnpredictableError string
+
+func (e UnpredictableError) Error() string { return string(e) }
+
+const (
+	errRemoteBase     = UnpredictableError("has a remote base, which the run does not pin or fetch")
+	errEncryptedPatch = UnpredictableError("does not build without decrypting one of its patches")
+)
+
 // Builder builds folders, and caches the results. Its zero value is ready for use, and is safe for
 // concurrent use.
 type Builder struct {
-	mu      sync.Mutex
+	// results is guarded by kustomizeMutex.
 	results map[string]result
 }
 
 type result struct {
-	manifests []string
+	manifests []Manifest
 	err       error
 }
 
-// Build returns the YAML manifests that a Flux Kustomization builds from a folder, before variable
-// substitution. Kustomizations that differ only in spec.postBuild share one build.
-func (b *Builder) Build(f Folder, kustomization *unstructured.Unstructured) ([]string, error) {
+// Build returns the manifests that a Flux Kustomization builds from a folder. Kustomizations that differ only in
+// spec.postBuild share one build.
+func (b *Builder) Build(f Folder, kustomization *unstructured.Unstructured) ([]Manifest, error) {
 	spec, _ := kustomization.Object["spec"].(map[string]any)
 	spec = maps.Clone(spec)
 	delete(spec, "postBuild")
 	key := fmt.Sprint(f, spec)
 
-	b.mu.Lock() // held during the build, because Flux's generator writes into the folder
-	defer b.mu.Unlock()
+	kustomizeMutex.Lock()
+	defer kustomizeMutex.Unlock()
 	if cached, exists := b.results[key]; exists {
 		return cached.manifests, cached.err
 	}
@@ -61,16 +89,15 @@ func (b *Builder) Build(f Folder, kustomization *unstructured.Unstructured) ([]s
 	return manifests, err
 }
 
-func build(f Folder, kustomization *unstructured.Unstructured) ([]string, error) {
+func build(f Folder, kustomization *unstructured.Unstructured) ([]Manifest, error) {
 	dir := f.dir()
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, errors.New("this revision has no such folder; add it, or correct the path")
+		return nil, errors.New("this revision has no such folder; add it, correct the path, or check that no ignore rule excludes it")
 	}
 	if err := checkAliasesIn(dir); err != nil {
 		return nil, err
 	}
-	generator := kustomize.NewGeneratorWithIgnore(f.Root, f.Ignore+"\n", *kustomization)
-	action, err := generator.WriteFile(dir, kustomize.WithSaveOriginalKustomization())
+	generated, generatedPath, _, err := kustomize.NewGenerator(f.Root, *kustomization).GenerateManifest(dir)
 	if err != nil {
 		return nil, buildError(err)
 	}
@@ -78,25 +105,42 @@ func build(f Folder, kustomization *unstructured.Unstructured) ([]string, error)
 	if err != nil {
 		return nil, err
 	}
-	files := &localOnly{FileSystem: disk}
-	resources, buildErr := kustomize.Build(files, dir)
-	// The generated file is removed even after a failed build, since other Kustomizations use the checkout.
-	cleanErr := kustomize.CleanDirectory(dir, action)
+	files := newFiles(disk, generatedPath, generated, f.Decrypts)
+	resources, err := kustomize.Build(files, dir)
 	switch {
 	case files.foundRemoteBase:
-		return nil, ErrRemoteBase
-	case buildErr != nil:
-		return nil, buildError(buildErr)
-	case cleanErr != nil:
-		return nil, buildError(cleanErr)
+		return nil, errRemoteBase
+	case err != nil && files.foundEncryptedPatch:
+		return nil, errEncryptedPatch
+	case err != nil:
+		return nil, buildError(err)
 	}
-	var manifests []string
-	for _, resource := range resources.Resources() {
-		manifests = append(manifests, resource.MustYaml())
+	var manifests []Manifest
+	for _, r := range resources.Resources() {
+		manifests = append(manifests, Manifest{YAML: r.MustYaml(), Hash: hashSuffixOf(r), file: originOf(r)})
 	}
 	return manifests, nil
 }
 
+func hashSuffixOf(r *resource.Resource) string {
+	if r.GetKind() != "Secret" && r.GetKind() != "ConfigMap" {
+		return ""
+	}
+	hash, err := r.Hash(new(hasher.Hasher))
+	if err != nil || !strings.HasSuffix(r.GetName(), "-"+hash) {
+		return ""
+	}
+	return hash
+}
+
+func originOf(r *resource.Resource) string {
+	origin, err := r.GetOrigin()
+	if err != nil || origin == nil {
+		return ""
+	}
+	return cmp.Or(origin.Path, origin.ConfiguredIn)
+}
+
 func buildError(cause error) error {
-	return fmt.Errorf("it does not build (%w); try `kustomize build` on it", cause)
+	return fmt.Errorf("it does not build (%w); try `kustomize build` on it, and remember that Flux leaves out symbolic links and ignored files", cause)
 }

@@ -157,6 +157,7 @@ func (p *pass) checkDependencies(r ref, o *fluxObject) *finding {
 	isBlocked := slices.ContainsFunc(o.Spec.DependsOn, func(dependency ref) bool {
 		return !p.isDependencyReady(dependency.withDefaultsFrom(r))
 	})
+	p.isAboutToApply = p.isAboutToApply || !isBlocked
 	if !isBlocked && !p.hasPendingRequest(r, o) {
 		p.requestReconcile(r)
 	}
@@ -192,7 +193,9 @@ func (p *pass) explainNotReady(r ref, o *fluxObject) *finding {
 
 	f := newFinding(r, "failed ("+ready.Reason+")")
 	f.detail = strings.Join(strings.Fields(ready.Message), " ")
+	f.failed = true
 	f.final = isFinalFailure(r, o)
+	f.refused = strings.Contains(ready.Message, "(Invalid)") || strings.Contains(ready.Message, "failed to create typed patch")
 	if strings.Contains(ready.Message, "strict mode") {
 		f.detail += "; give the variable a value or, if it is not meant for Flux, write it as $${…} or annotate the object with " +
 			fluxapi.SubstitutePolicy + ": " + fluxapi.Disabled
@@ -203,11 +206,9 @@ func (p *pass) explainNotReady(r ref, o *fluxObject) *finding {
 // isFinalFailure reports whether a retry would repeat an object's failure. Other failures may be transient, such
 // as that of an admission webhook that is still starting.
 func isFinalFailure(r ref, o *fluxObject) bool {
-	ready := o.condition(conditionReady)
-	isInvalid := strings.Contains(ready.Message, "(Invalid)") || strings.Contains(ready.Message, "failed to create typed patch")
-	if o.is(conditionStalled) || isInvalid {
+	if o.is(conditionStalled) {
 		return true
 	}
 	finalReasons := []string{reasonBuildFailed, reasonArtifactFailed, reasonHealthCheckFailed, reasonAccessDenied}
-	return r.Kind == fluxapi.Kustomization && slices.Contains(finalReasons, ready.Reason)
+	return r.Kind == fluxapi.Kustomization && slices.Contains(finalReasons, o.condition(conditionReady).Reason)
 }

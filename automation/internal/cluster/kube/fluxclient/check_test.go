@@ -310,3 +310,23 @@ func TestHealthCheckFindsValuesThatAreMissingOrChangedByHand(t *testing.T) {
 		})
 	}
 }
+
+func TestARefusalIsNotFinalWhileAnotherKustomizationMayStillCureIt(t *testing.T) {
+	c := newFakeCluster(t)
+	c.want.AllowWrites = true
+	c.setConditions(apps, failed("ReconciliationFailed", "failed to create typed patch object"))
+	c.set(infra, "status.lastAttemptedRevision", oldRevision)
+	check := c.HealthCheck(c.want)
+	for range 3 {
+		assert.Equal(t, health.Progressing, check(t.Context()).Verdict)
+		c.handleRequests(apps)
+	}
+
+	// The last attempt may have come before the CRD, so Flux is asked for another.
+	c.set(infra, "status.lastAttemptedRevision", newRevision)
+	for range 2 {
+		assert.Equal(t, health.Progressing, check(t.Context()).Verdict)
+	}
+	c.handleRequests(apps)
+	assert.Equal(t, health.Unhealthy, check(t.Context()).Verdict)
+}

@@ -42,10 +42,12 @@ type observer struct {
 	// firstSeen holds the number of the pass that first read each object.
 	firstSeen map[ref]int
 	passes    int
+	// retried holds the refused objects that were asked to try again, since anything else was last being applied.
+	retried map[ref]bool
 }
 
 func (c Client) newObserver(want health.Want) *observer {
-	return &observer{client: c, want: want, requests: map[ref]string{}, firstSeen: map[ref]int{}}
+	return &observer{client: c, want: want, requests: map[ref]string{}, firstSeen: map[ref]int{}, retried: map[ref]bool{}}
 }
 
 // pass is one reading of the cluster. It lists each kind in each namespace at most once.
@@ -56,6 +58,8 @@ type pass struct {
 	lists map[ref]map[string]*unstructured.Unstructured
 	// checked holds the result for each Kustomization and HelmRelease that the pass has reached.
 	checked map[ref]*finding
+	// isAboutToApply says that a Kustomization is waiting only for its source, or for Flux to notice that it may start.
+	isAboutToApply bool
 	// drifted says that an object that fluxfleet wrote is missing, or was changed by hand.
 	drifted bool
 	// err is the first request that failed. After it, no finding of the pass can be trusted.

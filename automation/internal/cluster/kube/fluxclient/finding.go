@@ -12,6 +12,11 @@ type finding struct {
 	detail string
 	// final says that waiting will not help.
 	final bool
+	// refused is set if the API server has rejected one of the object's manifests. Another Kustomization may be about
+	// to install the CRD that makes it valid.
+	refused bool
+	// failed says that the object's last attempt has ended, so that it is not about to bring anything to the cluster.
+	failed bool
 	// blocked says that the object is only waiting for another, which is then the better cause to report.
 	blocked bool
 }
@@ -43,14 +48,16 @@ func (f *finding) summary() string {
 	return f.message()
 }
 
-// rank is higher for a finding that explains more. Final findings come first and blocked objects last, and
-// otherwise a more deeply nested object comes first.
+// rank is higher for a finding that explains more. Final findings come first, then refusals, and blocked objects
+// last. Otherwise a more deeply nested object comes first.
 func (f *finding) rank() int {
 	switch {
 	case f == nil:
 		return 0
 	case f.final:
 		return 1000 + len(f.path)
+	case f.refused:
+		return 500 + len(f.path)
 	case f.blocked:
 		return 1
 	default:

@@ -1,0 +1,118 @@
+package chart
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/fluxcd/pkg/version"
+	helmchart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/source"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
+)
+
+func digestOf(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
+
+func fromArchive(archive []byte) (*Package, error) {
+	return newPackage(digestOf(archive), func() (*helmchart.Chart, error) { return loader.LoadArchive(bytes.NewReader(archive)) })
+}
+
+func newPackage(digest string, load func() (*helmchart.Chart, error)) (*Package, error) {
+	loaded, err := load()
+	if err != nil {
+		return nil, source.Defectf("Helm cannot load the chart: %v", err)
+	}
+	return &Package{Name: loaded.Name(), Version: loaded.Metadata.Version, Digest: digest, load: load}, nil
+}
+
+// readAtMost reads a download. Flux's own limits can be raised, so one that is too large is not a Defect.
+func readAtMost(from io.Reader, limit int64, what string) ([]byte, error) {
+	content, err := io.ReadAll(io.LimitReader(from, limit+1))
+	if int64(len(content)) > limit {
+		return nil, source.Unreadablef("%s is over the limit of %d MiB", what, limit>>20)
+	}
+	return content, err
+}
+
+var sha256Digest = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+// cached returns an archive from the user's cache, or else downloads it. download also says whether the archive is
+// certain to be the one with that digest. A cache that cannot be used only costs time, so its errors are ignored.
+func cached(kind, digest string, download func() (archive []byte, isVerified bool, err error)) (*Package, error) {
+	digest = strings.TrimPrefix(digest, "sha256:")
+	dir, err := scratch.CacheDir("charts", kind)
+	isCacheable := err == nil && sha256Digest.MatchString(digest)
+	path := filepath.Join(dir, digest+".tgz")
+	if isCacheable {
+		archive, _ := os.ReadFile(path)
+		if found, err := fromArchive(archive); err == nil {
+			return found, nil
+		}
+	}
+	archive, isVerified, err := download()
+	if err != nil {
+		return nil, err
+	}
+	if isCacheable && isVerified {
+		_ = writeAtomically(path, archive)
+	}
+	return fromArchive(archive)
+}
+
+func writeAtomically(path string, content []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), "partial-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, writeErr := file.Write(content)
+	closeErr := file.Close()
+	if err := errors.Join(writeErr, closeErr); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
+
+// fromRegistry finds a version of the chart at an OCI URL.
+func (f finder) fromRegistry(ctx context.Context, repository object.Built, url, wanted string) (*Package, error) {
+	registry, err := f.sources.Registry(ctx, repository, url)
+	if err != nil {
+		return nil, err
+	}
+	layer := source.Layer{Registry: registry, MediaType: source.ChartMediaType, Tag: strings.ReplaceAll(wanted, "+", "_")}
+	if _, notExact := version.ParseVersion(wanted); notExact != nil {
+		layer.Tag, err = registry.HighestTag(ctx, wanted, "", true)
+		if err != nil {
+			return nil, err
+		}
+	}
+	layer.Digest, err = registry.DigestOf(ctx, layer.Tag)
+	if err != nil {
+		return nil, err
+	}
+	return f.store.pull(ctx, layer)
+}
+
+func (s *Store) pull(ctx context.Context, layer source.Layer) (*Package, error) {
+	ctx, cancel := context.WithTimeout(ctx, source.Timeout)
+	defer cancel()
+	return s.packages.Get(source.Key(layer.Registry.Repository, layer.Digest, layer.MediaType), func() (*Package, error) {
+		return cached("oci", digestOf([]byte(layer.Digest+layer.MediaType)), func() (archive []byte, _ bool, err error) {
+			err = layer.Registry.ReadLayer(ctx, layer.Digest, layer.MediaType, func(from io.Reader) (err error) {
+				archive, err = readAtMost(from, maxArchiveBytes, "the chart") // this also verifies the digest
+				return err
+			})
+			return archive, true, layer.Registry.Explain(err, layer.Registry.URL+"@"+layer.Digest)
+		})
+	})
+}

@@ -1,0 +1,184 @@
+package diff
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
+)
+
+// finder implements source.Finder. It prefers the build's objects to the cluster's. Once the build is done, it is
+// safe for concurrent use.
+type finder struct {
+	cluster Cluster
+	leaving []object.Ref
+
+	// built holds the objects that have been found so far, of the kinds that others refer to.
+	built map[object.Ref]object.Built
+	// settled holds the objects that the build has stopped waiting for.
+	settled map[object.Ref]bool
+	// prunes holds the Kustomizations that the build has dealt with, and whether each deletes what it no longer has.
+	prunes      map[object.Ref]bool
+	isBuildDone bool
+}
+
+// pendingError is the object that is needed, if a Kustomization that has not been built yet may still produce it.
+type pendingError object.Ref
+
+func (e pendingError) Error() string { return object.Ref(e).String() + " has not been built yet" }
+
+func newFinder(in Input) *finder {
+	f := &finder{
+		cluster: in.Cluster, leaving: in.Leaving,
+		built: map[object.Ref]object.Built{}, settled: map[object.Ref]bool{}, prunes: map[object.Ref]bool{},
+	}
+	for _, o := range in.Managed {
+		f.add(object.Built{Manifest: o})
+	}
+	return f
+}
+
+// add reports whether an object is new, and of a kind that others refer to.
+func (f *finder) add(b object.Built) bool {
+	_, exists := f.built[object.RefOf(b.Manifest)]
+	if exists || !object.Is(b.Manifest, b.GetKind()) && !object.IsCore(b.Manifest, "ConfigMap", "Secret") {
+		return false
+	}
+	f.built[object.RefOf(b.Manifest)] = b
+	return true
+}
+
+func (f *finder) isSettled(ref object.Ref) bool {
+	_, isBuilt := f.built[ref]
+	return isBuilt || f.settled[ref] || f.isBuildDone
+}
+
+// settleIfFinal stops waiting for an object that exists, if no Kustomization that is still to be built owns it.
+func (f *finder) settleIfFinal(ctx context.Context, ref object.Ref) (bool, error) {
+	live, err := f.FindLive(ctx, ref)
+	if isOutOfReach(err) {
+		return false, nil
+	}
+	if err != nil || !f.isFinal(live) {
+		return false, err
+	}
+	f.settled[ref] = true
+	return true, nil
+}
+
+func (f *finder) isFinal(live *object.Manifest) bool {
+	owner := object.OwnerOf(live)
+	_, ownerIsDone := f.prunes[owner]
+	return (owner.Name == "" || ownerIsDone) && live.GetKind() != fluxapi.ExternalArtifact
+}
+
+func isOutOfReach(err error) bool {
+	return errors.Is(err, object.ErrAbsent) || errors.Is(err, object.ErrUnreadable)
+}
+
+// FindLive implements object.Finder.
+func (f *finder) FindLive(ctx context.Context, ref object.Ref) (*object.Manifest, error) {
+	if f.cluster == nil {
+		return nil, object.ErrUnreadable
+	}
+	return f.cluster.Find(ctx, ref)
+}
+
+// Find implements object.Finder. During the build, its error may also be a pendingError.
+func (f *finder) Find(ctx context.Context, ref object.Ref) (object.Built, error) {
+	if built, exists := f.built[ref]; exists {
+		return f.asApplied(ctx, built)
+	}
+	if !f.isSettled(ref) {
+		return object.Built{}, pendingError(ref)
+	}
+	live, err := f.FindLive(ctx, ref)
+	if err != nil {
+		return object.Built{}, err
+	}
+	if f.isLeaving(ctx, live) {
+		return object.Built{}, object.ErrAbsent
+	}
+	return object.Built{Manifest: live}, nil
+}
+
+// asApplied returns the live object in place of a built one that a policy keeps Flux from writing.
+func (f *finder) asApplied(ctx context.Context, b object.Built) (object.Built, error) {
+	if b.By == nil {
+		return b, nil
+	}
+	live, err := f.FindLive(ctx, object.RefOf(b.Manifest))
+	switch {
+	case isOutOfReach(err) && !object.Has(b.Manifest, object.Excluded):
+		return b, nil
+	case err != nil:
+		return object.Built{}, err
+	case object.SkipsUpdate(b.Manifest, live):
+		b.Manifest = live
+		b.By = nil
+		b.Twin = nil
+		b.Unknown = nil
+	}
+	return b, nil
+}
+
+// isLeaving reports whether the rollout deletes a live object that is not in the build.
+func (f *finder) isLeaving(ctx context.Context, live *object.Manifest) bool {
+	for range maxKustomizations { // Kustomizations may own each other in a cycle
+		if slices.Contains(f.leaving, object.RefOf(live)) {
+			return true
+		}
+		ownerRef := object.OwnerOf(live)
+		if ownerRef.Name == "" || ownerRef == object.RefOf(live) || object.IsExemptFromPruning(live) {
+			return false
+		}
+		if _, ownerStays := f.built[ownerRef]; ownerStays {
+			return f.prunes[ownerRef]
+		}
+		owner, err := f.FindLive(ctx, ownerRef)
+		if err != nil || !object.DeletesItsWorkloads(owner) {
+			return false
+		}
+		live = owner
+	}
+	return false
+}
+
+// staying returns the live objects of a kind that are not in the build, and that the rollout does not delete.
+func (f *finder) staying(ctx context.Context, kind string) ([]*object.Manifest, error) {
+	if f.cluster == nil {
+		return nil, nil
+	}
+	live, err := f.cluster.FindAll(ctx, kind)
+	if errors.Is(err, object.ErrUnreadable) {
+		return nil, nil
+	}
+	return slices.DeleteFunc(slices.Clone(live), func(o *object.Manifest) bool {
+		_, isBuilt := f.built[object.RefOf(o)]
+		return isBuilt || o.GetDeletionTimestamp() != nil || f.isLeaving(ctx, o)
+	}), err
+}
+
+// Generators implements source.Finder.
+func (f *finder) Generators(ctx context.Context, artifact object.Ref) ([]object.Built, error) {
+	var generators []object.Built
+	for ref, built := range f.built {
+		if ref.Kind == fluxapi.ArtifactGenerator && ref.Namespace == artifact.Namespace {
+			generators = append(generators, built)
+		}
+	}
+	slices.SortFunc(generators, func(a, b object.Built) int { return strings.Compare(a.GetName(), b.GetName()) })
+	if !f.isSettled(artifact) {
+		return generators, nil
+	}
+	live, err := f.staying(ctx, fluxapi.ArtifactGenerator)
+	for _, o := range live {
+		if o.GetNamespace() == artifact.Namespace {
+			generators = append(generators, object.Built{Manifest: o})
+		}
+	}
+	return generators, err
+}

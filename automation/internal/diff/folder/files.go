@@ -1,0 +1,124 @@
+package folder
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+	"sigs.k8s.io/yaml"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/sops"
+)
+
+// files is the file system of one build. It serves the kustomization file that Flux generates, and stand-ins for
+// the files that Flux decrypts.
+//
+// It also stops the build at a remote base. Kustomize would otherwise run git on this machine, with this machine's
+// credentials, against any URL that someone pushes to a branch.
+type files struct {
+	filesys.FileSystem
+	generatedPath string
+	generated     []byte
+
+	decrypts bool
+	// standIns holds, for each file that Flux would decrypt, the function that makes its stand-in.
+	standIns map[string]func([]byte) []byte
+
+	foundRemoteBase, foundEncryptedPatch bool
+}
+
+func newFiles(disk filesys.FileSystem, generatedPath string, generated []byte, decrypts bool) *files {
+	return &files{FileSystem: disk, generatedPath: generatedPath, generated: generated, decrypts: decrypts, standIns: map[string]func([]byte) []byte{}}
+}
+
+var remoteAddress = regexp.MustCompile(`(?i)^(git::|[a-z0-9+.-]+://|[\w.-]+@|github\.com[/:])`)
+
+// ReadFile implements filesys.FileSystem.
+func (f *files) ReadFile(path string) ([]byte, error) {
+	content, err := f.read(path)
+	if err != nil {
+		return nil, err
+	}
+	if isYAML(path) {
+		if err := checkAliases(path, content); err != nil {
+			return nil, err
+		}
+	}
+	if standIn := f.standIns[path]; standIn != nil && sops.ContainsCiphertext(string(content)) {
+		return standIn(content), nil
+	}
+	var k types.Kustomization
+	isKustomization := slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(path))
+	if !isKustomization || yaml.Unmarshal(content, &k) != nil { // kustomize reports a syntax error
+		return content, nil //nolint:nilerr // see above
+	}
+	if slices.ContainsFunc(referencesOf(k), remoteAddress.MatchString) {
+		f.foundRemoteBase = true
+		return nil, errRemoteBase
+	}
+	if f.decrypts {
+		f.addStandIns(filepath.Dir(path), k)
+	}
+	return content, nil
+}
+
+func (f *files) read(path string) ([]byte, error) {
+	if path == f.generatedPath {
+		return f.generated, nil
+	}
+	return f.FileSystem.ReadFile(path)
+}
+
+// referencesOf returns everything that kustomize loads for a kustomization file. Any of it may be a URL.
+func referencesOf(k types.Kustomization) []string {
+	//nolint:staticcheck // kustomize still reads the deprecated fields
+	references := slices.Concat(k.Resources, k.Bases, k.Components, k.Generators, k.Transformers, k.Validators, k.Crds, k.Configurations)
+	references = append(references, k.OpenAPI["path"])
+	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) { //nolint:staticcheck // as above
+		references = append(references, patch.Path)
+	}
+	for _, patch := range k.PatchesStrategicMerge { //nolint:staticcheck // as above
+		references = append(references, string(patch))
+	}
+	for _, replacement := range k.Replacements {
+		references = append(references, replacement.Path)
+	}
+	for _, generator := range k.SecretGenerator {
+		references = slices.Concat(references, generator.EnvSources, pathsOf(generator.FileSources), []string{generator.EnvSource})
+	}
+	for _, generator := range k.ConfigMapGenerator {
+		references = slices.Concat(references, generator.EnvSources, pathsOf(generator.FileSources), []string{generator.EnvSource})
+	}
+	return references
+}
+
+// pathsOf returns the paths of a generator's files, each of which is written PATH or KEY=PATH.
+func pathsOf(sources []string) []string {
+	var paths []string
+	for _, source := range sources {
+		paths = append(paths, source[strings.Index(source, "=")+1:])
+	}
+	return paths
+}
+
+// addStandIns notes the files of a kustomization that Flux decrypts before the build.
+func (f *files) addStandIns(dir string, k types.Kustomization) {
+	for _, generator := range k.SecretGenerator {
+		for _, path := range generator.EnvSources {
+			f.standIns[filepath.Join(dir, path)] = sops.EnvStandIn
+		}
+		for _, path := range pathsOf(generator.FileSources) {
+			f.standIns[filepath.Join(dir, path)] = sops.FileStandIn
+		}
+	}
+	for _, patch := range k.Patches {
+		f.standIns[filepath.Join(dir, patch.Path)] = func(content []byte) []byte {
+			f.foundEncryptedPatch = true
+			return sops.PatchStandIn(content)
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package helm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+)
+
+// The policies for a chart's crds folder.
+const (
+	skipCRDs    = "Skip"
+	createCRDs  = "Create"
+	replaceCRDs = "CreateReplace"
+)
+
+// isDeletedByHelm reports whether an object goes when it leaves its release, or when that is uninstalled.
+func (r rendered) isDeletedByHelm() bool {
+	return !r.isFromCRDsFolder && !r.isHook() && r.annotation("helm.sh/resource-policy") != "keep"
+}
+
+// compare fills in the outcome with the differences between two versions.
+func (r *release) compare(before, after *version) {
+	isReinstalled := r.isInstalled && before.target != after.target
+	old := map[string]analysed{}
+	for _, o := range before.objects {
+		old[o.id()] = o
+	}
+	for _, o := range after.objects {
+		was, existed := old[o.id()]
+		delete(old, o.id())
+		if existed && isReinstalled && was.isDeletedByHelm() {
+			r.outcome.Recreated = append(r.outcome.Recreated, o.built())
+		}
+		if !r.applies(o, existed) {
+			continue
+		}
+		masks := o.masks.With(was.masks)
+		masks.HideOldValues = before.isStored && r.mayHaveHadSecrets()
+		var previous map[string]any
+		if existed {
+			previous = was.Object
+		}
+		changed, differs := object.Compare(o.built().DisplayName(), masks, previous, o.Object)
+		if !differs {
+			continue
+		}
+		for i, field := range changed.Fields {
+			changed.Fields[i].Noise = noiseIn(field.Path, o, was)
+		}
+		if o.isHook() {
+			changed.Noise = change.Hook
+		}
+		r.outcome.Changes = append(r.outcome.Changes, changed)
+	}
+	for _, o := range before.objects {
+		if _, isGone := old[o.id()]; isGone && o.isDeletedByHelm() {
+			r.outcome.Removed = append(r.outcome.Removed, o.built())
+		}
+	}
+}
+
+// applies reports whether Helm writes an object. Unless the release says otherwise, it writes those of the crds
+// folder only in an install, and only if the cluster lacks them.
+func (r *release) applies(o analysed, existed bool) bool {
+	action := r.action(r.after)
+	if o.isHook() {
+		return !action.DisableHooks
+	}
+	if !o.isFromCRDsFolder {
+		return true
+	}
+	policy := cmp.Or(action.CRDs, createCRDs)
+	if action.CRDs == "" && (r.isInstalled || action.SkipCRDs) {
+		policy = skipCRDs
+	}
+	isNew := !existed && slices.ContainsFunc(r.newCRDs, func(crd *object.Manifest) bool { return crd.GetName() == o.GetName() })
+	return isNew && policy != skipCRDs || existed && policy == replaceCRDs
+}
+
+// mayHaveHadSecrets reports whether secrets may have gone into the version that Helm has stored.
+func (r *release) mayHaveHadSecrets() bool {
+	return r.after.twin != nil || r.outcome.Release.MayHoldSecrets || len(object.Spec[releaseSpec](r.live).ValuesFrom) > 0
+}

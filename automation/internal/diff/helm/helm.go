@@ -1,0 +1,158 @@
+// Package helm renders HelmReleases with Helm's own engine, as helm-controller would, and predicts what installing,
+// upgrading or uninstalling each of them does.
+package helm
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/chart"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/memo"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/source"
+)
+
+const (
+	// maxConcurrentReleases limits how many of one cluster's releases wait for their charts at a time.
+	maxConcurrentReleases = 16
+	// maxCachedRenderings bounds the memory for a fleet whose clusters all have different values.
+	maxCachedRenderings = 500
+)
+
+// Renderer shares charts and renderings between clusters. It is safe for concurrent use.
+type Renderer struct {
+	charts     chart.Store
+	renderings memo.Cache[rendering]
+	// processors holds a token for each rendering in progress.
+	processors chan struct{}
+}
+
+// NewRenderer returns a Renderer with empty caches.
+func NewRenderer() *Renderer {
+	return &Renderer{renderings: memo.Cache[rendering]{Limit: maxCachedRenderings}, processors: make(chan struct{}, runtime.GOMAXPROCS(0))}
+}
+
+func (r *Renderer) render(ctx context.Context, p *chart.Package, j job) rendering {
+	result, _ := r.renderings.Get(keyOf(p.Digest, j), func() (rendering, error) {
+		r.processors <- struct{}{}
+		defer func() { <-r.processors }()
+		return render(ctx, p, j), nil
+	})
+	return result
+}
+
+func keyOf(values ...any) string {
+	encoded, _ := json.Marshal(values) // they were decoded from JSON
+	return source.Key(string(encoded))
+}
+
+// Side is one build of a cluster's manifests.
+type Side struct {
+	// Releases holds its HelmReleases, by name.
+	Releases map[string]object.Built
+	Sources  source.Reader
+	// IsOurs reports whether fluxfleet writes an object. IsSecret reports whether a text contains one of the
+	// secrets that fluxfleet writes.
+	IsOurs   func(*object.Manifest) bool
+	IsSecret func(text string) bool
+
+	isEarlier bool
+}
+
+// Comparison is the change to one cluster's releases.
+type Comparison struct {
+	Renderer *Renderer
+	// Before is zero for a cluster that has had no rollout.
+	Before, After Side
+	// Capabilities include the CRDs that the Kustomizations of After apply.
+	Capabilities Capabilities
+	// KnowsAllAPIs says that nothing but a chart can add to those.
+	KnowsAllAPIs bool
+}
+
+// Outcome is what happens to one release.
+type Outcome struct {
+	// Release is the HelmRelease.
+	Release object.Built
+	// Objects are all that the release then consists of, with any Namespace that is created for it. They have no masks.
+	Objects []*object.Manifest
+	// IsRendered says that Objects is complete.
+	IsRendered bool
+	// Changes are the objects that are created or updated, and Chart the chart's move to another version.
+	Changes []change.Object
+	Chart   *change.Version
+	// Removed are the objects that are deleted. Recreated are those that are deleted and then created again.
+	Removed, Recreated []object.Built
+
+	// Problem is why the release cannot be installed or rendered. IsCertain says that Flux will have it too.
+	Problem   error
+	IsCertain bool
+	// Warnings say what may go wrong, and Unpredicted why the changes may be incomplete. Each completes a sentence
+	// that begins with the release's name.
+	Warnings, Unpredicted []string
+}
+
+// Upgrades returns the outcome for each release of the new build, in the order of their names.
+func (c Comparison) Upgrades(ctx context.Context) ([]Outcome, error) {
+	var releases []*release
+	for _, name := range slices.Sorted(maps.Keys(c.After.Releases)) {
+		releases = append(releases, c.newRelease(c.After.Releases[name]))
+	}
+	if err := each(releases, func(r *release) error { return r.prepare(ctx) }); err != nil {
+		return nil, err
+	}
+	// One chart may ask for the APIs that another installs.
+	for _, r := range releases {
+		for _, other := range releases {
+			if other != r && len(other.newCRDs) > 0 {
+				r.capabilities = r.capabilities.With(other.newCRDs)
+			}
+			r.knowsAllAPIs = r.knowsAllAPIs && (other == r || other.after != nil || other.isInstalled)
+		}
+	}
+	if err := each(releases, func(r *release) error { return r.predict(ctx) }); err != nil {
+		return nil, err
+	}
+	var outcomes []Outcome
+	for _, r := range releases {
+		outcomes = append(outcomes, r.outcome)
+	}
+	return outcomes, ctx.Err()
+}
+
+func each(releases []*release, do func(*release) error) error {
+	var group errgroup.Group
+	group.SetLimit(maxConcurrentReleases)
+	for _, r := range releases {
+		group.Go(func() error { return do(r) })
+	}
+	return group.Wait()
+}
+
+// Uninstall returns the objects that Helm deletes with a HelmRelease, and whether that is known.
+func (c Comparison) Uninstall(ctx context.Context, deleted *object.Manifest) (objects []object.Built, isKnown bool, err error) {
+	spec := object.Spec[releaseSpec](deleted)
+	if spec.Suspend || spec.KubeConfig != nil {
+		return nil, spec.Suspend, nil
+	}
+	r := c.newRelease(object.Built{Manifest: deleted})
+	if err := r.readBaseline(ctx); err != nil {
+		return nil, false, err
+	}
+	baseline := r.baseline(ctx)
+	if baseline == nil {
+		return nil, !r.isInstalled, nil
+	}
+	for _, o := range baseline.objects {
+		if o.isDeletedByHelm() {
+			objects = append(objects, o.built())
+		}
+	}
+	return objects, true, nil
+}

@@ -1,0 +1,297 @@
+package diff
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fluxcd/pkg/ssa/utils"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/folder"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/sops"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/source"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/substitute"
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
+	"github.com/fluxfleet/fluxfleet/internal/redact"
+)
+
+// kustomization is the build of one Kustomization's folder.
+type kustomization struct {
+	object.Built
+	artifact source.Artifact
+	folder   folder.Folder
+	folders  *folder.Builder
+	values   *substitute.Values
+}
+
+// buildKustomization adds the objects that one Kustomization applies to the result. If it returns a pendingError,
+// it has changed nothing.
+func (s *build) buildKustomization(ctx context.Context, wanted object.Built) error {
+	ref := object.RefOf(wanted.Manifest)
+	applied, err := s.finder.asApplied(ctx, wanted)
+	if isOutOfReach(err) { // Flux does not create it
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	k := &kustomization{Built: applied, folders: s.folders}
+	isReady, err := s.prepare(ctx, k)
+	if err != nil {
+		return err
+	}
+	s.finder.prunes[ref] = false
+	if !isReady {
+		return nil
+	}
+
+	manifests, err := s.folders.Build(k.folder, k.Manifest)
+	if unpredictable, ok := errors.AsType[folder.UnpredictableError](err); ok {
+		s.skip("%s %v", k.DisplayName(), unpredictable)
+		return nil
+	}
+	if err != nil {
+		s.result.IsComplete = false
+		s.fail(k.Origin, "%s: %s: %s", k.displayPath(), k.DisplayName(), k.MaskMessage(strings.ReplaceAll(err.Error(), k.folder.Root+"/", "")))
+		return nil
+	}
+	s.result.Kustomizations = append(s.result.Kustomizations, k.Built)
+	hasUnknownFields := false
+	for index, manifest := range manifests {
+		built := s.buildObject(k, index, manifest)
+		hasUnknownFields = hasUnknownFields || len(built.Unknown) > 0
+	}
+	if hasUnknownFields && (k.values.Incomplete || k.values.MayGrow) {
+		s.unchecked("%s substitutes values from an object that cannot be read, or does not exist yet", k.DisplayName())
+	}
+	s.finder.prunes[ref] = object.KustomizationSpecOf(k.Manifest).Prune && len(s.result.Unbuilt[ref.String()]) == 0
+	return nil
+}
+
+// skip records a Kustomization or an object that Flux will apply, but that cannot be built here.
+func (s *build) skip(format string, args ...any) {
+	s.result.IsComplete = false
+	s.unchecked(format, args...)
+}
+
+// prepare gets a Kustomization's values and artifact, and reports whether its folder can be built.
+func (s *build) prepare(ctx context.Context, k *kustomization) (bool, error) {
+	spec := object.KustomizationSpecOf(k.Manifest)
+	switch {
+	case spec.Suspend:
+		return false, nil
+	case s.isSuspendedByHand(ctx, k.Manifest):
+		s.warn("%s was suspended by hand, and applies nothing until it is resumed", k.DisplayName())
+		return false, nil
+	case spec.KubeConfig != nil:
+		s.unchecked("%s applies to another cluster", k.DisplayName())
+		return false, nil
+	case hasUnknownSettings(k.Built):
+		s.skip("%s has settings that are encrypted, or known only to the cluster", k.DisplayName())
+		return false, nil
+	}
+
+	var err error
+	k.values, err = s.valuesFor(ctx, k.Built, spec.PostBuild)
+	if err != nil {
+		return false, err
+	}
+	ref := spec.SourceRef.In(k.GetNamespace())
+	k.artifact, err = s.result.Sources.Artifact(ctx, ref)
+	if err != nil {
+		return false, s.reportSource(k.Built, ref, err)
+	}
+	if len(k.artifact.Follows) > 0 {
+		k.Origin = max(k.Origin, object.Followed)
+		s.result.Follows = append(s.result.Follows, k.artifact.Follows...)
+	}
+	if name := k.values.InvalidName(); name != "" {
+		s.result.IsComplete = false
+		s.fail(k.Origin, "%s%s substitutes %q, which is not a valid name for a variable; use only letters, digits and underscores",
+			k.Place("spec.postBuild"), k.DisplayName(), name)
+		return false, nil
+	}
+	k.folder = folder.Folder{Root: k.artifact.Dir, Path: spec.Path, Decrypts: spec.Decryption.Provider == "sops"}
+	return true, nil
+}
+
+// hasUnknownSettings reports whether an unknown value decides which objects a Kustomization builds.
+func hasUnknownSettings(k object.Built) bool {
+	return slices.ContainsFunc([]string{"sourceRef", "path", "targetNamespace", "namePrefix", "nameSuffix", "components"}, func(setting string) bool {
+		return k.Unknown.Touches("spec." + setting)
+	})
+}
+
+// isSuspendedByHand reports whether someone has set spec.suspend in a way that applying the manifest does not undo.
+func (s *build) isSuspendedByHand(ctx context.Context, k *object.Manifest) bool {
+	live, err := s.finder.FindLive(ctx, object.RefOf(k))
+	setsSuspend := object.Spec[struct{ Suspend *bool }](k).Suspend != nil
+	if err != nil || setsSuspend || !object.KustomizationSpecOf(live).Suspend || health.IsSuspendedByUs(live.GetLabels()) {
+		return false
+	}
+	isNested := object.OwnerOf(live).Name != ""
+	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		fields, _ := json.Marshal(entry.FieldsV1)
+		isUndone := isNested && strings.HasPrefix(entry.Manager, "kubectl")
+		return entry.Operation == metav1.ManagedFieldsOperationUpdate && !isUndone && strings.Contains(string(fields), `"f:suspend"`)
+	})
+}
+
+// reportSource records why a Kustomization has no artifact. It returns an error that is not about the source.
+func (s *build) reportSource(k object.Built, ref object.Ref, err error) error {
+	_, isDefect := errors.AsType[source.Defect](err)
+	_, isUnreadable := errors.AsType[source.Unreadable](err)
+	message := k.DisplayName() + " reads " + k.MaskMessage(fmt.Sprintf("%s, but %v", ref, err))
+	switch {
+	case isDefect:
+		s.fail(k.Origin, "%s%s", k.Place("spec.sourceRef"), message)
+	case errors.Is(err, object.ErrAbsent):
+		s.result.Failures = append(s.result.Failures, Failure{
+			Text: k.Place("spec.sourceRef") + message + "; add it, or correct the reference", Origin: k.Origin, Missing: ref,
+		})
+		return nil
+	case isUnreadable, errors.Is(err, object.ErrUnreadable):
+		s.unchecked("%s", message)
+	default:
+		return err
+	}
+	s.result.IsComplete = false
+	return nil
+}
+
+// valuesFor collects a Kustomization's variables from its spec.postBuild and from Input.Supplied.
+func (s *build) valuesFor(ctx context.Context, k object.Built, postBuild *object.PostBuild) (*substitute.Values, error) {
+	values := &substitute.Values{Lenient: s.Lenient}
+	getsSuppliedValues := len(s.Supplied) > 0 && slices.Contains(s.Managed, k.Manifest)
+	if postBuild == nil && !getsSuppliedValues {
+		return values, nil
+	}
+	values.AddUnknown(s.Supplied)
+	if postBuild == nil {
+		// The supplied values will turn substitution on, which also adds the built-in variables.
+		values.Incomplete = true
+		return values, nil
+	}
+	values.Always = postBuild.SubstituteStrategy == "Always"
+	for _, reference := range postBuild.SubstituteFrom {
+		from, err := s.finder.Find(ctx, reference.In(k.GetNamespace()))
+		switch {
+		case errors.Is(err, object.ErrAbsent) && reference.Optional:
+			values.MayGrow = true
+		case isOutOfReach(err): // an operator may still create it
+			values.Incomplete = true
+		case err != nil:
+			return nil, err
+		default:
+			values.AddFrom(from)
+		}
+	}
+	values.AddInline(k, postBuild.Substitute)
+	return values, nil
+}
+
+// buildObject finishes one manifest of a folder, and adds it to the result if that succeeds.
+func (s *build) buildObject(k *kustomization, index int, manifest folder.Manifest) object.Built {
+	built, problems := k.values.Apply(manifest.YAML, &s.result.SecretUses)
+	built.By = k.Manifest
+	built.Origin = k.Origin
+	built.MayHoldSecrets = k.values.MayHoldSecrets()
+	built.Locate = func(field string) string { return k.locate(index, field, "") }
+	if built.Manifest != nil {
+		problems = append(problems, s.decrypt(k, &built, manifest.Hash)...)
+	}
+	inheritSecrets(&built, k.Built)
+	if strings.Contains(built.MaskedName, redact.Masked) && !built.Unknown["metadata.name"] {
+		s.result.SecretUses.Names = append(s.result.SecretUses.Names, built.MaskedName)
+	}
+	if built.Manifest != nil {
+		problems = append(problems, s.checkObject(built)...)
+	}
+	for _, p := range problems {
+		s.fail(k.Origin, "%s: %s", k.locate(index, p.Field, p.SearchText), p.Message)
+	}
+
+	if built.Manifest == nil || len(problems) > 0 {
+		name := object.NameOf(k.Manifest)
+		if built.Manifest != nil {
+			built.MaskedName = built.DisplayName()
+		}
+		s.result.Unbuilt[name] = append(s.result.Unbuilt[name], built.MaskedName)
+		s.result.IsComplete = false
+		if len(problems) == 0 {
+			s.unchecked("%s is named after a value that only the cluster has", built.MaskedName)
+		}
+		return object.Built{}
+	}
+	if utils.IsKustomization(built.Manifest) { // Flux drops kustomize's own configuration
+		return object.Built{}
+	}
+	s.result.Objects = append(s.result.Objects, built)
+	if s.finder.add(built) && object.Is(built.Manifest, fluxapi.Kustomization) {
+		s.enqueue(built)
+	}
+	return built
+}
+
+// decrypt marks what Flux decrypts as unknown, and reports what it would leave encrypted.
+func (s *build) decrypt(k *kustomization, built *object.Built, hash string) []substitute.Problem {
+	var encrypted []string
+	if k.folder.Decrypts {
+		encrypted = sops.Decrypt(built.Manifest)
+	}
+	if field := sops.Leftover(built.Manifest, k.folder.Decrypts); field != "" {
+		remedy := "turn on SOPS decryption for " + k.DisplayName()
+		if k.folder.Decrypts {
+			remedy = "move the file to a Secret, since Flux decrypts none in a " + built.GetKind()
+		}
+		message := fmt.Sprintf("%s would reach the cluster encrypted; %s or, if that is intended, annotate it with %s: %s",
+			built.DisplayName(), remedy, fluxapi.DecryptPolicy, fluxapi.Disabled)
+		return []substitute.Problem{{Field: field, Message: message}}
+	}
+	if len(encrypted) == 0 {
+		return nil
+	}
+	built.Twin = nil
+	built.MayHoldSecrets = true
+	for _, path := range encrypted {
+		built.Hide(path)
+		built.MarkUnknown(path)
+	}
+	if built.Unknown["metadata.name"] || built.Unknown["metadata.namespace"] || built.Unknown["kind"] {
+		kind := built.GetKind()
+		if built.Unknown["kind"] {
+			kind = redact.Masked
+		}
+		built.MaskedName = kind + " " + redact.Masked
+		built.Manifest = nil
+	} else if hash != "" {
+		s.result.HashedSecrets = append(s.result.HashedSecrets, HashedSecret{Built: *built, Hash: hash})
+	}
+	return nil
+}
+
+func (k *kustomization) displayPath() string {
+	if k.Hidden.Covers("spec.path") {
+		return redact.Masked
+	}
+	return k.artifact.Describe(cmp.Or(k.folder.Path, "."))
+}
+
+// locate returns FILE:LINE of a manifest's field, or of a text in it. If that is not known, it returns the folder.
+func (k *kustomization) locate(index int, field, text string) string {
+	place := k.folders.Locate(k.folder, k.Manifest, index, field)
+	if text != "" {
+		place = k.folder.Search(text, place)
+	}
+	if place.File == "" || k.Hidden.Covers("spec.path") {
+		return k.displayPath()
+	}
+	return fmt.Sprintf("%s:%d", k.artifact.Describe(place.File), place.Line)
+}

@@ -1,0 +1,173 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/fluxcd/pkg/ssa"
+	ssaerrors "github.com/fluxcd/pkg/ssa/errors"
+	"github.com/fluxcd/pkg/ssa/jsondiff"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
+)
+
+// Options say how an object is applied.
+type Options struct {
+	// Manager is the field manager. Under kustomize-controller's, the object's policies apply.
+	Manager string
+	// Force and Ignore are those of the object's Kustomization.
+	Force  bool
+	Ignore []jsondiff.IgnoreRule
+	// As is the service account to act as. If it is zero, this account is used.
+	As object.Ref
+}
+
+// Outcome is what applying an object would do.
+type Outcome struct {
+	// Action is empty if the object would stay as it is. If the apply is refused, it is what was attempted.
+	Action change.Action
+	// Live is the object as it is, or nil.
+	Live *object.Manifest
+	// Before and After are the two sides of an update, without the fields that Flux ignores.
+	Before, After map[string]any
+	// Refusal is set if the dry run did not succeed.
+	Refusal *Refusal
+}
+
+// DryRun asks the API server what applying an object would do, through the library with which Flux applies it.
+func (c *Cluster) DryRun(ctx context.Context, desired *object.Manifest, options Options) (Outcome, error) {
+	live, err := c.Get(ctx, desired)
+	if errors.Is(err, object.ErrUnreadable) {
+		return Outcome{Action: change.Update, Refusal: &Refusal{Reason: NotPermitted}}, nil
+	}
+	if err != nil && !errors.Is(err, object.ErrAbsent) {
+		return Outcome{}, err
+	}
+	outcome := Outcome{Action: change.Create}
+	if err == nil {
+		outcome = Outcome{Action: change.Update, Live: live}
+	}
+	diffOptions := ssa.DiffOptions{Force: options.Force, DriftIgnoreRules: options.Ignore}
+	if options.Manager == fluxapi.KustomizeFieldManager {
+		diffOptions.Exclusions = object.Excluded
+		diffOptions.IfNotPresentSelector = object.OnlyCreated
+		diffOptions.ForceSelector = object.Forced
+	}
+
+	api := &dryRunClient{cluster: c, live: outcome.Live, options: options}
+	manager := ssa.NewResourceManager(api, nil, ssa.Owner{Field: options.Manager, Group: fluxapi.KustomizeGroup})
+	entry, before, after, err := manager.Diff(ctx, desired.DeepCopy(), diffOptions)
+	if _, isRefused := errors.AsType[*ssaerrors.DryRunErr](err); err != nil && !isRefused {
+		outcome.Refusal = &Refusal{Reason: Invalid, Message: "the ignore rules of its Kustomization cannot be applied: " + err.Error()}
+		return outcome, nil
+	}
+	switch {
+	case err == nil && api.err != nil && outcome.Live != nil:
+		// Flux deletes the object after any refusal that could be about an immutable field.
+		outcome.Action = change.Recreate
+		outcome.Refusal, err = c.probeCreation(ctx, desired, desired.GetNamespace())
+	case api.err != nil:
+		outcome.Refusal, err = c.explain(ctx, desired, api.err, options)
+	case entry.Action == ssa.ConfiguredAction:
+		outcome.Before = before.Object
+		outcome.After = after.Object
+	case entry.Action != ssa.CreatedAction:
+		outcome.Action = ""
+	}
+	return outcome, err
+}
+
+// dryRunClient gives Flux's library the two methods that its Diff calls.
+type dryRunClient struct {
+	client.Client
+	cluster *Cluster
+	live    *object.Manifest
+	options Options
+	// err is the result of the dry run.
+	err error
+}
+
+func (d *dryRunClient) Get(_ context.Context, _ client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+	if d.live == nil {
+		return object.ErrAbsent
+	}
+	d.live.DeepCopyInto(into.(*object.Manifest))
+	return nil
+}
+
+func (d *dryRunClient) Patch(ctx context.Context, o client.Object, _ client.Patch, _ ...client.PatchOption) error {
+	desired := o.(*object.Manifest)
+	var applied *object.Manifest
+	applied, d.err = d.apply(ctx, desired)
+	if d.err == nil {
+		desired.Object = applied.Object
+	}
+	return d.err
+}
+
+func (d *dryRunClient) apply(ctx context.Context, desired *object.Manifest) (*object.Manifest, error) {
+	mapping, err := d.cluster.mapper.RESTMapping(desired.GroupVersionKind().GroupKind(), desired.GroupVersionKind().Version)
+	if err != nil {
+		return nil, err
+	}
+	namespace := desired.GetNamespace()
+	switch {
+	case mapping.Scope.Name() == meta.RESTScopeNameRoot:
+		namespace = ""
+	case namespace == "":
+		return nil, errNoNamespace
+	}
+	if len(rest.IsValidPathSegmentName(desired.GetName()))+len(rest.IsValidPathSegmentName(namespace)) > 0 || desired.GetName() == "" {
+		return nil, apierrors.NewBadRequest("its name or its namespace is empty, or contains a / or a %")
+	}
+	api, err := d.cluster.clientFor(ctx, d.options.As)
+	if err != nil {
+		return nil, err
+	}
+	options := metav1.ApplyOptions{FieldManager: d.options.Manager, Force: true, DryRun: []string{metav1.DryRunAll}}
+	return api.Resource(mapping.Resource).Namespace(namespace).Apply(ctx, desired.GetName(), desired, options)
+}
+
+var (
+	errNoNamespace       = errors.New("no namespace")
+	errCannotImpersonate = errors.New("this account may not impersonate")
+)
+
+// clientFor returns a client that acts as a service account or, for a zero one, as this account.
+func (c *Cluster) clientFor(ctx context.Context, account object.Ref) (dynamic.Interface, error) {
+	if account.Name == "" {
+		return c.client, nil
+	}
+	isAllowed, err := c.may(ctx, "impersonate", corev1.SchemeGroupVersion.WithResource("serviceaccounts"), account.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	if !isAllowed {
+		return nil, errCannotImpersonate
+	}
+	config := rest.CopyConfig(c.config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: fmt.Sprintf("system:serviceaccount:%s:%s", account.Namespace, account.Name)}
+	return dynamic.NewForConfig(config)
+}
+
+// HasKubectlFields reports whether Flux would take over fields that kubectl has set on a live object, and so remove
+// those that its manifest lacks. A dry run cannot show that.
+func HasKubectlFields(live *object.Manifest) bool {
+	managers := []ssa.FieldManager{
+		{Name: "kubectl", OperationType: metav1.ManagedFieldsOperationApply},
+		{Name: "kubectl", OperationType: metav1.ManagedFieldsOperationUpdate},
+		{Name: "before-first-apply", OperationType: metav1.ManagedFieldsOperationUpdate},
+	}
+	patches, _ := ssa.PatchReplaceFieldsManagers(live, managers, fluxapi.KustomizeFieldManager)
+	return len(patches) > 0 && !object.Has(live, object.Merged)
+}

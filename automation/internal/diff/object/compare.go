@@ -1,0 +1,194 @@
+package object
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/internal/redact"
+)
+
+// ignoredFields are left out of a diff.
+var ignoredFields = Paths{
+	"status": true, "metadata.managedFields": true, "metadata.resourceVersion": true, "metadata.generation": true,
+	"metadata.annotations.pulumi": true, // the pulumi.com/… annotations, which are options of the provider
+}
+
+// Compare returns the change from one version of an object to another, and whether there is one. before is nil for
+// a new object, and after for a deleted one. The name must be masked already.
+func Compare(name string, masks Masks, before, after map[string]any) (change.Object, bool) {
+	if after == nil {
+		return change.Named(change.Delete, name), true
+	}
+	old, now := flatten(before), flatten(after)
+	kind, _ := after["kind"].(string)
+	c := comparison{masks: masks, kind: kind, old: old, now: now}
+	if before == nil {
+		created := change.Named(change.Create, name)
+		created.Images = c.images()
+		return created, true
+	}
+	updated := change.Named(change.Update, name)
+	updated.Fields = c.fields()
+	updated.Images = c.images()
+	return updated, len(updated.Fields) > 0
+}
+
+type comparison struct {
+	masks    Masks
+	kind     string
+	old, now *walker
+}
+
+func (c comparison) fields() []change.Field {
+	paths := slices.AppendSeq(slices.Collect(maps.Keys(c.old.nodes)), maps.Keys(c.now.nodes))
+	slices.Sort(paths)
+	var fields []change.Field
+	for _, path := range slices.Compact(paths) {
+		if ignoredFields.Covers(path) {
+			continue
+		}
+		if field, differs := c.field(path); differs {
+			fields = append(fields, field)
+		}
+	}
+	// Paths that contain a secret may have become the same.
+	return slices.CompactFunc(fields, func(a, b change.Field) bool { return a.Path == b.Path && a.Before == b.Before && a.After == b.After })
+}
+
+func (c comparison) field(path string) (change.Field, bool) {
+	displayPath, hasSecretKey := c.masks.displayPath(path)
+	field := change.Field{Path: displayPath}
+	if isReordered(c.old.lists[path], c.now.lists[path]) {
+		field.Reordered = true
+		return field, true
+	}
+	before, after := c.old.leaves[path], c.now.leaves[path]
+	// An empty map or list that gains or loses children is shown through those.
+	if c.old.parents[path] && isEmptyCollection(after) || c.now.parents[path] && isEmptyCollection(before) {
+		return field, false
+	}
+	field.Before = asJSON(before)
+	field.After = asJSON(after)
+	if field.Before == field.After {
+		return field, false
+	}
+
+	isSecret := hasSecretKey || c.masks.Hidden.Covers(path) || isSecretData(c.kind, path)
+	isUnknown := c.masks.Unknown.Covers(path)
+	if before != nil && (isSecret || c.masks.HideOldValues) {
+		field.Before = redact.Masked
+	}
+	switch {
+	case after == nil:
+	case isUnknown:
+		field.After = change.Unknown
+	case isSecret:
+		field.After = redact.Masked
+	case field.Before != redact.Masked && (isMultiline(before) || isMultiline(after)):
+		return textDiff(field, before, after), true
+	}
+	return field, true
+}
+
+func isEmptyCollection(leaf any) bool {
+	switch leaf.(type) {
+	case map[string]any, []any:
+		return true
+	default:
+		return false
+	}
+}
+
+// isReordered reports whether the items that two lists share are in another order.
+func isReordered(before, after []string) bool {
+	if slices.Equal(before, after) {
+		return false
+	}
+	positions := map[string]int{}
+	for i, item := range before {
+		positions[item] = i
+	}
+	var order []int
+	for _, item := range after {
+		if position, isShared := positions[item]; isShared {
+			order = append(order, position)
+		}
+	}
+	return !slices.IsSorted(order)
+}
+
+func asJSON(leaf any) string {
+	if leaf == nil {
+		return ""
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(leaf) // it was decoded from JSON
+	return strings.TrimSuffix(text.String(), "\n")
+}
+
+func isMultiline(leaf any) bool {
+	text, _ := leaf.(string)
+	return strings.Contains(strings.TrimSuffix(text, "\n"), "\n")
+}
+
+// textDiff turns the change of a text into a line diff. It leaves a field alone whose other value is not a text.
+func textDiff(field change.Field, before, after any) change.Field {
+	old, wasText := before.(string)
+	now, isText := after.(string)
+	if !isText || !wasText && before != nil {
+		return field
+	}
+	const headerLines = 2
+	lines := strings.Split(strings.TrimSuffix(udiff.Unified("", "", old, now), "\n"), "\n")
+	return change.Field{Path: field.Path, Diff: lines[headerLines:]}
+}
+
+var imageField = regexp.MustCompile(`\.(containers|initContainers)\[[^\]]*\]\.image$`)
+
+// images returns the container images that are new, or have a new version.
+func (c comparison) images() []change.Version {
+	var versions []change.Version
+	for _, path := range slices.Sorted(maps.Keys(c.now.leaves)) {
+		after, _ := c.now.leaves[path].(string)
+		before, _ := c.old.leaves[path].(string)
+		if before == after || !imageField.MatchString(path) || c.masks.Hidden.Covers(path) || c.masks.Unknown.Covers(path) {
+			continue
+		}
+		var version change.Version
+		version.Name, version.To = splitImage(after)
+		oldName, oldTag := splitImage(before)
+		switch {
+		case before == "":
+		case c.masks.HideOldValues:
+			version.From = redact.Masked
+		case oldName == version.Name:
+			version.From = oldTag
+		default:
+			version.From = before
+		}
+		if !slices.Contains(versions, version) {
+			versions = append(versions, version)
+		}
+	}
+	return versions
+}
+
+// splitImage separates an image's repository from its tag and digest.
+func splitImage(image string) (repository, version string) {
+	withoutDigest, _, _ := strings.Cut(image, "@")
+	lastPart := strings.LastIndex(withoutDigest, "/") + 1
+	separator := strings.IndexAny(image[lastPart:], ":@")
+	if separator < 0 {
+		return image, "latest"
+	}
+	return image[:lastPart+separator], image[lastPart+separator+1:]
+}

@@ -1,0 +1,209 @@
+package predict
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/fluxcd/pkg/ssa/normalize"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+)
+
+// maxConcurrentDryRuns limits the requests to one cluster at a time.
+const maxConcurrentDryRuns = 8
+
+// apply is the prediction for one object of the build.
+type apply struct {
+	// Built is the object as Flux applies it. Its masks include those of the earlier builds.
+	object.Built
+	// earlier holds the object as each earlier build has it, and baseline as the baseline has it, if it does.
+	earlier  []object.Built
+	baseline *object.Manifest
+	options  live.Options
+
+	// desired is what the dry run sent, and outcome its result.
+	desired *object.Manifest
+	outcome live.Outcome
+
+	change  change.Object
+	differs bool
+}
+
+func (p *predictor) applyAll(ctx context.Context) error {
+	earlier := map[string][]object.Built{}
+	for _, build := range p.Earlier {
+		for _, b := range build.Objects {
+			earlier[object.IDOf(b.Manifest)] = append(earlier[object.IDOf(b.Manifest)], b)
+		}
+	}
+	baseline := map[string]object.Built{}
+	for _, b := range p.baseline().Objects {
+		baseline[object.IDOf(b.Manifest)] = b
+	}
+
+	var group errgroup.Group
+	group.SetLimit(maxConcurrentDryRuns)
+	for _, b := range p.withoutDuplicates() {
+		id := object.IDOf(b.Manifest)
+		a := &apply{Built: b, earlier: earlier[id]}
+		p.applies = append(p.applies, a)
+		group.Go(func() error {
+			a.prepare(baseline[id])
+			if p.Live == nil {
+				a.compareWithBaseline()
+				return nil
+			}
+			return a.dryRun(ctx, p.Live)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	p.noteBlindSpots()
+	return nil
+}
+
+// withoutDuplicates returns the build's objects, each with only the first Kustomization that applies it.
+func (p *predictor) withoutDuplicates() []object.Built {
+	first := map[string]object.Built{}
+	return slices.DeleteFunc(slices.Clone(p.Built.Objects), func(b object.Built) bool {
+		if object.Has(b.Manifest, object.Excluded) {
+			return true
+		}
+		other, isDuplicate := first[object.IDOf(b.Manifest)]
+		if !isDuplicate {
+			first[object.IDOf(b.Manifest)] = b
+		} else if !object.Has(b.Manifest, object.OnlyCreated) {
+			p.warn("%s is applied by both %s and %s, which overwrite each other; the plan shows the first one's version",
+				b.DisplayName(), p.nameOfKustomization(other.By), p.nameOfKustomization(b.By))
+		}
+		return isDuplicate
+	})
+}
+
+func (p *predictor) nameOfKustomization(k *object.Manifest) string {
+	for _, built := range p.Built.Kustomizations {
+		if built.Manifest == k {
+			return built.DisplayName()
+		}
+	}
+	return p.masked(k).DisplayName()
+}
+
+func (a *apply) prepare(baseline object.Built) {
+	a.options = optionsOf(a.By)
+	a.Built = asApplied(a.Built)
+	a.earlier = slices.Clone(a.earlier)
+	for i, was := range a.earlier {
+		a.earlier[i] = asApplied(was)
+		a.Masks = a.With(a.earlier[i].Masks)
+	}
+	if baseline.Manifest != nil {
+		a.baseline = asApplied(baseline).Manifest
+	}
+	a.HideOldValues = a.MayHoldSecrets && len(a.earlier) == 0
+}
+
+func (a *apply) compare(before, after map[string]any) {
+	a.change, a.differs = object.Compare(a.DisplayName(), a.Masks, before, after)
+}
+
+// compareWithBaseline predicts the change from the manifests alone.
+func (a *apply) compareWithBaseline() {
+	switch {
+	case a.baseline == nil:
+		a.compare(nil, a.Object)
+	case !object.Has(a.Manifest, object.OnlyCreated):
+		a.compare(withoutIgnoredFields(a.baseline, a.options).Object, withoutIgnoredFields(a.Manifest, a.options).Object)
+	}
+}
+
+func (a *apply) dryRun(ctx context.Context, cluster *live.Cluster) error {
+	existing, err := cluster.Get(ctx, a.Manifest)
+	if errors.Is(err, object.ErrAbsent) || errors.Is(err, object.ErrUnreadable) {
+		existing = nil
+	} else if err != nil {
+		return err
+	}
+	a.desired = withLiveValues(a.Built, existing)
+	if err := normalize.UnstructuredList([]*object.Manifest{a.desired}); err != nil {
+		return err
+	}
+	a.outcome, err = cluster.DryRun(ctx, a.desired, a.options)
+	if err != nil {
+		return err
+	}
+
+	switch {
+	case a.outcome.Action == change.Create:
+		a.compare(nil, a.Object)
+	case a.outcome.Refusal != nil, a.outcome.Action == change.Recreate:
+		a.compareWithoutDryRun()
+	case a.outcome.Action == change.Update:
+		a.compare(a.outcome.Before, a.outcome.After)
+		a.replaceUnknownFields()
+	case !object.SkipsUpdate(a.Manifest, a.outcome.Live):
+		a.change = change.Named(change.Update, a.DisplayName())
+		a.replaceUnknownFields()
+	}
+	return nil
+}
+
+// compareWithoutDryRun compares an existing object with its earlier manifest or, failing that, compares the fields
+// that the manifest sets with the live ones.
+func (a *apply) compareWithoutDryRun() {
+	if a.baseline != nil || a.outcome.Live == nil {
+		a.compareWithBaseline()
+	}
+	if a.differs || a.outcome.Live == nil {
+		return
+	}
+	liveLeaves := object.Flatten(a.outcome.Live.Object)
+	desired := withLiveValues(a.Built, a.outcome.Live).Object
+	a.compare(object.Transform(desired, func(path string, _ any) any { return liveLeaves[path] }), desired)
+}
+
+// replaceUnknownFields corrects a comparison with the live object. An unknown field changes if its stand-in does,
+// which for a field that SOPS has encrypted is its ciphertext.
+func (a *apply) replaceUnknownFields() {
+	if len(a.Unknown) > 0 {
+		fields := slices.DeleteFunc(a.change.Fields, func(f change.Field) bool { return a.Unknown.Covers(f.Path) && f.Before != "" })
+		for _, was := range a.earlier {
+			changed, _ := object.Compare("", a.Masks, withoutIgnoredFields(was.Manifest, a.options).Object, withoutIgnoredFields(a.Manifest, a.options).Object)
+			fields = append(fields, slices.DeleteFunc(changed.Fields, func(f change.Field) bool { return !a.Unknown.Covers(f.Path) })...)
+		}
+		slices.SortStableFunc(fields, func(x, y change.Field) int { return strings.Compare(x.Path, y.Path) })
+		a.change.Fields = slices.CompactFunc(fields, func(x, y change.Field) bool { return x.Path == y.Path })
+	}
+	a.differs = len(a.change.Fields) > 0
+}
+
+// isAsBefore reports whether the run leaves an object's manifest as it was.
+func (a *apply) isAsBefore() bool {
+	return a.baseline != nil && reflect.DeepEqual(a.baseline.Object, a.Object)
+}
+
+// noteBlindSpots names the changes that a comparison cannot show.
+func (p *predictor) noteBlindSpots() {
+	for _, a := range p.applies {
+		existing := a.outcome.Live
+		if p.Live == nil && a.differs && a.baseline != nil && (a.options.Force || object.Has(a.Manifest, object.Forced)) {
+			p.unpredicted("whether Flux deletes and recreates the changed objects of %s, which it forces", p.nameOfKustomization(a.By))
+		}
+		if existing == nil || object.SkipsUpdate(a.Manifest, existing) {
+			continue
+		}
+		if len(a.Unknown) > 0 && len(a.earlier) == 0 {
+			p.unpredicted("whether the encrypted or unknown values of %s change, since no earlier rollout has it", a.DisplayName())
+		}
+		if live.HasKubectlFields(existing) && !object.Has(a.Manifest, object.Merged) {
+			p.unpredicted("the fields that were set on %s with kubectl, which Flux removes unless its manifest has them", a.DisplayName())
+		}
+	}
+}

@@ -1,0 +1,194 @@
+// Package predict says what Flux and Helm would do to a cluster with a build: which objects they create, change and
+// delete, and what the cluster would refuse.
+package predict
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/internal/redact"
+)
+
+// Input is a build, and what it is compared with. Predict changes the builds' objects.
+type Input struct {
+	Built diff.Result
+	// Earlier are the builds that may have written what the cluster runs, the latest first.
+	Earlier []diff.Result
+	// Live is nil if the cluster's objects cannot be read. The last of Earlier then stands for them.
+	Live *live.Cluster
+	Flux diff.Flux
+	// Installs are Flux's own objects, if the run writes them.
+	Installs []*object.Manifest
+	// Charts renders the HelmReleases. If it is nil, their objects are left out.
+	Charts *helm.Renderer
+
+	// SecretUses says which live objects are named after a secret.
+	SecretUses redact.Uses
+	// IsSecret reports whether a text contains one of the secrets that fluxfleet writes.
+	IsSecret func(text string) bool
+	// RotatesSecret says that one of those has a new value. The earlier builds were made with the new one.
+	RotatesSecret bool
+}
+
+// Prediction is what would happen.
+type Prediction struct {
+	// Changes include the Deletions.
+	Changes   []change.Object
+	Deletions []Deletion
+	// Failures will certainly stop Flux. Warnings may, or say that something is probably not as intended.
+	Failures, Warnings []string
+	// Unchecked says which checks could not run, and Unpredicted what may change without being among the Changes.
+	Unchecked, Unpredicted []string
+}
+
+// predictor holds the state of one prediction.
+type predictor struct {
+	Input
+	result Prediction
+
+	helm     helm.Comparison
+	releases []helm.Outcome
+	applies  []*apply
+	// hashes replaces the stand-ins in the names of generated Secrets.
+	hashes *strings.Replacer
+}
+
+// Predict returns what applying a build would do. An error means that this machine or the cluster failed.
+func Predict(ctx context.Context, in Input) (Prediction, error) {
+	p := &predictor{Input: in}
+	for _, step := range []func(context.Context) error{p.renderReleases, p.resolveNames, p.applyAll, p.findDeletions, p.judge} {
+		if err := step(ctx); err != nil {
+			return Prediction{}, err
+		}
+	}
+	p.listChanges()
+	for _, lines := range []*[]string{&p.result.Failures, &p.result.Warnings, &p.result.Unchecked, &p.result.Unpredicted} {
+		seen := map[string]bool{}
+		*lines = slices.DeleteFunc(*lines, func(line string) bool {
+			isRepeat := seen[line]
+			seen[line] = true
+			return isRepeat
+		})
+		for i, line := range *lines {
+			(*lines)[i] = p.hashes.Replace(line)
+		}
+	}
+	return p.result, nil
+}
+
+// baseline returns the earlier build that the cluster most likely runs, or a zero one. Without live objects that is
+// the last healthy one, since a failed one may have been applied only in part.
+func (p *predictor) baseline() diff.Result {
+	switch {
+	case len(p.Earlier) == 0:
+		return diff.Result{}
+	case p.Live != nil:
+		return p.Earlier[0]
+	default:
+		return p.Earlier[len(p.Earlier)-1]
+	}
+}
+
+// listChanges merges what is applied with what is deleted. An object that is both is listed once, as recreated.
+func (p *predictor) listChanges() {
+	var changes []change.Object
+	indexOf := map[string]int{}
+	for _, a := range p.applies {
+		if a.differs {
+			indexOf[object.IDOf(a.Manifest)] = len(changes)
+			changes = append(changes, a.change)
+		}
+	}
+	for _, release := range p.releases {
+		index, isListed := indexOf[object.IDOf(release.Release.Manifest)]
+		if !isListed && release.Chart != nil {
+			index = len(changes)
+			indexOf[object.IDOf(release.Release.Manifest)] = index
+			changes = append(changes, change.Named(change.Update, release.Release.DisplayName()))
+		}
+		if release.Chart != nil {
+			changes[index].Chart = release.Chart
+		}
+		for _, rendered := range release.Changes {
+			rendered.HelmRelease = qualifiedName(release.Release)
+			indexOf[rendered.HelmRelease+" "+rendered.String()] = len(changes)
+			changes = append(changes, rendered)
+		}
+	}
+	for _, d := range p.result.Deletions {
+		deleted := d.change()
+		index, isListed := indexOf[d.id]
+		if d.HelmRelease != "" {
+			index, isListed = indexOf[d.HelmRelease+" "+d.DisplayName]
+		}
+		if !isListed || !d.ComesBack {
+			changes = append(changes, deleted)
+			continue
+		}
+		deleted.Fields = changes[index].Fields
+		deleted.Images = changes[index].Images
+		deleted.Chart = changes[index].Chart
+		changes[index] = deleted
+	}
+	for i := range changes {
+		changes[i].MapText(p.hashes.Replace)
+	}
+	p.result.Changes = changes
+}
+
+// qualifiedName returns the masked NAMESPACE/NAME of an object.
+func qualifiedName(b object.Built) string {
+	_, name, _ := strings.Cut(b.DisplayName(), " ")
+	return name
+}
+
+func (p *predictor) warn(format string, args ...any) {
+	p.result.Warnings = append(p.result.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (p *predictor) unchecked(format string, args ...any) {
+	p.result.Unchecked = append(p.result.Unchecked, fmt.Sprintf(format, args...))
+}
+
+func (p *predictor) unpredicted(format string, args ...any) {
+	p.result.Unpredicted = append(p.result.Unpredicted, fmt.Sprintf(format, args...))
+}
+
+// renderReleases runs before resolveNames, since valuesFrom may name a Secret by the name that the build has for it.
+func (p *predictor) renderReleases(ctx context.Context) error {
+	if p.Charts == nil {
+		return nil
+	}
+	p.helm = helm.Comparison{Renderer: p.Charts, Before: p.sideOf(p.baseline()), After: p.sideOf(p.Built), KnowsAllAPIs: p.Built.IsComplete}
+	if p.Live != nil {
+		apis, err := p.Live.APIs()
+		if err != nil {
+			return err
+		}
+		p.helm.Capabilities = helm.Capabilities(apis)
+	}
+	p.helm.Capabilities = p.helm.Capabilities.With(append(manifestsOf(p.Built.Objects), p.Installs...))
+	var err error
+	p.releases, err = p.helm.Upgrades(ctx)
+	return err
+}
+
+func (p *predictor) sideOf(built diff.Result) helm.Side {
+	isOurs := func(o *object.Manifest) bool { return slices.Contains(built.Managed, o) }
+	return helm.Side{Releases: built.Releases, Sources: built.Sources, IsOurs: isOurs, IsSecret: p.IsSecret}
+}
+
+func manifestsOf(objects []object.Built) []*object.Manifest {
+	var manifests []*object.Manifest
+	for _, b := range objects {
+		manifests = append(manifests, b.Manifest)
+	}
+	return manifests
+}

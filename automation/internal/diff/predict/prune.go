@@ -1,0 +1,267 @@
+package predict
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
+	"github.com/fluxfleet/fluxfleet/internal/redact"
+)
+
+// sweep finds what is deleted, and then what each deletion takes along.
+type sweep struct {
+	*predictor
+	ownership ownership
+	// found holds the objects of p.result.Deletions, with the Kustomizations whose reconciliation deletes them.
+	found []deleted
+	seen  map[string]bool
+}
+
+type deleted struct {
+	object.Built
+	cause *object.Manifest
+}
+
+func (p *predictor) findDeletions(ctx context.Context) error {
+	s := &sweep{predictor: p, ownership: newOwnership(p.Built, p.Earlier), seen: map[string]bool{}}
+	for _, from := range p.pruners() {
+		if err := s.prune(ctx, from); err != nil {
+			return err
+		}
+	}
+	s.addRecreated()
+	s.addRemovedByHelm()
+	if p.Live == nil {
+		s.addRenamedByRotation()
+	}
+	// What Flux deletes by name comes first, so that it is not taken for part of a Namespace.
+	for _, cascade := range []func(context.Context, int) error{s.cascadeToApplied, s.cascadeToAll} {
+		for i := 0; i < len(s.found); i++ {
+			if err := cascade(ctx, i); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// add records a deletion once.
+func (s *sweep) add(b object.Built, d Deletion, cause *object.Manifest) {
+	if !s.seen[idOf(b.Manifest)] {
+		s.seen[idOf(b.Manifest)] = true
+		s.found = append(s.found, deleted{b, cause})
+		s.result.Deletions = append(s.result.Deletions, d)
+	}
+}
+
+// masked returns a live object with a mask in its name, if a build or the run record says that it needs one.
+func (p *predictor) masked(o *object.Manifest) object.Built {
+	names := slices.Concat(p.SecretUses.Names, p.Built.SecretUses.Names)
+	for _, build := range p.Earlier {
+		names = append(names, build.SecretUses.Names...)
+	}
+	b := object.Built{Manifest: o}
+	if name := firstMatch(names, o); strings.Contains(name, redact.Masked) {
+		b.MaskedName = name
+	}
+	return b
+}
+
+// prune adds the objects of a Kustomization that the build no longer has.
+func (s *sweep) prune(ctx context.Context, from pruner) error {
+	entries, err := s.inventoryOf(ctx, from)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		isKept, movesTo := s.ownership.keeps(entry.Manifest, from)
+		if isKept || s.seen[idOf(entry.Manifest)] {
+			continue
+		}
+		existing, isPruned, err := s.asPruned(ctx, entry, from)
+		if err != nil {
+			return err
+		}
+		if !isPruned {
+			continue
+		}
+		d := deletionOf(existing)
+		d.ComesBack = movesTo != ""
+		_, wasBuilt := s.ownership.earlier[idOf(entry.Manifest)]
+		switch {
+		case from.deleted != nil && (movesTo == "" || from.deleted.ComesBack):
+			d.reason = "with " + from.deleted.DisplayName
+			d.MovesTo = from.deleted.MovesTo
+		case movesTo != "":
+			d.MovesTo = movesTo
+			d.reason = "unless " + movesTo + " takes it over before it is pruned"
+		case from.isForeign && !wasBuilt && len(s.Earlier) > 0:
+			d.isImplied = true
+			d.reason = "already removed from a source that the run does not pin"
+		}
+		s.add(existing, d, from.cause)
+	}
+	return nil
+}
+
+// inventoryOf returns what a Kustomization has applied. Without live objects, that is what the earlier builds have.
+func (s *sweep) inventoryOf(ctx context.Context, k pruner) ([]object.Built, error) {
+	var entries []object.Built
+	if s.Live != nil {
+		existing, err := s.Live.Get(ctx, k.Manifest)
+		if errors.Is(err, object.ErrAbsent) {
+			return nil, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot read %s: %w", s.masked(k.Manifest).DisplayName(), err)
+		}
+		for _, entry := range inventory(existing) {
+			entries = append(entries, s.masked(entry))
+		}
+		return entries, nil
+	}
+	for _, build := range s.Earlier {
+		for _, b := range build.Objects {
+			if object.RefOf(b.By) == object.RefOf(k.Manifest) {
+				entries = append(entries, b)
+			}
+		}
+	}
+	return entries, nil
+}
+
+// asPruned returns an entry of an inventory as the cluster has it, and whether Flux may delete it.
+func (s *sweep) asPruned(ctx context.Context, entry object.Built, from pruner) (object.Built, bool, error) {
+	if s.Live == nil {
+		return entry, !object.IsExemptFromPruning(entry.Manifest), nil
+	}
+	existing, err := s.Live.Get(ctx, entry.Manifest)
+	switch {
+	case errors.Is(err, object.ErrUnreadable): // Flux may delete what this account may not read
+		return entry, true, nil
+	case errors.Is(err, object.ErrAbsent):
+		return entry, false, nil
+	case err != nil:
+		return entry, false, err
+	}
+	entry.Manifest = existing
+	// Flux prunes an object only from the Kustomization that applied it last.
+	return entry, !object.IsExemptFromPruning(existing) && object.OwnerOf(existing) == object.RefOf(from.Manifest), nil
+}
+
+func (s *sweep) addRecreated() {
+	for _, a := range s.applies {
+		if a.outcome.Action != change.Recreate {
+			continue
+		}
+		existing := object.Built{Manifest: a.outcome.Live, Masks: a.Masks}
+		d := deletionOf(existing)
+		d.ComesBack = true
+		d.IsForced = true
+		d.reason = "force is on, and an immutable field changes"
+		s.add(existing, d, a.By)
+	}
+}
+
+func (s *sweep) addRemovedByHelm() {
+	for _, outcome := range s.releases {
+		for i, b := range slices.Concat(outcome.Removed, outcome.Recreated) {
+			d := deletionOf(b)
+			d.HelmRelease = qualifiedName(outcome.Release)
+			d.ComesBack = i >= len(outcome.Removed)
+			if d.ComesBack {
+				d.reason = "Helm's release gets another name, namespace or chart"
+			} else if s.isAppliedElsewhere(b.Manifest) {
+				d.ComesBack = true
+				d.reason = "it leaves this release, and is applied elsewhere"
+			}
+			s.add(b, d, outcome.Release.By)
+		}
+	}
+}
+
+func (s *sweep) isAppliedElsewhere(o *object.Manifest) bool {
+	isSame := func(other *object.Manifest) bool { return idOf(other) == idOf(o) }
+	isRendered := slices.ContainsFunc(s.releases, func(other helm.Outcome) bool { return slices.ContainsFunc(other.Objects, isSame) })
+	return isRendered || len(s.ownership.applied[idOf(o)]) > 0
+}
+
+// addRenamedByRotation adds the protected objects that a new value of a secret would rename, and so delete. The
+// earlier builds were made with today's secrets, and do not show that.
+func (s *sweep) addRenamedByRotation() {
+	for _, build := range s.Earlier {
+		if len(build.Failures) > 0 {
+			s.unchecked("some deletions, since an earlier release no longer builds")
+		}
+		for _, b := range build.Objects {
+			mayBeRenamed := s.RotatesSecret && b.MaskedName != "" && object.KustomizationSpecOf(b.By).Prune && !object.IsExemptFromPruning(b.Manifest)
+			if d := deletionOf(b); mayBeRenamed && d.IsProtected() {
+				s.add(b, d, b.By)
+			}
+		}
+	}
+}
+
+// cascadeToApplied adds what a deleted Kustomization or HelmRelease has applied.
+func (s *sweep) cascadeToApplied(ctx context.Context, index int) error {
+	gone, parent := s.found[index], s.result.Deletions[index]
+	switch {
+	case object.Is(gone.Manifest, fluxapi.Kustomization) && object.KustomizationSpecOf(gone.Manifest).KubeConfig != nil:
+		s.unpredicted("what is deleted from another cluster with %s", parent.DisplayName)
+	case object.Is(gone.Manifest, fluxapi.Kustomization) && object.DeletesItsWorkloads(gone.Manifest):
+		return s.prune(ctx, pruner{Manifest: gone.Manifest, cause: cmp.Or(gone.cause, gone.Manifest), deleted: &parent})
+	case object.Is(gone.Manifest, fluxapi.HelmRelease) && s.Charts != nil:
+		objects, isKnown, err := s.helm.Uninstall(ctx, gone.Manifest)
+		if !isKnown && err == nil {
+			s.unpredicted("what Helm deletes with %s, since its chart is not rendered", parent.DisplayName)
+		}
+		for _, b := range objects {
+			d := deletionOf(b)
+			d.HelmRelease = qualifiedName(gone.Built)
+			d.ComesBack = parent.ComesBack || s.isAppliedElsewhere(b.Manifest)
+			d.MovesTo = parent.MovesTo
+			s.add(b, d, gone.cause)
+		}
+		return err
+	}
+	return nil
+}
+
+// cascadeToAll also adds what Kubernetes itself deletes with an object.
+func (s *sweep) cascadeToAll(ctx context.Context, index int) error {
+	if err := s.cascadeToApplied(ctx, index); err != nil {
+		return err
+	}
+	gone := s.found[index]
+	dependents, err := s.dependentsOf(ctx, gone.Built)
+	if err != nil {
+		return err
+	}
+	isNamespace, isCRD := object.IsCore(gone.Manifest, "Namespace"), object.IsCRD(gone.Manifest)
+	if isNamespace {
+		s.result.Deletions[index].DeletesClaims = s.holdsClaims(gone.GetName(), dependents)
+	}
+	s.result.Deletions[index].hasObjects = isCRD && (len(dependents) > 0 || s.Live == nil)
+	parent := s.result.Deletions[index]
+	for _, b := range dependents {
+		if b.MaskedName == "" && gone.MaskedName != "" { // it is in a secret namespace, or named after its owner
+			b.MaskedName = change.Name(b.GetKind(), "", redact.Masked)
+		}
+		d := deletionOf(b)
+		d.reason = "with " + parent.DisplayName
+		d.isImplied = isNamespace || isCRD || parent.isImplied
+		d.ComesBack = parent.ComesBack && len(s.ownership.applied[idOf(b.Manifest)]) > 0
+		if !d.isImplied {
+			d.MovesTo = parent.MovesTo
+		}
+		s.add(b, d, gone.cause)
+	}
+	return nil
+}
