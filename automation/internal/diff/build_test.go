@@ -1,6 +1,7 @@
 package diff_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -165,4 +166,17 @@ func TestAnObjectThatCannotBeBuiltHidesItsSecretNamespace(t *testing.T) {
 	parent := kustomization("child", "path: deep, targetNamespace: 't-${password:0:4}', postBuild: {substituteFrom: [{kind: Secret, name: theirs}]}")
 	built := build(t, files{"apps/child.yaml": parent, "deep/a.yaml": named("'c-${theirs}'", "a: b")})
 	assert.Equal(t, []string{"ConfigMap [secret]/c-[secret] is named after a value that only the cluster has"}, built.Unchecked)
+}
+
+func TestAFoldersOwnSchemaDoesNotReachOtherFolders(t *testing.T) {
+	const schema = `{"definitions": {"cart": {"x-kubernetes-group-version-kind": [{"group": "shop.io", "version": "v1", "kind": "Cart"}], "properties": {
+		"items": {"type": "array", "items": {"type": "object"}, "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}}}}}`
+	const cart = "{apiVersion: shop.io/v1, kind: Cart, metadata: {name: a}, items: [{name: %s}]}"
+	plain := files{
+		"apps/kustomization.yaml": "resources: [cart.yaml]\npatches: [{path: patch.yaml}]\n",
+		"apps/cart.yaml":          fmt.Sprintf(cart, "old"), "apps/patch.yaml": fmt.Sprintf(cart, "new"),
+	}
+	merging := plain.with("apps/schema.json", schema, "apps/kustomization.yaml", plain["apps/kustomization.yaml"]+"openapi: {path: schema.json}\n")
+	assert.Len(t, build(t, merging).Objects[0].Object["items"], 2)
+	assert.Len(t, build(t, plain).Objects[0].Object["items"], 1)
 }

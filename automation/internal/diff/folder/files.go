@@ -1,6 +1,7 @@
 package folder
 
 import (
+	"errors"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -28,7 +29,10 @@ type files struct {
 	// standIns holds, for each file that Flux would decrypt, the function that makes its stand-in.
 	standIns map[string]func([]byte) []byte
 
-	foundRemoteBase, foundEncryptedPatch bool
+	// allowsOwnSchema lets a kustomization file replace kustomize's global OpenAPI schema.
+	allowsOwnSchema bool
+
+	foundRemoteBase, foundEncryptedPatch, foundOwnSchema bool
 }
 
 func newFiles(disk filesys.FileSystem, generatedPath string, generated []byte, decrypts bool) *files {
@@ -59,6 +63,10 @@ func (f *files) ReadFile(path string) ([]byte, error) {
 	if slices.ContainsFunc(referencesOf(k), remoteAddress.MatchString) {
 		f.foundRemoteBase = true
 		return nil, errRemoteBase
+	}
+	if len(k.OpenAPI) > 0 && !f.allowsOwnSchema {
+		f.foundOwnSchema = true
+		return nil, errors.ErrUnsupported
 	}
 	if f.decrypts {
 		f.addStandIns(filepath.Dir(path), k)

@@ -16,7 +16,11 @@ import (
 	securefs "github.com/fluxcd/pkg/kustomize/filesys"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/hasher"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/resource"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
 )
 
 // kustomizeMutex is held during every call to kustomize, which keeps its schemas in global variables.
@@ -106,7 +110,11 @@ func build(f Folder, kustomization *unstructured.Unstructured) ([]Manifest, erro
 		return nil, err
 	}
 	files := newFiles(disk, generatedPath, generated, f.Decrypts)
-	resources, err := kustomize.Build(files, dir)
+	resources, err := run(files, dir)
+	if files.foundOwnSchema {
+		files.allowsOwnSchema = true
+		resources, err = kustomize.Build(files, dir)
+	}
 	switch {
 	case files.foundRemoteBase:
 		return nil, errRemoteBase
@@ -120,6 +128,18 @@ func build(f Folder, kustomization *unstructured.Unstructured) ([]Manifest, erro
 		manifests = append(manifests, Manifest{YAML: r.MustYaml(), Hash: hashSuffixOf(r), file: originOf(r)})
 	}
 	return manifests, nil
+}
+
+// run is Flux's kustomize.Build, except that it keeps Kubernetes' schemas loaded. Flux parses those again for each
+// build, which takes most of its time, and is needed only around a build that brings a schema of its own.
+func run(files filesys.FileSystem, dir string) (resources resmap.ResMap, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // kustomize panics on some invalid manifests
+			err = fmt.Errorf("kustomize stopped: %v", cause)
+		}
+	}()
+	options := &krusty.Options{LoadRestrictions: types.LoadRestrictionsNone, PluginConfig: types.DisabledPluginConfig()}
+	return krusty.MakeKustomizer(options).Run(files, dir)
 }
 
 func hashSuffixOf(r *resource.Resource) string {

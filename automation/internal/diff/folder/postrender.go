@@ -3,7 +3,6 @@ package folder
 import (
 	"encoding/json"
 
-	"github.com/fluxcd/pkg/kustomize"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 )
@@ -40,7 +39,7 @@ func (p PostRenderer) Run(manifests []byte) ([]byte, error) {
 
 	kustomizeMutex.Lock()
 	defer kustomizeMutex.Unlock()
-	resources, err := kustomize.Build(memory, ".")
+	resources, err := run(memory, ".")
 	if err != nil {
 		return nil, err
 	}

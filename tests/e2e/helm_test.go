@@ -1,0 +1,58 @@
+package e2e
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fluxfleet/fluxfleet/automation/rollout"
+)
+
+// The lab's helm-controller installs nothing, so the real helm command installs the release in its place.
+func TestThePlanOfAHelmRelease(t *testing.T) {
+	s := newSceneWithFlux(t, "dev")
+	s.env = []string{"TOKEN=marked-one", "HELM_CACHE_HOME=" + t.TempDir(), "HELM_CONFIG_HOME=" + t.TempDir()}
+	s.writeFleet(oneCluster("    helmValues: {colour: red}\n"))
+	const release = `apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: web, namespace: flux-system}
+spec:
+  interval: 1h
+  releaseName: web
+  targetNamespace: default
+  chart: {spec: {chart: ./chart, sourceRef: {kind: GitRepository, name: platform}}}
+`
+	template := configMap("web", "colour: {{ .Values.colour }}", "token: {{ .Values.token | sha1sum | quote }}", "minor: {{ .Capabilities.KubeVersion.Minor | quote }}",
+		`flux: {{ .Capabilities.APIVersions.Has "helm.toolkit.fluxcd.io/v2/HelmRelease" | quote }}`)
+	s.push("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}", "chart/values.yaml", "{colour: grey, token: none}", "chart/templates/web.yaml", template,
+		"apps/web.yaml", release+"  values: {colour: red}\n")
+
+	// A release that was there before fluxfleet is compared with what Helm has stored.
+	s.exits(0, "helm", "install", "web", s.repo.Dir+"/chart", "--kubeconfig", "dev.kubeconfig", "--namespace", "default")
+	s.write("release.yaml", release)
+	s.kubectl("dev", "create --filename release.yaml")
+	s.kubectl("dev", "patch helmrelease web --namespace flux-system --subresource status --type merge --patch", `{"status": {"storageNamespace": "default", "history": [{
+		"name": "web", "namespace": "default", "version": 1, "chartName": "web", "chartVersion": "1.0.0", "configDigest": "", "digest": "", "status": "deployed",
+		"firstDeployed": "2026-01-01T00:00:00Z", "lastDeployed": "2026-01-01T00:00:00Z"}]}}`)
+	s.push("apps/web.yaml", release+"  storageNamespace: default\n  values: {colour: red}\n")
+	assert.Regexp(t, `\n +~ ConfigMap default/web\n +data.colour: "grey" -> "red"\n\n`, s.exits(0, fluxfleet, "plan").stdout)
+
+	s.edit("{colour: red}", "{colour: red}\n    secrets: {token: {env: TOKEN}}")
+	fromFleet := release + "  valuesFrom: [{kind: Secret, name: '${helm_values_name}'}]\n  values: {token: '${token}'}\n"
+	base := s.push("apps/web.yaml", fromFleet)
+	s.rollout()
+	needsNewer := "{{ if semverCompare \"<1.99-0\" .Capabilities.KubeVersion.Version }}{{ fail \"too old\" }}{{ end }}"
+	assert.Regexp(t, `^apps/web.yaml:4: HelmRelease flux-system/web: Helm refuses it: .*too old`,
+		s.planOf(base, 1, "chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.1.0}", "chart/templates/check.yaml", needsNewer))
+
+	// New helmValues and a rotated secret reach the chart without any commit.
+	s.env[0] = "TOKEN=marked-two"
+	s.edit("colour: red", "colour: blue")
+	var plan rollout.Plan
+	require.NoError(t, json.Unmarshal([]byte(s.exits(0, fluxfleet, "plan", "-o", "json").stdout), &plan))
+	assert.Regexp(t, `\n +~ ConfigMap default/web\n +data.colour: \S+ -> \S+\n +data.token: \[secret\] -> \[secret\]$`, strings.Join(plan.Waves[0].Clusters[0].Workloads, "\n"))
+	assert.NotContains(t, s.transcript.String(), "marked-")
+}
