@@ -134,7 +134,7 @@ func TestDestroyLeavesWorkloadsAndAllowsAReinstall(t *testing.T) {
         deleteWorkloads: true
         kustomizations: {all: {path: scratch}}
 `))
-	s.push("apps/web.yaml", deployment("web", "1"), "apps/chart.yaml", helmRelease("chart", "web"), "scratch/config.yaml", configMap("scratch", "a: b"))
+	s.push("apps/web.yaml", deployment("web", "1"), "apps/chart.yaml", helmRelease("chart", "web"), "apps/charts.yaml", unreachableCharts, "scratch/config.yaml", configMap("scratch", "a: b"))
 	s.rollout()
 	uid := s.get("dev", "default/deployment/web", ".metadata.uid")
 	require.NotEmpty(t, s.get("dev", "default/configmap/scratch", ".metadata.uid"))

@@ -83,7 +83,6 @@ func TestThePlanOfALiveCluster(t *testing.T) {
 		"apps/tenant.yaml", nested("tenant", "tenant")+"  serviceAccountName: tenant\n", "tenant/a.yaml", namespaced(configMap("theirs", "a: b"), "shop"))
 	s.rollout()
 	s.kubectl("dev", "create configmap by-hand --namespace shop")
-	unreachable := "{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: charts, namespace: flux-system}, spec: {url: 'http://127.0.0.1:1'}}"
 
 	for name, c := range map[string]struct {
 		change []string
@@ -96,7 +95,7 @@ func TestThePlanOfALiveCluster(t *testing.T) {
 		},
 		"a Namespace moves": {
 			[]string{"apps/shop.yaml", "", "child/shop.yaml", shopNamespace}, 1,
-			`(?s)^Flux would delete Namespace shop, before Kustomization flux-system/child.*-/\+ NetworkPolicy shop/closed \(with Namespace shop\).*\n- ConfigMap shop/by-hand \(with`,
+			`(?s)^Flux would delete Namespace shop, before Kustomization flux-system/child.*\n- ConfigMap shop/by-hand \(with.*-/\+ NetworkPolicy shop/closed \(with Namespace shop\)`,
 		},
 		"a sidecar is added first": {
 			[]string{"apps/web.yaml", strings.Replace(web, "[{name: main", "[{name: side, image: side}, {name: main", 1)}, 0,
@@ -116,7 +115,7 @@ func TestThePlanOfALiveCluster(t *testing.T) {
 		"an invalid object in a new namespace": {
 			[]string{"apps/ns.yaml", strings.Replace(shopNamespace, "shop", "fresh", 1), "apps/new.yaml", namespaced(configMap("New_Name", "a: b"), "fresh")}, 1, `^apps/new.yaml:3: .*metadata.name: Invalid value`,
 		},
-		"a misspelt field":  {[]string{"apps/source.yaml", unreachable, "apps/new.yaml", helmRelease("new", "web") + "  valeus: {}\n"}, 1, `^apps/new.yaml:7: .*spec.valeus: field not declared in schema`},
+		"a misspelt field":  {[]string{"apps/source.yaml", unreachableCharts, "apps/new.yaml", helmRelease("new", "web") + "  valeus: {}\n"}, 1, `^apps/new.yaml:7: .*spec.valeus: field not declared in schema`},
 		"text for a number": {[]string{"apps/web.yaml", web + "  replicas: many\n"}, 1, `^apps/web.yaml:9: the cluster refuses Deployment default/web: spec.replicas: expected numeric`},
 		"a changed selector": {
 			[]string{"apps/web.yaml", strings.ReplaceAll(web, "app: web", "app: other")}, 1, `^apps/web.yaml:5: .*spec.selector: .*field is immutable; undo the change`,

@@ -76,7 +76,7 @@ func TestPlanDriftAndSuspend(t *testing.T) {
 		"apps/child.yaml", nested("child", "child"), "child/web.yaml", deployment("web", "1"))
 	assert.Contains(t, s.exits(0, fluxfleet, "plan").stdout, "+ Deployment default/web")
 	s.rollout()
-	assert.Equal(t, "Wave all: 2 clusters, 2 at a time\n\n  dev, prod\n    no changes\n\n", s.exits(0, fluxfleet, "plan").stdout)
+	assert.Equal(t, "Nothing changes on 2 clusters.\n\nWave all: 2 clusters, 2 at a time\n\n  dev, prod\n    no changes\n\n", s.exits(0, fluxfleet, "plan").stdout)
 	s.exits(0, fluxfleet, "drift")
 
 	s.env = []string{"DB=marked-second"}
@@ -84,7 +84,7 @@ func TestPlanDriftAndSuspend(t *testing.T) {
 	s.push("infra/config.yaml", configMap("new", "a: b"), "child/web.yaml", deployment("web", "2"))
 	plan := s.exits(0, fluxfleet, "plan", "-o", "markdown").stdout
 	for _, want := range []string{
-		"### dev, prod\n\n```diff\n", "+ ConfigMap default/new", "- ConfigMap default/old", `data.colour: "red" -> "blue"`,
+		"<summary>dev, prod</summary>\n\n```diff\n", "+ ConfigMap default/new", "- ConfigMap default/old", `data.colour: "red" -> "blue"`,
 		"data.db: [secret] -> [secret]", `image: "example.com/web:1" -> "example.com/web:2"`, "spec.ref.commit: ",
 	} {
 		assert.Contains(t, plan, want)

@@ -282,6 +282,10 @@ spec:
 `, name, tag)
 }
 
+// unreachableCharts is the source of a helmRelease. source-controller does not contact a repository of this type.
+const unreachableCharts = `{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: charts, namespace: flux-system},
+  spec: {type: oci, url: "oci://127.0.0.1:1/charts"}}`
+
 func helmRelease(name, chart string) string {
 	return fmt.Sprintf(`apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease

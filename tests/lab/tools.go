@@ -41,6 +41,7 @@ func recipes() []recipe {
 	return append(azureRecipes(),
 		fromConda("packages", []string{"etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "flux", "golangci-lint"}, packages...),
 		fromConda("sops", []string{"sops", "age-keygen"}, "go-sops=3.13", "age=1.3"),
+		fromConda("helm", []string{"helm"}, "kubernetes-helm=4.2"),
 		temporalRecipe(),
 		fromFolder("iam-simulate", []string{"iam-simulate"}, installFromNPM),
 		fromGoModule("kubernetes-provider", []string{"pulumi-resource-kubernetes"}, func(ctx context.Context, module, bin string) error {

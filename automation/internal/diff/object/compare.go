@@ -71,7 +71,7 @@ func (c comparison) field(path string) (change.Field, bool) {
 	}
 	before, after := c.old.leaves[path], c.now.leaves[path]
 	// An empty map or list that gains or loses children is shown through those.
-	if c.old.parents[path] && isEmptyCollection(after) || c.now.parents[path] && isEmptyCollection(before) {
+	if c.old.parents[path] && IsEmptyCollection(after) || c.now.parents[path] && IsEmptyCollection(before) {
 		return field, false
 	}
 	field.Before = asJSON(before)
@@ -97,7 +97,8 @@ func (c comparison) field(path string) (change.Field, bool) {
 	return field, true
 }
 
-func isEmptyCollection(leaf any) bool {
+// IsEmptyCollection reports whether a leaf is a map or a list, rather than a scalar.
+func IsEmptyCollection(leaf any) bool {
 	switch leaf.(type) {
 	case map[string]any, []any:
 		return true

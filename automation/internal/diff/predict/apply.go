@@ -161,12 +161,17 @@ func (a *apply) compareWithoutDryRun() {
 	if a.baseline != nil || a.outcome.Live == nil {
 		a.compareWithBaseline()
 	}
-	if a.differs || a.outcome.Live == nil {
+	if a.differs || a.outcome.Live == nil || object.SkipsUpdate(a.Manifest, a.outcome.Live) {
 		return
 	}
 	liveLeaves := object.Flatten(a.outcome.Live.Object)
-	desired := withLiveValues(a.Built, a.outcome.Live).Object
-	a.compare(object.Transform(desired, func(path string, _ any) any { return liveLeaves[path] }), desired)
+	asLive := object.Transform(a.desired.Object, func(path string, leaf any) any {
+		if object.IsEmptyCollection(leaf) { // the API server may have dropped it, or filled it with defaults
+			return leaf
+		}
+		return liveLeaves[path]
+	})
+	a.compare(asLive, a.desired.Object)
 }
 
 // replaceUnknownFields corrects a comparison with the live object. An unknown field changes if its stand-in does,

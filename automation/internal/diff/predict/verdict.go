@@ -15,6 +15,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // A dry run is made against the cluster as it is, and the rollout may itself bring what an object lacks there. So a
@@ -32,6 +33,8 @@ type arrivals struct {
 	mayCreateAnything bool
 	// startsPrograms says that a workload changes. It may be an operator that installs its own CRDs.
 	startsPrograms bool
+	// mayUpgradeFlux says that Flux itself may be installed through a part of the change, as with the Flux Operator.
+	mayUpgradeFlux bool
 	// changesPolicy says that what the cluster admits, or permits Flux to do, may change.
 	changesPolicy bool
 }
@@ -97,6 +100,8 @@ func (all *arrivals) add(o *object.Manifest, changes bool) {
 	all.mayCreateAnything = all.mayCreateAnything || !isBuiltIn(group) && !isFlux(group)
 	all.startsPrograms = all.startsPrograms || slices.Contains(workloadKinds, o.GetKind())
 	all.changesPolicy = all.changesPolicy || slices.Contains(policyKinds, o.GetKind())
+	installsSomething := o.GetKind() == "FluxInstance" || object.Is(o, fluxapi.HelmRelease, fluxapi.GitRepository, fluxapi.OCIRepository)
+	all.mayUpgradeFlux = all.mayUpgradeFlux || installsSomething && strings.Contains(o.GetName(), "flux")
 }
 
 // mayGetSchema reports whether the change may install or upgrade the CRD of a kind.
@@ -107,8 +112,10 @@ func (all arrivals) mayGetSchema(kind schema.GroupKind) bool {
 		return false
 	case isInBuild:
 		return changes
+	case isFlux(kind.Group):
+		return all.mayUpgradeFlux
 	default:
-		return all.mayCreateAnything || all.startsPrograms && !isFlux(kind.Group)
+		return all.mayCreateAnything || all.startsPrograms
 	}
 }
 
