@@ -112,6 +112,10 @@ func generateCase(seed uint64, number int) *predictCase {
 		use := featureUse{feature: f, secondBefore: random.IntN(2) == 0, seed: random.Uint64()}
 		var changes bool
 		switch {
+		case i == 0 && lead.leadOnly:
+			// It may get only one turn, and its first direction is the one that removes or suspends.
+			use.secondBefore = round%2 == 1
+			changes = true
 		case i == 0:
 			use.secondBefore = (round+turn)%2 == 1
 			changes = true
