@@ -124,7 +124,7 @@ func TestThePlanOfALiveCluster(t *testing.T) {
 		"a missing dependency":           {[]string{"apps/child.yaml", nested("child", "child") + "  dependsOn: [{name: infra}]\n"}, 1, `^apps/child.yaml:13: .* depends on Kustomization flux-system/infra`},
 		"a removed API":                  {[]string{"apps/new.yaml", strings.Replace(deployment("new", "1"), "apps/v1", "apps/v1beta1", 1)}, 1, `^apps/new.yaml:2: the cluster has no kind Deployment in apps/v1beta1`},
 		"a kind without its CRD":         {[]string{"apps/new.yaml", cart("")}, 1, `the cluster has no kind Cart`},
-		"a kind with its CRD":            {[]string{"apps/new.yaml", cart(""), "child/crd.yaml", cartCRD("")}, 0, `^\+ Cart default/mine\n\+ CustomResourceDefinition .*\nunchecked: .*kind Cart`},
+		"a kind with its CRD":            {[]string{"apps/new.yaml", cart(""), "child/crd.yaml", cartCRD("")}, 0, `^\+ Cart default/mine\n\+ CustomResourceDefinition .*\nunchecked: .*yet: Cart$`},
 		"no source-watcher": {
 			[]string{"apps/new.yaml", "{apiVersion: source.extensions.fluxcd.io/v1beta1, kind: ArtifactGenerator, metadata: {name: a, namespace: default}}"}, 1, `no kind ArtifactGenerator`,
 		},

@@ -56,6 +56,8 @@ type predictor struct {
 	helm     helm.Comparison
 	releases []helm.Outcome
 	applies  []*apply
+	// newKinds are those for which no dry run was possible, because the cluster does not have them yet.
+	newKinds []string
 	// hashes replaces the stand-ins in the names of generated Secrets.
 	hashes *strings.Replacer
 }

@@ -143,6 +143,10 @@ func (p *predictor) judge(ctx context.Context) error {
 			return err
 		}
 	}
+	if len(p.newKinds) > 0 {
+		slices.Sort(p.newKinds)
+		p.unchecked("whether the cluster accepts the objects of these kinds, which it does not have yet: %s", strings.Join(slices.Compact(p.newKinds), ", "))
+	}
 	return nil
 }
 
@@ -223,7 +227,7 @@ func (p *predictor) judgeDryRun(ctx context.Context, a *apply, all arrivals) err
 		problem = diff.NoNamespace(a.Built)
 	case live.UnknownKind:
 		if all.served[kind] || all.mayGetSchema(kind.GroupKind()) && !all.schemas[kind.GroupKind()] {
-			p.unchecked("whether the cluster accepts the objects of kind %s, which it does not have yet", kind.Kind)
+			p.newKinds = append(p.newKinds, kind.Kind)
 			return nil
 		}
 		problem = fmt.Sprintf("the cluster has no kind %s in %s, and the change does not add it; correct the apiVersion and kind of %s, or install its CRD",
@@ -271,6 +275,14 @@ func remedyFor(a *apply, refusal *live.Refusal) string {
 	}
 }
 
+// isNew reports whether the change creates an object. A first install of Flux creates all of its own.
+func (p *predictor) isNew(ref object.Ref) bool {
+	isInstalled := slices.ContainsFunc(p.Installs, func(o *object.Manifest) bool { return object.RefOf(o) == ref })
+	return isInstalled && len(p.Earlier) == 0 || slices.ContainsFunc(p.applies, func(a *apply) bool {
+		return a.outcome.Action == change.Create && object.RefOf(a.Manifest) == ref
+	})
+}
+
 // refusalOfFlux returns the refusal that Flux would get. The first dry run was made with this account, which may
 // have other permissions, and which a policy may treat differently.
 func (p *predictor) refusalOfFlux(ctx context.Context, a *apply) (*live.Refusal, error) {
@@ -279,6 +291,10 @@ func (p *predictor) refusalOfFlux(ctx context.Context, a *apply) (*live.Refusal,
 	isDenied := own != nil && own.Reason == live.Denied
 	if !isDenied && (own != nil || !isTenants || !a.differs) {
 		return own, nil
+	}
+	if p.isNew(account) {
+		p.unchecked("whether Flux may apply the objects of %s, since its service account is new", p.nameOfKustomization(a.By))
+		return nil, nil
 	}
 	options := a.options
 	options.As = account

@@ -205,10 +205,12 @@ func Key(values ...any) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%#v", values)))
 }
 
-// unreadable turns the error of a request into an Unreadable, unless it is a Defect.
+// unreadable turns the error of a request into an Unreadable, unless it is one already or a Defect.
 func unreadable(err error) error {
-	if _, isDefect := errors.AsType[Defect](err); isDefect || err == nil {
+	_, isDefect := errors.AsType[Defect](err)
+	_, isUnreadable := errors.AsType[Unreadable](err)
+	if isDefect || isUnreadable || err == nil {
 		return err
 	}
-	return Unreadable(err.Error())
+	return Unreadablef("this machine cannot read it: %v", err)
 }
