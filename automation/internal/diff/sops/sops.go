@@ -3,13 +3,17 @@
 package sops
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
@@ -57,16 +61,20 @@ func FileStandIn(content []byte) []byte {
 // PatchStandIn returns a YAML or JSON file without SOPS's own data. It returns any other file unchanged.
 func PatchStandIn(content []byte) []byte {
 	var documents [][]byte
-	for document := range bytes.SplitSeq(content, []byte("\n---\n")) {
+	reader := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(content)))
+	for {
+		document, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return bytes.Join(documents, []byte("---\n"))
+		}
 		var fields map[string]any
-		if yaml.Unmarshal(document, &fields) != nil || fields[metadataKey] == nil {
+		if err != nil || yaml.Unmarshal(document, &fields) != nil || fields[metadataKey] == nil {
 			return content
 		}
 		delete(fields, metadataKey)
 		stripped, _ := yaml.Marshal(fields) // it was decoded from YAML
 		documents = append(documents, stripped)
 	}
-	return bytes.Join(documents, []byte("---\n"))
 }
 
 // IsExempt reports whether an object is meant to reach the cluster encrypted.
