@@ -29,7 +29,7 @@ type feature struct {
 type part int
 
 const (
-	// inFiles is what the Kustomization reads from its source.
+	// inFiles, the default, is what the Kustomization reads from its source.
 	inFiles part = iota
 	// inSpec is the Kustomization itself, and the variables that it reads from the cluster.
 	inSpec
@@ -121,7 +121,7 @@ func generateCase(seed uint64, number int) *predictCase {
 			changes = true
 		case changesBothParts:
 			changes = f.anyOrder
-		case lead.leadOnly && lead.part == inSpec:
+		case lead.leadOnly && lead.part != inFiles:
 			// Such a lead stops the Kustomization, which may or may not have seen another change by then.
 			changes = false
 		default:
