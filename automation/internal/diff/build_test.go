@@ -28,6 +28,7 @@ func TestPreChecks(t *testing.T) {
 		"a number for a number":    {one(replicas), ""},
 		"a JSON variant":           {one(config("a: ${account_json}")), ""},
 		"a number within text":     {one(config("a: arn:${account}")), ""},
+		"a number in Helm values":  {one(release("suspend: true, values: {annotations: {port: '${count}'}}")), ""},
 		"a default in quotes":      {one(config(`a: ${port:="8080"}`)), ""},
 		"an alias bomb":            {one(config("a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]")), "apps/a.yaml: .*64 MiB"},
 		"a syntax error":           {one(config("a: ${other} ${")), `Flux cannot read a \$\{…\} in data.a`},
@@ -60,7 +61,7 @@ func TestPreChecks(t *testing.T) {
 		"a missing controller": {one(generator), "^apps/a.yaml:2: ArtifactGenerator flux/parts needs source-watcher"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			failures := plan(t, nil, c.files, onCluster(), func(in *diff.Input) { in.Flux.Controllers = []string{"kustomize-controller"} }).Failures
+			failures := plan(t, nil, c.files, onCluster(), func(in *diff.Input) { in.Flux.Controllers = []string{"helm-controller"} }).Failures
 			if c.want == "" {
 				assert.Empty(t, failures)
 			} else if assert.Len(t, failures, 1) {

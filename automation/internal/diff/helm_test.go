@@ -1,8 +1,11 @@
 package diff_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -259,6 +262,7 @@ func TestARefusalByHelmFailsOnlyIfEveryInputIsKnown(t *testing.T) {
 		"a template":         {inGit("values: {}", "templates/x.yaml", needsKey), true, "web/templates/x.yaml:1.*a key is required"},
 		"invalid YAML":       {inGit("values: {}", "templates/x.yaml", "a: [b"), true, "web/templates/x.yaml does not render"},
 		"a post-renderer":    {inGit(`postRenderers: [{kustomize: {patches: [{target: {kind: Deployment}, patch: '- {op: remove, path: /x}'}]}}]`), true, `postRenderers\[0\] fails: .*/x`},
+		"an object twice":    {inGit("values: {}", "templates/x.yaml", config("a: b"), "templates/y.yaml", config("a: c")), true, "ConfigMap default/app is rendered twice"},
 		"no chart":           {inGit("values: {}", "Chart.yaml", ""), true, "Chart.yaml file is missing"},
 		"no key":             {inGit("valuesFrom: [{kind: ConfigMap, name: values}]"), true, "ConfigMap flux/values has no key values.yaml"},
 		"with lookup":        {inGit("values: {}", "templates/x.yaml", `{{ $_ := lookup "v1" "Secret" "a" "b" }}`+needsKey), false, "a key is required.*looks up objects"},
@@ -351,4 +355,64 @@ func TestWhatAnUpgradeDeletesIsProtected(t *testing.T) {
 	p := plan(t, revision("true"), revision("false"))
 	assert.Equal(t, []string{"- PersistentVolumeClaim flux/data: DELETES DATA"}, deletionsOf(p))
 	assert.Equal(t, []string{"PersistentVolumeClaim flux/data"}, protectedIn(plan(t, revision("true"), files{"apps/.keep": "\n"})))
+}
+
+func TestWhatAnEarlierRolloutHeldBackIsNotOverlooked(t *testing.T) {
+	assert.Regexp(t, "may change more than is shown, since it was suspended", plan(t, inGit("suspend: true"), inGit("values: {}")).Unpredicted)
+
+	// The cluster still runs the chart from before its claim was removed, because the version stayed the same.
+	var stored bytes.Buffer
+	zipped := gzip.NewWriter(&stored)
+	require.NoError(t, json.NewEncoder(zipped).Encode(map[string]string{"manifest": "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}}"}))
+	require.NoError(t, zipped.Close())
+	cluster := onCluster(parseAll(t, release(fromGit)+"status: {storageNamespace: flux, history: [{name: web, namespace: flux, version: 3, chartName: web, chartVersion: 1.0.0, status: deployed}]}"+
+		"\n---\n{apiVersion: v1, kind: Secret, metadata: {name: sh.helm.release.v1.web.v3, namespace: flux}, stringData: {release: '"+base64.StdEncoding.EncodeToString(stored.Bytes())+"'}}")...)
+	raised := inGit("values: {}", "Chart.yaml", "{apiVersion: v2, name: web, version: 1.1.0}")
+	assert.Equal(t, []string{"PersistentVolumeClaim flux/data"}, protectedIn(plan(t, inGit("values: {}"), raised, cluster)))
+	assert.Regexp(t, "earlier edits to its chart", plan(t, inGit("values: {}"), raised).Unpredicted)
+}
+
+func TestASecretsKeysAndNumbersAreMaskedButItsSettingsHideNothing(t *testing.T) {
+	template := `{{ if ne .Values.mode "standalone" }}{{ fail "unknown mode" }}{{ end }}
+` + named("out", `plain: {{ .Values.tag }}
+  id: {{ int64 .Values.id }}-{{ .Values.tag }}
+  {{- range $user, $_ := .Values.users }}
+  {{ $user }}: {{ $.Values.tag }}
+  {{- end }}`)
+	theirs := "{apiVersion: v1, kind: Secret, metadata: {name: theirs, namespace: flux}, stringData: {values.yaml: '{mode: standalone, id: 912345678901234560, users: {zorblat: a}}'}}"
+	revision := func(tag string) files {
+		return inGit("valuesFrom: [{kind: Secret, name: theirs}], values: {tag: "+tag+"}", "templates/web.yaml", template).with("apps/theirs.yaml", theirs)
+	}
+	assert.Equal(t, `~ HelmRelease flux/web
+    ~ ConfigMap default/out
+        data.id: [secret] -> [secret]
+        data.plain: "v1" -> "v2"
+        data.[secret]: [secret] -> [secret]`, renderedIn(t, revision("v1"), revision("v2")))
+}
+
+func TestARealChangeIsNotSetApart(t *testing.T) {
+	template := `{apiVersion: v1, kind: ConfigMap, metadata: {name: 'run-{{ .Release.Revision }}'}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: a, annotations: {helm.sh/hook: pre-install}}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: a}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: a, annotations: {upstream-hash-by: {{ .Values.tag }} } }, data: {file: "{{ now }} {{ .Values.tag }}"}}`
+	revision := func(tag string) files {
+		return inGit("postRenderers: [{kustomize: {images: [{name: a}]}}], values: {tag: "+tag+"}", "templates/web.yaml", template)
+	}
+	assert.Equal(t, `~ HelmRelease flux/web
+    + ConfigMap flux/run-2
+    ~ ConfigMap flux/a
+        data.file: [secret] -> [secret]
+        metadata.annotations.upstream-hash-by: "v1" -> "v2"
+    - ConfigMap flux/run-1`, renderedIn(t, revision("v1"), revision("v2")))
+}
+
+func TestValuesThatAnOperatorMaySupplyAreNoFailure(t *testing.T) {
+	revision := inGit("valuesFrom: [{kind: Secret, name: synced, optional: true}]", "templates/x.yaml", `{{ required "no key" .Values.key }}`)
+	assert.Len(t, plan(t, nil, revision, onCluster()).Failures, 1)
+	p := plan(t, nil, revision.with("apps/synced.yaml", "{apiVersion: external-secrets.io/v1, kind: ExternalSecret, metadata: {name: synced, namespace: flux}}"), onCluster())
+	assert.Empty(t, p.Failures)
+	assert.Regexp(t, "no key.*an operator may still supply", p.Warnings)
 }

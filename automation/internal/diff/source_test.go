@@ -97,6 +97,7 @@ func TestANestedGitSourceIsFollowed(t *testing.T) {
 	for settings, want := range map[string][]string{
 		"ref: {branch: main}":                        {"second", "other"},
 		"ref: {branch: main, tag: v1.0.0}":           {"first"},
+		"ref: {tag: v1.0.0, semver: 2.x}":            {"first"},
 		"ref: {semver: 1.x}":                         {"first"},
 		"ref: {name: refs/heads/main, semver: 1.x}":  {"second", "other"},
 		"ref: {commit: " + first + "}":               {"first"},

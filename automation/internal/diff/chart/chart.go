@@ -46,6 +46,29 @@ type Package struct {
 // Load returns a copy of the chart that the caller may change.
 func (p *Package) Load() (*helmchart.Chart, error) { return p.load() }
 
+// Text returns the chart's templates, default values and schemas, with those of its subcharts. It is empty if the
+// chart cannot be loaded.
+func (p *Package) Text() string {
+	var text strings.Builder
+	var add func(c *helmchart.Chart)
+	add = func(c *helmchart.Chart) {
+		for _, file := range c.Templates {
+			text.Write(file.Data)
+		}
+		fmt.Fprintln(&text, c.Name(), c.Values, string(c.Schema))
+		for _, dependency := range c.Metadata.Dependencies {
+			fmt.Fprintln(&text, dependency.Alias, dependency.Condition, dependency.Tags)
+		}
+		for _, subchart := range c.Dependencies() {
+			add(subchart)
+		}
+	}
+	if c, err := p.load(); err == nil {
+		add(c)
+	}
+	return text.String()
+}
+
 // modified returns a package that a function has changed. The label must identify the change.
 func (p *Package) modified(label string, modify func(*helmchart.Chart) error) *Package {
 	changed := *p

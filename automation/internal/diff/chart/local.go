@@ -2,6 +2,7 @@ package chart
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -140,5 +141,10 @@ func (f finder) dependency(ctx context.Context, root, chartPath string, d *helmc
 	if relative, isLocal := strings.CutPrefix(d.Repository, "file://"); isLocal {
 		return f.store.fromPath(root, path.Join(chartPath, relative))
 	}
-	return f.fromRepository(ctx, object.Built{}, d.Repository, d.Name, d.Version)
+	found, err := f.fromRepository(ctx, object.Built{}, d.Repository, d.Name, d.Version)
+	// Flux signs in with any HelmRepository that has this URL, and a registry may hide a chart from those who do not.
+	if defect, isDefect := errors.AsType[source.Defect](err); isDefect && strings.HasPrefix(d.Repository, "oci://") {
+		return nil, source.Unreadable("without Flux's credentials, " + defect)
+	}
+	return found, err
 }

@@ -2,6 +2,7 @@ package helm
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
@@ -21,18 +22,23 @@ const randomName = "[random]"
 type analysed struct {
 	rendered
 	masks object.Masks
-	// random holds the fields that differ at each rendering.
-	random object.Paths
+	// random holds the fields that differ at each rendering, each with those of its words that do not.
+	random map[string]string
 }
 
 func (a analysed) built() object.Built { return object.Built{Manifest: a.Manifest, Masks: a.masks} }
 
 // id is the same for the versions of one object.
 func (a analysed) id() string {
-	if a.random["metadata.name"] || a.GetName() == "" {
+	if a.isRandom("metadata.name") || a.GetName() == "" || a.isHook() {
 		return a.origin
 	}
 	return object.IDOf(a.Manifest)
+}
+
+func (a analysed) isRandom(path string) bool {
+	_, isRandom := a.random[path]
+	return isRandom
 }
 
 func (r *release) analyse(ctx context.Context, in *inputs, first rendering, j job) []analysed {
@@ -41,17 +47,15 @@ func (r *release) analyse(ctx context.Context, in *inputs, first rendering, j jo
 	j.IsRepeat = false
 	var twins map[string]*object.Manifest
 	if in.twin != nil {
-		j.Settings = *in.twin
-		j.SkipsSchema = true
-		twins = byOrigin(r.renderer.render(ctx, in.chart, j))
+		twins = byOrigin(r.renderTwin(ctx, in, j))
 	}
 
 	var all []analysed
 	for _, o := range first.objects {
-		a := analysed{rendered: o, random: object.Paths{}}
+		a := analysed{rendered: o}
 		a.masks.MayHoldSecrets = in.twin != nil
 		if again := repeated[o.origin]; again != nil && !o.isFromCRDsFolder {
-			a.random = differences(o.Manifest, again)
+			a.random = randomFields(o.Manifest, again)
 		}
 		if in.twin != nil && !o.isFromCRDsFolder {
 			a.hideSecrets(twins[o.origin])
@@ -64,6 +68,65 @@ func (r *release) analyse(ctx context.Context, in *inputs, first rendering, j jo
 		all = append(all, a)
 	}
 	return all
+}
+
+// maxChoices limits how many values renderTwin tries to leave as they are.
+const maxChoices = 12
+
+// renderTwin renders a chart with its secrets scrambled. A Secret may also hold a setting such as a mode, for which
+// the chart accepts only a few words of its own. Those that it insists on are left as they are.
+func (r *release) renderTwin(ctx context.Context, in *inputs, j job) rendering {
+	j.Settings = *in.twin
+	j.SkipsSchema = true
+	real := object.Flatten(in.real.Values)
+	renderKeeping := func(kept []string) rendering {
+		j.Settings.Values = object.Transform(in.twin.Values, func(path string, leaf any) any {
+			if slices.Contains(kept, path) {
+				return real[path]
+			}
+			return leaf
+		})
+		return r.renderer.render(ctx, in.chart, j)
+	}
+	twin := renderKeeping(nil)
+	if twin.err == nil {
+		return twin
+	}
+
+	var choices []string
+	for path, scrambled := range object.Flatten(in.twin.Values) {
+		if text, isText := real[path].(string); isText && text != scrambled && strings.Contains(in.chartText(), text) {
+			choices = append(choices, path)
+		}
+	}
+	slices.Sort(choices)
+	if len(choices) <= maxChoices {
+		twin = renderKeeping(choices)
+	}
+	if twin.err != nil {
+		r.unpredicted("is masked as a whole, since its chart does not show where it puts the secrets in its values")
+		return rendering{}
+	}
+	for _, path := range slices.Clone(choices) {
+		fewer := slices.DeleteFunc(slices.Clone(choices), func(other string) bool { return other == path })
+		if attempt := renderKeeping(fewer); attempt.err == nil {
+			choices, twin = fewer, attempt
+		}
+	}
+	return twin
+}
+
+func randomFields(o, again *object.Manifest) map[string]string {
+	random := map[string]string{}
+	leaves, otherLeaves := object.Flatten(o.Object), object.Flatten(again.Object)
+	for path := range differences(o, again) {
+		repeated := map[string]bool{}
+		for word := range strings.FieldsSeq(fmt.Sprint(otherLeaves[path])) {
+			repeated[word] = true
+		}
+		random[path] = strings.Join(slices.DeleteFunc(strings.Fields(fmt.Sprint(leaves[path])), func(word string) bool { return !repeated[word] }), " ")
+	}
+	return random
 }
 
 func byOrigin(r rendering) map[string]*object.Manifest {
@@ -100,7 +163,7 @@ func (a *analysed) maskName() {
 		namespace = redact.Masked
 	}
 	switch {
-	case a.random["metadata.name"] || name == "":
+	case a.isRandom("metadata.name") || name == "":
 		name = randomName
 	case a.masks.Hidden["metadata.name"]:
 		name = redact.Masked
@@ -134,19 +197,24 @@ func (r *release) explain(ctx context.Context, in *inputs, failure error, j job)
 
 var (
 	checksumField = regexp.MustCompile(`(?i)\.annotations\.(.*[./_-])?(checksum|hash)`)
+	digest        = regexp.MustCompile(`^(\w+:)?([0-9a-f]{8,}|[\w+/=-]{32,})$`)
 	chartLabel    = regexp.MustCompile(`(^|\.)metadata\.labels\.(helm\.sh/chart|chart|app\.kubernetes\.io/version)$`)
 )
 
-// noiseIn says why a changed field is set apart, if it is.
-func noiseIn(path string, versions ...analysed) change.Noise {
-	switch {
-	case checksumField.MatchString(path):
-		return change.Checksum
-	case slices.ContainsFunc(versions, func(a analysed) bool { return a.random[path] }):
-		return change.Random
-	case chartLabel.MatchString(path):
-		return change.ChartLabel
-	default:
-		return ""
+// markNoise sets apart the changed fields of an object that a reviewer need not read.
+func markNoise(fields []change.Field, before, after analysed) {
+	leaves := object.Flatten(after.Object)
+	for i, field := range fields {
+		text, _ := leaves[field.Path].(string)
+		// A text with a random part may also have been edited. Nothing is known of that in a stored release.
+		isOnlyRandom := after.isRandom(field.Path) && (before.random == nil || before.isRandom(field.Path) && before.random[field.Path] == after.random[field.Path])
+		switch {
+		case checksumField.MatchString(field.Path) && digest.MatchString(text):
+			fields[i].Noise = change.Checksum
+		case isOnlyRandom:
+			fields[i].Noise = change.Random
+		case chartLabel.MatchString(field.Path):
+			fields[i].Noise = change.ChartLabel
+		}
 	}
 }

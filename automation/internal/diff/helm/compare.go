@@ -36,18 +36,17 @@ func (r *release) compare(before, after *version) {
 		if !r.applies(o, existed) {
 			continue
 		}
-		masks := o.masks.With(was.masks)
-		masks.HideOldValues = before.isStored && r.mayHaveHadSecrets()
 		var previous map[string]any
 		if existed {
 			previous = was.Object
 		}
-		changed, differs := object.Compare(o.built().DisplayName(), masks, previous, o.Object)
+		changed, differs := object.Compare(o.built().DisplayName(), o.masks.With(was.masks), previous, o.Object)
 		if !differs {
 			continue
 		}
-		for i, field := range changed.Fields {
-			changed.Fields[i].Noise = noiseIn(field.Path, o, was)
+		markNoise(changed.Fields, was, o)
+		if was.masks.HideOldValues { // a key that goes may be a secret too
+			changed.MapText(r.maskSecretTexts)
 		}
 		if o.isHook() {
 			changed.Noise = change.Hook
@@ -77,9 +76,4 @@ func (r *release) applies(o analysed, existed bool) bool {
 	}
 	isNew := !existed && slices.ContainsFunc(r.newCRDs, func(crd *object.Manifest) bool { return crd.GetName() == o.GetName() })
 	return isNew && policy != skipCRDs || existed && policy == replaceCRDs
-}
-
-// mayHaveHadSecrets reports whether secrets may have gone into the version that Helm has stored.
-func (r *release) mayHaveHadSecrets() bool {
-	return r.after.twin != nil || r.outcome.Release.MayHoldSecrets || len(object.Spec[releaseSpec](r.live).ValuesFrom) > 0
 }

@@ -21,28 +21,34 @@ import (
 const (
 	// maxConcurrentReleases limits how many of one cluster's releases wait for their charts at a time.
 	maxConcurrentReleases = 16
-	// maxCachedRenderings bounds the memory for a fleet whose clusters all have different values.
-	maxCachedRenderings = 500
+	// maxCachedBytes bounds the text of the renderings that are kept, for a fleet whose clusters all have different
+	// values. Parsed, they take about ten times as much.
+	maxCachedBytes = 32 << 20
 )
 
 // Renderer shares charts and renderings between clusters. It is safe for concurrent use.
 type Renderer struct {
 	charts     chart.Store
 	renderings memo.Cache[rendering]
+	// crds holds the parsed files of crds folders, which can be far larger than all templates.
+	crds memo.Cache[[]rendered]
 	// processors holds a token for each rendering in progress.
 	processors chan struct{}
 }
 
 // NewRenderer returns a Renderer with empty caches.
 func NewRenderer() *Renderer {
-	return &Renderer{renderings: memo.Cache[rendering]{Limit: maxCachedRenderings}, processors: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	return &Renderer{
+		renderings: memo.Cache[rendering]{SizeOf: func(r rendering) int { return r.size }, MaxSize: maxCachedBytes},
+		processors: make(chan struct{}, runtime.GOMAXPROCS(0)),
+	}
 }
 
 func (r *Renderer) render(ctx context.Context, p *chart.Package, j job) rendering {
 	result, _ := r.renderings.Get(keyOf(p.Digest, j), func() (rendering, error) {
 		r.processors <- struct{}{}
 		defer func() { <-r.processors }()
-		return render(ctx, p, j), nil
+		return r.renderAnew(ctx, p, j), nil
 	})
 	return result
 }
@@ -93,6 +99,8 @@ type Outcome struct {
 	// Problem is why the release cannot be installed or rendered. IsCertain says that Flux will have it too.
 	Problem   error
 	IsCertain bool
+	// ReadsCluster says that some of its values come from an object that no manifest defines, or would if it existed.
+	ReadsCluster bool
 	// Warnings say what may go wrong, and Unpredicted why the changes may be incomplete. Each completes a sentence
 	// that begins with the release's name.
 	Warnings, Unpredicted []string
@@ -145,7 +153,7 @@ func (c Comparison) Uninstall(ctx context.Context, deleted *object.Manifest) (ob
 	if err := r.readBaseline(ctx); err != nil {
 		return nil, false, err
 	}
-	baseline := r.baseline(ctx)
+	baseline := r.baseline(ctx, true)
 	if baseline == nil {
 		return nil, !r.isInstalled, nil
 	}

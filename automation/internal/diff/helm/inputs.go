@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"strings"
+	"sync"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/fluxcd/pkg/chartutil"
@@ -19,6 +21,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/chart"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/source"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
@@ -32,6 +35,10 @@ type inputs struct {
 	twin *settings
 	// gaps say why Flux may render the chart with other values.
 	gaps []string
+	// readsCluster says that some values come from an object that no manifest defines, or would if it existed.
+	readsCluster bool
+	// chartText returns the text of the chart. A word that is not in it means nothing to the chart.
+	chartText func() string
 }
 
 func (s Side) inputs(ctx context.Context, charts *chart.Store, release object.Built) (*inputs, error) {
@@ -42,6 +49,7 @@ func (s Side) inputs(ctx context.Context, charts *chart.Store, release object.Bu
 	if err != nil {
 		return nil, err
 	}
+	in.chartText = sync.OnceValue(in.chart.Text)
 	if release.Unknown.Touches("spec") {
 		in.gaps = append(in.gaps, "some of its values are encrypted, or known only to the cluster")
 	}
@@ -93,6 +101,7 @@ func (s Side) readValues(ctx context.Context, in *inputs, reference meta.ValuesR
 	ref := object.Ref{Kind: reference.Kind, Namespace: in.release.GetNamespace(), Name: reference.Name}
 	name, key := in.describe(ref.Kind, ref.Name), reference.GetValuesKey()
 	found, err := s.Sources.Finder.Find(ctx, ref)
+	in.readsCluster = in.readsCluster || err != nil || found.By == nil && !s.IsOurs(found.Manifest)
 	switch {
 	case errors.Is(err, object.ErrAbsent) && reference.Optional:
 		return false, nil
@@ -128,16 +137,17 @@ func (s Side) readValues(ctx context.Context, in *inputs, reference meta.ValuesR
 		text = source.Key(text)
 	}
 	real.add(ref, key, text)
-	scrambled.add(ref, key, s.twinOf(found, reference, text))
+	scrambled.add(ref, key, s.twinOf(in, found, reference, text))
 	return true, nil
 }
 
 // twinOf returns the text of a ConfigMap's or a Secret's key with its secrets scrambled.
-func (s Side) twinOf(found object.Built, reference meta.ValuesReference, text string) string {
+func (s Side) twinOf(in *inputs, found object.Built, reference meta.ValuesReference, text string) string {
 	key := reference.GetValuesKey()
 	isSecret := func(string) bool { return true }
+	isHelmValues := found.GetKind() == "Secret" && s.IsOurs(found.Manifest) && key == fluxapi.HelmValuesKey && len(found.Hidden) == 0
 	switch {
-	case found.GetKind() == "Secret" && s.IsOurs(found.Manifest) && len(found.Hidden) == 0:
+	case isHelmValues:
 		isSecret = s.IsSecret // helmValues are kept in a Secret, whether or not they are secret
 	case found.GetKind() == "Secret":
 	case found.Twin != nil:
@@ -155,6 +165,9 @@ func (s Side) twinOf(found object.Built, reference meta.ValuesReference, text st
 	if err != nil { // merging the real text reports this
 		return text
 	}
+	if !isHelmValues {
+		scrambleKeys(map[string]any(values), in.chartText())
+	}
 	twin, _ := yaml.Marshal(object.Transform(values, func(_ string, leaf any) any {
 		if written, _ := yaml.Marshal(leaf); isSecret(fmt.Sprint(leaf)) || isSecret(string(written)) {
 			return object.Scramble(leaf)
@@ -162,6 +175,41 @@ func (s Side) twinOf(found object.Built, reference meta.ValuesReference, text st
 		return leaf
 	}))
 	return string(twin)
+}
+
+// scrambleKeys scrambles the keys that a chart does not mention. It can only list those, as with names of users.
+func scrambleKeys(node any, chartText string) {
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			scrambleKeys(item, chartText)
+		}
+	case map[string]any:
+		entries := maps.Clone(node)
+		clear(node)
+		for key, value := range entries {
+			scrambleKeys(value, chartText)
+			if key != common.GlobalKey && !strings.Contains(chartText, key) {
+				key = object.ScrambleText(key)
+			}
+			node[key] = value
+		}
+	}
+}
+
+// secretTexts returns the values that are secrets.
+func (in *inputs) secretTexts() []string {
+	if in == nil || in.twin == nil {
+		return nil
+	}
+	var texts []string
+	scrambled := object.Flatten(in.twin.Values)
+	for path, leaf := range object.Flatten(in.real.Values) {
+		if text, isText := leaf.(string); isText && scrambled[path] != text {
+			texts = append(texts, text)
+		}
+	}
+	return texts
 }
 
 // withLiveSecrets gives an object of the earlier side the secrets that it has in the cluster. That side was built

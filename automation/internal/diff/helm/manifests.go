@@ -2,6 +2,7 @@ package helm
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,10 +21,11 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-func crdsOf(c *helmchart.Chart) ([]rendered, error) {
+func (r *Renderer) crdsOf(c *helmchart.Chart) ([]rendered, error) {
 	var crds []rendered
 	for _, file := range c.CRDObjects() {
-		objects, err := parseFile(file.Filename, string(file.File.Data))
+		key := fmt.Sprintf("%s %x", file.Filename, sha256.Sum256(file.File.Data))
+		objects, err := r.crds.Get(key, func() ([]rendered, error) { return parseFile(file.Filename, string(file.File.Data)) })
 		if err != nil {
 			return nil, err
 		}
@@ -37,12 +39,7 @@ func crdsOf(c *helmchart.Chart) ([]rendered, error) {
 
 func parseTemplates(files map[string]string) ([]rendered, error) {
 	var objects []rendered
-	size := 0
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		size += len(files[name])
-		if size > maxRenderedBytes {
-			return nil, limitError(fmt.Sprintf("it renders more than %d MiB", maxRenderedBytes>>20))
-		}
 		if strings.HasSuffix(name, "NOTES.txt") {
 			continue
 		}
@@ -51,6 +48,16 @@ func parseTemplates(files map[string]string) ([]rendered, error) {
 			return nil, err
 		}
 		objects = append(objects, parsed...)
+	}
+	// Helm alone would accept this, but helm-controller adds its labels with kustomize.
+	origins := map[string]string{}
+	for _, o := range objects {
+		if other, isTwice := origins[object.IDOf(o.Manifest)]; isTwice && !o.isHook() {
+			return nil, fmt.Errorf("%s is rendered twice, by %s and %s", object.NameOf(o.Manifest), strings.Fields(other)[0], strings.Fields(o.origin)[0])
+		}
+		if !o.isHook() {
+			origins[object.IDOf(o.Manifest)] = o.origin
+		}
 	}
 	return objects, nil
 }
@@ -104,9 +111,13 @@ func parseDocument(text string) ([]*object.Manifest, error) {
 func postRender(objects []rendered, s settings) ([]rendered, error) {
 	var untouched []rendered
 	var manifests []*object.Manifest
+	counts := map[string]int{}
 	for _, o := range objects {
-		// Kustomize refuses an object that has only a generateName, as a hook may.
-		if len(s.PostRenderers) == 0 || o.isHook() && (!s.PostRendersHooks || o.GetName() == "") {
+		counts[object.IDOf(o.Manifest)]++
+	}
+	for _, o := range objects {
+		// Kustomize refuses a hook that has only a generateName, or the name of another object.
+		if len(s.PostRenderers) == 0 || o.isHook() && (!s.PostRendersHooks || o.GetName() == "" || counts[object.IDOf(o.Manifest)] > 1) {
 			untouched = append(untouched, o)
 			continue
 		}

@@ -34,8 +34,6 @@ type release struct {
 type version struct {
 	target  target
 	objects []analysed
-	// isStored says that it was read from Helm's storage, so that nothing is known of the secrets in it.
-	isStored bool
 }
 
 // target identifies a release to Helm. helm-controller uninstalls a release whose target changes.
@@ -108,6 +106,7 @@ func (r *release) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.outcome.ReadsCluster = r.after.readsCluster
 	r.keepUnversionedChart()
 
 	first, _ := r.renderInputs(ctx, r.after)
@@ -134,12 +133,21 @@ func (r *release) keepUnversionedChart() {
 }
 
 func (r *release) unpredicted(reason string) {
-	r.outcome.Unpredicted = append(r.outcome.Unpredicted, reason)
+	if !slices.Contains(r.outcome.Unpredicted, reason) {
+		r.outcome.Unpredicted = append(r.outcome.Unpredicted, reason)
+	}
 }
 
 // renderInputs renders one side, and returns the job that did it.
 func (r *release) renderInputs(ctx context.Context, in *inputs) (rendering, job) {
 	j := job{Settings: in.real, Capabilities: r.capabilities, IsUpgrade: r.isInstalled, SkipsSchema: r.action(in).DisableSchemaValidation}
+	j.Revision = 1
+	if r.live != nil && len(statusOf(r.live).Status.History) > 0 {
+		j.Revision = statusOf(r.live).Status.History[0].Version
+	}
+	if r.isInstalled && in == r.after {
+		j.Revision++
+	}
 	result := r.renderer.render(ctx, in.chart, j)
 	// Many charts refuse an upgrade for which they cannot look up the passwords that they generated.
 	if result.err != nil && result.usesLookup && j.IsUpgrade {
@@ -166,7 +174,7 @@ func (r *release) predict(ctx context.Context) error {
 	if now.usesLookup {
 		gaps = append(gaps, "its chart looks up objects in the cluster")
 	}
-	isUnchanged := r.before != nil && r.before.chart.Digest == r.after.chart.Digest &&
+	isUnchanged := r.before != nil && !r.before.spec.Suspend && r.before.chart.Digest == r.after.chart.Digest &&
 		keyOf(r.before.real, targetOf(r.before).storageNamespace) == keyOf(r.after.real, targetOf(r.after).storageNamespace)
 	if !isUnchanged {
 		r.noteChart()
@@ -190,9 +198,9 @@ func (r *release) predict(ctx context.Context) error {
 
 	baseline := &version{}
 	if r.isInstalled {
-		baseline = r.baseline(ctx)
+		baseline = r.baseline(ctx, len(gaps) == 0)
 	}
-	if baseline == nil || baseline.isStored && len(gaps) > 0 {
+	if baseline == nil {
 		r.unpredicted("has no earlier rendering to compare with")
 		return nil
 	}
@@ -231,19 +239,6 @@ func (r *release) noteChart() {
 	if move.From != move.To {
 		r.outcome.Chart = &move
 	}
-}
-
-// baseline returns what is installed, or nil if that is not known.
-func (r *release) baseline(ctx context.Context) *version {
-	if r.before != nil {
-		if earlier, j := r.renderInputs(ctx, r.before); earlier.err == nil {
-			return r.versionOf(ctx, r.before, earlier, j)
-		}
-	}
-	if r.live == nil {
-		return nil
-	}
-	return readInstalled(ctx, r.afterSide.Sources.Finder, r.live, r.capabilities)
 }
 
 func (r *release) versionOf(ctx context.Context, in *inputs, first rendering, j job) *version {

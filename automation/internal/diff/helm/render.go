@@ -34,6 +34,7 @@ type job struct {
 	Settings     settings
 	Capabilities Capabilities
 	IsUpgrade    bool
+	Revision     int
 	SkipsSchema  bool
 	// IsRepeat moves the clock, so that whatever depends on it differs from the first rendering.
 	IsRepeat bool
@@ -42,6 +43,8 @@ type job struct {
 // rendering is the result of a job. It is shared between clusters, so nothing may change it.
 type rendering struct {
 	objects []rendered
+	// size is that of the templates' output.
+	size int
 	// err is what Helm would report.
 	err error
 	// usesLookup says that a template asked for objects in the cluster, and got none.
@@ -68,8 +71,8 @@ func (r rendered) annotation(key string) string {
 
 func (r rendered) isHook() bool { return r.annotation(hookAnnotation) != "" }
 
-// render runs Helm's engine. That runs no program, and reads neither the cluster, DNS nor any file.
-func render(ctx context.Context, p *chart.Package, j job) (result rendering) {
+// renderAnew runs Helm's engine. That runs no program, and reads neither the cluster, DNS nor any file.
+func (r *Renderer) renderAnew(ctx context.Context, p *chart.Package, j job) (result rendering) {
 	c, err := p.Load()
 	if err != nil {
 		return rendering{err: err}
@@ -77,7 +80,7 @@ func render(ctx context.Context, p *chart.Package, j job) (result rendering) {
 	if err := helmutil.ProcessDependencies(c, j.Settings.Values); err != nil {
 		return rendering{err: err}
 	}
-	crds, err := crdsOf(c)
+	crds, err := r.crdsOf(c)
 	if err != nil {
 		return rendering{err: err}
 	}
@@ -86,7 +89,7 @@ func render(ctx context.Context, p *chart.Package, j job) (result rendering) {
 	result.objects = crds
 	result.hasUncheckedSchema = dropRemoteSchemas(c) && !j.SkipsSchema
 
-	options := common.ReleaseOptions{Name: j.Settings.Name, Namespace: j.Settings.Namespace, Revision: 1, IsInstall: !j.IsUpgrade, IsUpgrade: j.IsUpgrade}
+	options := common.ReleaseOptions{Name: j.Settings.Name, Namespace: j.Settings.Namespace, Revision: j.Revision, IsInstall: !j.IsUpgrade, IsUpgrade: j.IsUpgrade}
 	forHelm := capabilities.forHelm()
 	values, err := util.ToRenderValuesWithSchemaValidation(c, j.Settings.Values, options, forHelm, j.SkipsSchema)
 	if err != nil {
@@ -107,6 +110,13 @@ func render(ctx context.Context, p *chart.Package, j job) (result rendering) {
 	if err != nil {
 		result.err = errors.Join(functions.exceeded, err)
 		result.needsCapabilities = mentionsCapabilities(c)
+		return result
+	}
+	for _, text := range files {
+		result.size += len(text)
+	}
+	if result.size > maxRenderedBytes {
+		result.err = limitError(fmt.Sprintf("it renders more than %d MiB", maxRenderedBytes>>20))
 		return result
 	}
 	templated, err := parseTemplates(files)

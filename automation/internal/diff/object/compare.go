@@ -74,8 +74,8 @@ func (c comparison) field(path string) (change.Field, bool) {
 	if c.old.parents[path] && IsEmptyCollection(after) || c.now.parents[path] && IsEmptyCollection(before) {
 		return field, false
 	}
-	field.Before = asJSON(before)
-	field.After = asJSON(after)
+	field.Before = c.old.asJSON(path)
+	field.After = c.now.asJSON(path)
 	if field.Before == field.After {
 		return field, false
 	}
@@ -125,8 +125,10 @@ func isReordered(before, after []string) bool {
 	return !slices.IsSorted(order)
 }
 
-func asJSON(leaf any) string {
-	if leaf == nil {
+// asJSON returns the leaf at a path, or "" if there is none.
+func (w *walker) asJSON(path string) string {
+	leaf := w.leaves[path]
+	if leaf == nil && (!w.nulls[path] || !IsHelmValue(path)) {
 		return ""
 	}
 	var text bytes.Buffer

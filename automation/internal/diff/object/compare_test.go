@@ -23,14 +23,16 @@ func TestADiffShowsEachChangeOnce(t *testing.T) {
 		before, after string
 		want          []string
 	}{
-		"an item is added first": {"{containers: [{name: web}]}", "{containers: [{name: side}, {name: web}]}", []string{`spec.containers[side].name: (none) -> "side"`}},
-		"items swap":             {"{env: [{name: a}, {name: b}]}", "{env: [{name: b}, {name: a}]}", []string{"spec.env: its items change their order"}},
-		"two items share a name": {"{m: [{name: a, at: p}, {name: a, at: q}]}", "{m: [{name: a, at: p}, {name: a, at: r}]}", []string{`spec.m[a]#2.at: "q" -> "r"`}},
-		"an empty rule is added": {"{ingress: []}", "{ingress: [{}]}", []string{"spec.ingress[0]: (none) -> {}"}},
-		"an empty map is added":  {"{a: 1}", "{a: 1, emptyDir: {}}", []string{"spec.emptyDir: (none) -> {}"}},
-		"only the type changes":  {"{a: 1}", "{a: '1'}", []string{`spec.a: 1 -> "1"`}},
-		"a key has a dot":        {"{a.b: 1, a: {b: 1}}", "{a.b: 1, a: {b: 2}}", []string{"spec.a.b: 1 -> 2"}},
-		"a long value":           {"{a: " + long + "1}", "{a: " + long + "2}", []string{`spec.a: "` + long + `1" -> "` + long + `2"`}},
+		"an item is added first":        {"{containers: [{name: web}]}", "{containers: [{name: side}, {name: web}]}", []string{`spec.containers[side].name: (none) -> "side"`}},
+		"items swap":                    {"{env: [{name: a}, {name: b}]}", "{env: [{name: b}, {name: a}]}", []string{"spec.env: its items change their order"}},
+		"two items share a name":        {"{m: [{name: a, at: p}, {name: a, at: q}]}", "{m: [{name: a, at: p}, {name: a, at: r}]}", []string{`spec.m[a]#2.at: "q" -> "r"`}},
+		"an empty rule is added":        {"{ingress: []}", "{ingress: [{}]}", []string{"spec.ingress[0]: (none) -> {}"}},
+		"an empty map is added":         {"{a: 1}", "{a: 1, emptyDir: {}}", []string{"spec.emptyDir: (none) -> {}"}},
+		"only the type changes":         {"{a: 1}", "{a: '1'}", []string{`spec.a: 1 -> "1"`}},
+		"a key has a dot":               {"{a.b: 1, a: {b: 1}}", "{a.b: 1, a: {b: 2}}", []string{"spec.a.b: 1 -> 2"}},
+		"a Helm value gets its nesting": {"{values: {a.b: 1}}", "{values: {a: {b: 1}}}", []string{`spec.values."a.b": 1 -> (none)`, "spec.values.a.b: (none) -> 1"}},
+		"a Helm default is removed":     {"{values: {a: 1}}", "{values: {a: 1, b: null}}", []string{"spec.values.b: (none) -> null"}},
+		"a long value":                  {"{a: " + long + "1}", "{a: " + long + "2}", []string{`spec.a: "` + long + `1" -> "` + long + `2"`}},
 		"a text of several lines": {
 			`{a: "one\ntwo\nthree\n"}`, `{a: "one\n2\nthree\n"}`, []string{"spec.a:", "    @@ -1,3 +1,3 @@", "     one", "    -two", "    +2", "     three"},
 		},

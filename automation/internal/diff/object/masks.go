@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -56,6 +57,7 @@ func (m *Masks) MarkUnknown(path string) {
 // With returns masks that also hide the fields in which an earlier build of the object had secrets.
 func (m Masks) With(earlier Masks) Masks {
 	m.Hidden = m.Hidden.Union(earlier.Hidden)
+	m.HideOldValues = m.HideOldValues || earlier.HideOldValues
 	m.SecretKeys = slices.Concat(m.SecretKeys, earlier.SecretKeys)
 	if m.PlainPaths == nil {
 		m.PlainPaths = earlier.PlainPaths
@@ -158,9 +160,11 @@ func Scramble(leaf any) any {
 	case string:
 		return ScrambleText(leaf)
 	case int64:
-		return leaf + 1
+		scrambled, _ := strconv.ParseInt(ScrambleText(strconv.FormatInt(leaf, 10)), 10, 64) // the largest, if it overflows
+		return scrambled
 	case float64:
-		return leaf + 1
+		scrambled, _ := strconv.ParseFloat(ScrambleText(strconv.FormatFloat(leaf, 'f', -1, 64)), 64)
+		return scrambled
 	default:
 		return leaf
 	}

@@ -118,7 +118,7 @@ func IsCRD(o *Manifest) bool { return o.GetKind() == "CustomResourceDefinition" 
 
 // IsWellKnownClusterScoped reports whether a kind has no namespace, for when no API server can be asked.
 func IsWellKnownClusterScoped(kind string) bool {
-	hasTellingName := strings.HasPrefix(kind, "Cluster") || strings.HasSuffix(kind, "Class") ||
+	hasTellingName := strings.HasPrefix(kind, "Cluster") && kind != "Cluster" || strings.HasSuffix(kind, "Class") ||
 		strings.HasSuffix(kind, "WebhookConfiguration") || strings.Contains(kind, "AdmissionPolicy")
 	return hasTellingName || slices.Contains([]string{"APIService", "CSIDriver", "CustomResourceDefinition", "Namespace", "PersistentVolume"}, kind)
 }

@@ -69,15 +69,18 @@ type walker struct {
 	nodes map[string]int
 	// parents holds the paths of the maps and lists that are not empty.
 	parents Paths
+	// nulls holds the paths of the fields that are null. Those are no leaves.
+	nulls Paths
 }
 
 func newWalker(replace func(string, any) any) *walker {
-	return &walker{replace: replace, leaves: map[string]any{}, lists: map[string][]string{}, nodes: map[string]int{}, parents: Paths{}}
+	return &walker{replace: replace, leaves: map[string]any{}, lists: map[string][]string{}, nodes: map[string]int{}, parents: Paths{}, nulls: Paths{}}
 }
 
 func (w *walker) visit(path string, node any) any {
 	switch node := node.(type) {
 	case nil:
+		w.nulls[path] = true
 		return nil
 	case map[string]any:
 		if len(node) == 0 {
@@ -86,7 +89,7 @@ func (w *walker) visit(path string, node any) any {
 		w.parents[path] = true
 		copied := make(map[string]any, len(node))
 		for _, key := range slices.Sorted(maps.Keys(node)) {
-			copied[key] = w.visit(w.unique(strings.TrimPrefix(path+"."+key, ".")), node[key])
+			copied[key] = w.visit(w.unique(childPath(path, key)), node[key])
 		}
 		return copied
 	case []any:
@@ -97,6 +100,17 @@ func (w *walker) visit(path string, node any) any {
 	default:
 		return w.visitLeaf(path, node)
 	}
+}
+
+// IsHelmValue reports whether a path leads into a HelmRelease's values. There, unlike in Kubernetes' own fields, any
+// type is allowed, null removes a default, and a key with a dot is easily mistaken for two keys.
+func IsHelmValue(path string) bool { return strings.HasPrefix(path, "spec.values.") }
+
+func childPath(parent, key string) string {
+	if IsHelmValue(parent+".") && strings.Contains(key, ".") {
+		key = `"` + key + `"`
+	}
+	return strings.TrimPrefix(parent+"."+key, ".")
 }
 
 func (w *walker) visitLeaf(path string, leaf any) any {

@@ -179,6 +179,10 @@ func (p *predictor) judgeRelease(outcome helm.Outcome, all arrivals) {
 		return
 	}
 	lacksSource := errors.Is(outcome.Problem, object.ErrAbsent) && p.Built.IsComplete && !p.mayGetSource(release, all)
+	if outcome.IsCertain && outcome.ReadsCluster && p.asksOperator() {
+		p.warn("%s: %v (an operator may still supply other values)", release.DisplayName(), outcome.Problem)
+		return
+	}
 	if !outcome.IsCertain && !lacksSource {
 		p.warn("%s is not rendered: %v", release.DisplayName(), outcome.Problem)
 		return
@@ -195,11 +199,15 @@ func (p *predictor) judgeRelease(outcome helm.Outcome, all arrivals) {
 
 // mayGetSource reports whether something other than a Kustomization may create the source of a release's chart.
 func (p *predictor) mayGetSource(release object.Built, all arrivals) bool {
-	asksOperator := slices.ContainsFunc(p.applies, func(a *apply) bool {
+	return p.asksOperator() || all.names[helm.SourceOf(release.Manifest).String()]
+}
+
+// asksOperator reports whether a custom resource changes, such as an ExternalSecret, whose effect is not known.
+func (p *predictor) asksOperator() bool {
+	return slices.ContainsFunc(p.applies, func(a *apply) bool {
 		group := a.GroupVersionKind().Group
 		return a.differs && !isBuiltIn(group) && !isFlux(group)
 	})
-	return asksOperator || all.names[helm.SourceOf(release.Manifest).String()]
 }
 
 func (p *predictor) judgeDryRun(ctx context.Context, a *apply, all arrivals) error {

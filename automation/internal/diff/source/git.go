@@ -146,6 +146,9 @@ func commitOf(refs gitsource.Refs, wanted gitRef) (string, error) {
 			refs.Branches[strings.TrimPrefix(wanted.Name, "refs/heads/")],
 			refs.Tags[strings.TrimPrefix(wanted.Name, "refs/tags/")],
 		)
+	case wanted.Tag != "":
+		description = "tag " + wanted.Tag
+		commit = refs.Tags[wanted.Tag]
 	case wanted.SemVer != "":
 		description = "tag in the range " + wanted.SemVer
 		tag, err := Highest(slices.Sorted(maps.Keys(refs.Tags)), wanted.SemVer)
@@ -153,9 +156,6 @@ func commitOf(refs gitsource.Refs, wanted gitRef) (string, error) {
 			return "", err
 		}
 		commit = refs.Tags[tag]
-	case wanted.Tag != "":
-		description = "tag " + wanted.Tag
-		commit = refs.Tags[wanted.Tag]
 	default:
 		branch := cmp.Or(wanted.Branch, defaultBranch)
 		description = "branch " + branch

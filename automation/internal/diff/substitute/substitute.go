@@ -149,7 +149,7 @@ var (
 
 func wantsText(kind, path string) bool {
 	isData := (kind == "ConfigMap" || kind == "Secret") && path != "immutable"
-	return isData || textField.MatchString(path)
+	return isData || textField.MatchString(path) && !object.IsHelmValue(path)
 }
 
 // isRetyped reports whether YAML would alter a value that makes up a whole field, or would read it as

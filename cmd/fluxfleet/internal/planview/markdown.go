@@ -16,6 +16,8 @@ const (
 	MaxMarkdownLength = 65_536
 	// closingLength is kept free for saying what was left out.
 	closingLength = 300
+	// maxUrgentLength is the most that the failures may take, and so may the deletions of data.
+	maxUrgentLength = MaxMarkdownLength / 3
 	// minBodyLength is the least that is worth showing of a block.
 	minBodyLength = 200
 )
@@ -26,13 +28,22 @@ type block struct {
 	lines         []string
 	// clusters is how many have these lines as their diff.
 	clusters int
+	// isUrgent gives it its room before all others.
+	isUrgent bool
 }
 
 // Markdown returns a plan that fits into a comment on a pull request. The summary comes first, and each diff is
 // folded. If not everything fits, the details of fields go first and deletions last, and the end says how much went.
 func Markdown(plan *rollout.Plan) string {
 	top := "## Plan\n\n" + headline(plan.Summary) + "\n\n"
+	omittedClusters, omittedLines := 0, 0
 	blocks := slices.Concat(summaryBlocks(plan.Summary), waveBlocks(plan.Waves))
+	for len(blocks) > 0 && blocks[0].isUrgent {
+		lines, omitted := fit(blocks[0].lines, maxUrgentLength)
+		omittedLines += omitted
+		top += blocks[0].render(lines)
+		blocks = blocks[1:]
+	}
 	room := MaxMarkdownLength - len(top) - closingLength
 
 	shown := 0
@@ -44,7 +55,6 @@ func Markdown(plan *rollout.Plan) string {
 		room -= least
 		shown++
 	}
-	omittedClusters, omittedLines := 0, 0
 	for _, b := range blocks[shown:] {
 		omittedClusters += b.clusters
 	}
@@ -70,12 +80,13 @@ func Markdown(plan *rollout.Plan) string {
 func summaryBlocks(s change.Summary) []block {
 	var blocks []block
 	if len(s.Failures) > 0 {
-		blocks = append(blocks, block{before: "### Failed pre-checks\n\n", lines: itemLines("! ", s.Failures, s.Clusters)})
+		blocks = append(blocks, block{before: "### Failed pre-checks\n\n", lines: itemLines("! ", s.Failures, s.Clusters), isUrgent: true})
 	}
 	for _, one := range sections(s) {
 		b := block{before: "### " + one.title + "\n\n", lines: one.lines}
 		if one.title == change.DataWarning {
 			b.before = "> [!CAUTION]\n> This change deletes data.\n\n"
+			b.isUrgent = true
 		}
 		blocks = append(blocks, b)
 	}

@@ -103,3 +103,14 @@ func TestMarkdownFitsACommentAndSaysWhatItLeftOut(t *testing.T) {
 		}
 	}
 }
+
+func TestMarkdownKeepsTheDeletionsOfDataBeforeAnyDiff(t *testing.T) {
+	var diffs [][]change.Object
+	for i := range 300 {
+		lost := claim
+		lost.Name = fmt.Sprint("data-", i)
+		diffs = append(diffs, []change.Object{lost, web})
+	}
+	summary, _, _ := strings.Cut(Markdown(planOf(diffs...)), "### ")
+	assert.Equal(t, 300, strings.Count(summary, "- PersistentVolumeClaim"))
+}
