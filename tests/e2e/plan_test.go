@@ -79,6 +79,7 @@ func TestThePlanOfALiveCluster(t *testing.T) {
 	web := deployment("web", "1")
 	base := s.push(
 		"apps/web.yaml", web, "apps/job.yaml", job("one"), "apps/shop.yaml", shopNamespace, "apps/policy.yaml", closedPolicy, "apps/rights.yaml", tenantRights,
+		"child/service.yaml", "{apiVersion: v1, kind: Service, metadata: {name: web, namespace: default}, spec: {ports: [{port: 80}]}}",
 		"apps/config.yaml", configMap("app", "a: b"), "apps/child.yaml", nested("child", "child"), "child/a.yaml", configMap("child", "a: b"),
 		"apps/tenant.yaml", nested("tenant", "tenant")+"  serviceAccountName: tenant\n", "tenant/a.yaml", namespaced(configMap("theirs", "a: b"), "shop"))
 	s.rollout()
@@ -144,12 +145,50 @@ func TestThePlanOfALiveCluster(t *testing.T) {
 	user := strings.TrimSpace(s.kubectl("dev", "config view --output jsonpath={.users[0].name}"))
 	s.exits(0, "kubectl", "--kubeconfig", "dev.kubeconfig", "config", "set-credentials", user, "--token", strings.TrimSpace(s.kubectl("dev", "create token spare")))
 	assert.Regexp(t, `^~ ConfigMap default/app\n +data.a: "b" -> "c"\nunchecked: .*may not make`, s.planOf(base, 0, "apps/config.yaml", configMap("app", "a: c")))
+	s.exits(0, fluxfleet, "drift")
 	s.write("dev.kubeconfig", administrator)
 
 	// The rollout makes the same checks.
 	s.push("apps/web.yaml", web+"  replicas: many\n")
 	assert.Contains(t, s.exits(1, fluxfleet, "rollout").stderr, "apps/web.yaml:9: the cluster refuses")
 	assert.NotContains(t, s.transcript.String(), "marked_")
+}
+
+func TestNothingLiftsTheGuardAgainstDeletions(t *testing.T) {
+	s := newSceneWithFlux(t, "dev")
+	t.Cleanup(func() { _, _ = kubectlOn(s.clusters["dev"], "delete crd carts.shop.example.com") })
+	team, err := theLab.Git.NewRepository(t.Context(), s.id+"-team", t.TempDir())
+	require.NoError(t, err)
+	_, err = team.Push(t.Context(), map[string]string{"a.yaml": configMap("theirs", "a: b")})
+	require.NoError(t, err)
+	_, err = team.Run(t.Context(), []string{"checkout", "-b", "old"})
+	require.NoError(t, err)
+	_, err = team.Push(t.Context(), map[string]string{"shop.yaml": shopNamespace})
+	require.NoError(t, err)
+	tenant := func(branch string) string {
+		return strings.Replace(strings.Split(nested("team", "."), "  postBuild")[0], "name: platform", "name: team", 1) + "---\n" +
+			"{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: team, namespace: flux-system}, spec: {interval: 1h, url: '" + team.URL + "', ref: {branch: " + branch + "}}}"
+	}
+	// The sync's own namespace exists only once the rollout has begun.
+	s.writeFleet(oneCluster("      own:\n        git: {url: GIT_URL}\n        namespace: own\n        kustomizations: {all: {path: own}}\n"))
+	base := s.push("apps/team.yaml", tenant("old"), "apps/child.yaml", strings.Split(nested("child", "child"), "  postBuild")[0], "child/a.yaml", configMap("child", "a: b"),
+		"child/ns.yaml", strings.Replace(shopNamespace, "shop", "paused", 1), "apps/crd.yaml", cartCRD(""), "apps/cart.yaml", cart(""), "own/a.yaml", namespaced(configMap("own", "a: b"), "own"))
+	s.rollout()
+
+	// The earlier release can no longer be built.
+	_, err = team.Run(t.Context(), []string{"push", "origin", ":old"})
+	require.NoError(t, err)
+	assert.Contains(t, s.planOf(base, 1, "apps/team.yaml", tenant("main")), "--allow-delete Namespace/shop")
+
+	// The Kustomization is suspended by hand, and another object cannot be read.
+	s.exits(0, "flux", "suspend", "kustomization", "child", "platform-apps", "--kubeconfig", "dev.kubeconfig")
+	s.kubectl("dev", "patch crd carts.shop.example.com --type json --patch", `[
+		{"op": "add", "path": "/spec/versions/-", "value": {"name": "v2", "served": true, "storage": false, "schema": {"openAPIV3Schema": {"type": "object"}}}},
+		{"op": "add", "path": "/spec/conversion", "value": {"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1:1"}}}}]`)
+	s.git("rm", "child/ns.yaml")
+	s.push("apps/cart.yaml", strings.Replace(cart(""), "/v1", "/v2", 1))
+	assert.Contains(t, s.exits(1, fluxfleet, "rollout", "--skip-checks").stderr, "--allow-delete Namespace/paused")
+	s.kubectl("dev", "patch crd carts.shop.example.com --type json --patch", `[{"op": "replace", "path": "/spec/conversion", "value": {"strategy": "None"}}]`)
 }
 
 func TestACRDAndItsUseArriveInOneCommit(t *testing.T) {

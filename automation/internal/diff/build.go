@@ -244,7 +244,8 @@ func (s *build) enqueueUnmanaged(ctx context.Context) error {
 	for _, k := range live {
 		ref, owner := object.RefOf(k), object.OwnerOf(k)
 		if readers[ref] && (!readers[owner] || owner == ref) { // its owner goes first, and may change it
-			unmanaged := object.Built{Manifest: k, Origin: object.Unmanaged}
+			unmanaged := fromCluster(k)
+			unmanaged.Origin = object.Unmanaged
 			s.finder.built[ref] = unmanaged
 			s.enqueue(unmanaged)
 		}

@@ -181,3 +181,23 @@ func TestAFoldersOwnSchemaDoesNotReachOtherFolders(t *testing.T) {
 	assert.Len(t, build(t, merging).Objects[0].Object["items"], 2)
 	assert.Len(t, build(t, plain).Objects[0].Object["items"], 1)
 }
+
+func TestALiveKustomizationDoesNotShowWhatItsParentSubstituted(t *testing.T) {
+	child := strings.Replace(kustomization("child", "path: deep, postBuild: {substitute: {pw: hunter2}}"),
+		"  name: child", "  name: child\n  labels: {kustomize.toolkit.fluxcd.io/name: apps, kustomize.toolkit.fluxcd.io/namespace: flux}", 1)
+	before := files{"apps/a.yaml": "a: [", "deep/a.yaml": config("a: b")}
+	assert.Contains(t, everything(plan(t, before, before.with("deep/a.yaml", config("a: x-${pw}")), onCluster(parseAll(t, child)...))), "data.a: [secret] -> [secret]")
+}
+
+func TestCopiedLabelsDoNotMakeAnObjectPruned(t *testing.T) {
+	const copied = `{apiVersion: v1, kind: Secret, data: {colour: Ymx1ZQ==}, metadata: {name: synced, namespace: flux,
+  labels: {kustomize.toolkit.fluxcd.io/name: apps, kustomize.toolkit.fluxcd.io/namespace: flux}}}`
+	revision := files{
+		"apps/a.yaml": kustomization("child", "path: deep, postBuild: {substitute: {a: b}, substituteFrom: [{kind: Secret, name: synced, optional: true}]}"),
+		"deep/a.yaml": config("a: ${colour:=red}"),
+	}
+	for inventory, want := range map[string]string{"": "blue", "{id: flux_synced__Secret, v: v1}": "red"} {
+		cluster := onCluster(parseAll(t, copied+"\n---\n"+kustomization("apps", "path: apps")+"status: {inventory: {entries: ["+inventory+"]}}")...)
+		assert.Equal(t, map[string]any{"a": want}, build(t, revision, cluster).Objects[1].Object["data"])
+	}
+}

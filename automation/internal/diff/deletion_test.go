@@ -58,6 +58,9 @@ func TestNoDeletionIsOverlooked(t *testing.T) {
 	}{
 		"pruning is turned off with it": {withoutShop.with("apps/a.yaml", kustomization("a", "path: a, prune: false")), goneWithShop},
 		"another has an unknown name":   {withoutShop.with("apps/a.yaml", kustomization("a", open), "a/t.yaml", strings.Replace(shop, "shop", "'${tenant}'", 1)), goneWithShop},
+		"its Kustomization is no longer updated": {
+			withoutShop.with("apps/a.yaml", strings.Replace(before["apps/a.yaml"], "  name: a", "  name: a\n  annotations: {kustomize.toolkit.fluxcd.io/reconcile: disabled}", 1)), goneWithShop,
+		},
 		"it moves": {moved, []string{
 			"-/+ Namespace shop (unless Kustomization flux/b takes it over before it is pruned)", "-/+ ConfigMap shop/cart (with Namespace shop)",
 		}},

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
@@ -102,7 +104,22 @@ func (f *finder) Find(ctx context.Context, ref object.Ref) (object.Built, error)
 	if f.isLeaving(ctx, live) {
 		return object.Built{}, object.ErrAbsent
 	}
-	return object.Built{Manifest: live}, nil
+	return fromCluster(live), nil
+}
+
+// fromCluster returns a live object that is not in the build. If a Kustomization has applied it, that may have
+// substituted secrets into the fields that it passes on.
+func fromCluster(live *object.Manifest) object.Built {
+	b := object.Built{Manifest: live}
+	if object.OwnerOf(live).Name == "" {
+		return b
+	}
+	for _, path := range [][]string{{"data"}, {"spec", "postBuild", "substitute"}, {"spec", "patches"}} {
+		if _, exists, _ := unstructured.NestedFieldNoCopy(live.Object, path...); exists {
+			b.Hide(strings.Join(path, "."))
+		}
+	}
+	return b
 }
 
 // asApplied returns the live object in place of a built one that a policy keeps Flux from writing.
@@ -112,7 +129,7 @@ func (f *finder) asApplied(ctx context.Context, b object.Built) (object.Built, e
 	}
 	live, err := f.FindLive(ctx, object.RefOf(b.Manifest))
 	switch {
-	case isOutOfReach(err) && !object.Has(b.Manifest, object.Excluded):
+	case errors.Is(err, object.ErrUnreadable), errors.Is(err, object.ErrAbsent) && !object.Has(b.Manifest, object.Excluded):
 		return b, nil
 	case err != nil:
 		return object.Built{}, err
@@ -135,16 +152,26 @@ func (f *finder) isLeaving(ctx context.Context, live *object.Manifest) bool {
 		if ownerRef.Name == "" || ownerRef == object.RefOf(live) || object.IsExemptFromPruning(live) {
 			return false
 		}
+		// An operator may have copied the labels from the object that it was made for.
+		owner, err := f.FindLive(ctx, ownerRef)
+		if err != nil || !isInInventory(live, owner) {
+			return false
+		}
 		if _, ownerStays := f.built[ownerRef]; ownerStays {
 			return f.prunes[ownerRef]
 		}
-		owner, err := f.FindLive(ctx, ownerRef)
-		if err != nil || !object.DeletesItsWorkloads(owner) {
+		if !object.DeletesItsWorkloads(owner) {
 			return false
 		}
 		live = owner
 	}
 	return false
+}
+
+func isInInventory(o, k *object.Manifest) bool {
+	return slices.ContainsFunc(fluxapi.InventoryOf(k.Object).Objects(), func(entry fluxapi.ObjectRef) bool {
+		return object.Ref{Kind: entry.Kind, Namespace: entry.Namespace, Name: entry.Name} == object.RefOf(o)
+	})
 }
 
 // staying returns the live objects of a kind that are not in the build, and that the rollout does not delete.

@@ -87,9 +87,6 @@ func (s *build) prepare(ctx context.Context, k *kustomization) (bool, error) {
 	switch {
 	case spec.Suspend:
 		return false, nil
-	case s.isSuspendedByHand(ctx, k.Manifest):
-		s.warn("%s was suspended by hand, and applies nothing until it is resumed", k.DisplayName())
-		return false, nil
 	case spec.KubeConfig != nil:
 		s.unchecked("%s applies to another cluster", k.DisplayName())
 		return false, nil
@@ -117,6 +114,9 @@ func (s *build) prepare(ctx context.Context, k *kustomization) (bool, error) {
 		s.fail(k.Origin, "%s%s substitutes %q, which is not a valid name for a variable; use only letters, digits and underscores",
 			k.Place("spec.postBuild"), k.DisplayName(), name)
 		return false, nil
+	}
+	if s.isSuspendedByHand(ctx, k.Manifest) {
+		s.warn("%s was suspended by hand, so its changes are applied only once it is resumed", k.DisplayName())
 	}
 	k.folder = folder.Folder{Root: k.artifact.Dir, Path: spec.Path, Decrypts: spec.Decryption.Provider == "sops"}
 	return true, nil

@@ -72,6 +72,7 @@ func (in *inspection) check(ctx context.Context) error {
 func (in *inspection) predict(ctx context.Context, built diff.Result, earlier []earlierRelease, installs []*object.Manifest, controllers diff.Flux) (predict.Prediction, error) {
 	input := predict.Input{
 		Built: built, Live: in.live, Flux: controllers, Installs: installs, Charts: in.builder.charts,
+		HasExtra:   slices.ContainsFunc(in.target.Unpredicted, func(part rulebook.Part) bool { return part != rulebook.SecretPart }),
 		SecretUses: in.target.SecretUses,
 		IsSecret:   func(text string) bool { return in.resolved.Redact(text) != text },
 		RotatesSecret: slices.ContainsFunc(in.changes, func(d rulebook.Difference) bool {

@@ -68,7 +68,7 @@ func (in *inspection) compareSyncStack(ctx context.Context, baseline *stacks.Res
 	if err != nil {
 		return nil, err
 	}
-	added, err := predict.CompareOwn(ctx, in.live, releases.Objects(slices.DeleteFunc(revealed, isOld)))
+	added, err := in.compareWithLive(ctx, slices.DeleteFunc(revealed, isOld))
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func (in *inspection) compareFluxStack(ctx context.Context, baseline *stacks.Res
 	if err != nil {
 		return nil, err
 	}
-	updates, err := predict.CompareOwn(ctx, in.live, releases.Objects(revealed))
+	updates, err := in.compareWithLive(ctx, revealed)
 	if err != nil {
 		return nil, err
 	}
@@ -136,6 +136,12 @@ func isAmong(resources []stacks.Resource) func(stacks.Resource) bool {
 		names[releases.ResourceName(r)] = true
 	}
 	return func(r stacks.Resource) bool { return names[releases.ResourceName(r)] }
+}
+
+func (in *inspection) compareWithLive(ctx context.Context, revealed []stacks.Resource) ([]change.Object, error) {
+	changes, unchecked, err := predict.CompareOwn(ctx, in.live, releases.Objects(revealed))
+	in.note(Unchecked, unchecked...)
+	return changes, err
 }
 
 // removedFromFluxStack lists the objects in the flux stack's state that an update to some resources would delete.

@@ -111,8 +111,8 @@ func (d *driftDetector) compare(ctx context.Context, r *releases.Resolved, conne
 	if err != nil {
 		return nil, err
 	}
-	for _, note := range slices.Concat(prediction.Failures, prediction.Unchecked) {
-		d.note(r.Name, r.Message(Unchecked+note))
+	if len(prediction.Failures) > 0 && len(prediction.Changes) == 0 {
+		return nil, errors.New(prediction.Failures[0])
 	}
 	ours := built.Managed
 	if r.ManagesFlux() {
@@ -122,7 +122,10 @@ func (d *driftDetector) compare(ctx context.Context, r *releases.Resolved, conne
 		}
 		ours = append(ours, releases.Objects(install)...)
 	}
-	ownChanges, err := predict.CompareOwn(ctx, live, ours)
+	ownChanges, unchecked, err := predict.CompareOwn(ctx, live, ours)
+	for _, note := range slices.Concat(prediction.Failures, prediction.Unchecked, unchecked) {
+		d.note(r.Name, r.Message(Unchecked+note))
+	}
 	changes := slices.Concat(prediction.Changes, ownChanges)
 	for n := range changes {
 		changes[n].MapText(r.MaskValues)

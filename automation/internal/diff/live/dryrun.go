@@ -50,6 +50,9 @@ func (c *Cluster) DryRun(ctx context.Context, desired *object.Manifest, options 
 	if errors.Is(err, object.ErrUnreadable) {
 		return Outcome{Action: change.Update, Refusal: &Refusal{Reason: NotPermitted}}, nil
 	}
+	if failed, isServers := errors.AsType[serverError](err); isServers {
+		return Outcome{Action: change.Update, Refusal: &Refusal{Reason: ServerError, Message: failed.Error()}}, nil
+	}
 	if err != nil && !errors.Is(err, object.ErrAbsent) {
 		return Outcome{}, err
 	}

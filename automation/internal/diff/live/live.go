@@ -124,6 +124,11 @@ func (c *Cluster) get(ctx context.Context, kind schema.GroupVersionKind, namespa
 	})
 }
 
+// serverError is a failure of one request, as when a webhook is down. Other requests may still succeed.
+type serverError string
+
+func (e serverError) Error() string { return string(e) }
+
 func classify(err error, action string) error {
 	switch {
 	case err == nil:
@@ -135,7 +140,7 @@ func classify(err error, action string) error {
 	}
 	var status apierrors.APIStatus
 	if errors.As(err, &status) {
-		return fmt.Errorf("cannot %s: the API server answered %d %s", action, status.Status().Code, status.Status().Reason)
+		return serverError(fmt.Sprintf("cannot %s: the API server answered %d %s", action, status.Status().Code, status.Status().Reason))
 	}
 	if failed, isURLError := errors.AsType[*url.Error](err); isURLError {
 		err = failed.Err

@@ -2,17 +2,18 @@ package predict
 
 import (
 	"context"
-	"errors"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/ssa/normalize"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // maxConcurrentDryRuns limits the requests to one cluster at a time.
@@ -62,11 +63,27 @@ func (p *predictor) applyAll(ctx context.Context) error {
 			return a.dryRun(ctx, p.Live)
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
+	err := group.Wait()
+	p.dropRecreationsForNewSchemas()
 	p.noteBlindSpots()
-	return nil
+	return err
+}
+
+// dropRecreationsForNewSchemas corrects the dry runs that only an old CRD refused. Flux applies a Kustomization's
+// CRDs first, so it will not have to force those objects.
+func (p *predictor) dropRecreationsForNewSchemas() {
+	appliers := map[schema.GroupKind]*object.Manifest{}
+	for _, a := range p.applies {
+		if a.differs && object.IsCRD(a.Manifest) {
+			crd := object.CRDSpecOf(a.Manifest)
+			appliers[schema.GroupKind{Group: crd.Group, Kind: crd.Kind}] = a.By
+		}
+	}
+	for _, a := range p.applies {
+		if a.outcome.Action == change.Recreate && a.outcome.Refusal != nil && appliers[a.GroupVersionKind().GroupKind()] == a.By {
+			a.outcome.Action = change.Update
+		}
+	}
 }
 
 // withoutDuplicates returns the build's objects, each with only the first Kustomization that applies it.
@@ -126,10 +143,8 @@ func (a *apply) compareWithBaseline() {
 
 func (a *apply) dryRun(ctx context.Context, cluster *live.Cluster) error {
 	existing, err := cluster.Get(ctx, a.Manifest)
-	if errors.Is(err, object.ErrAbsent) || errors.Is(err, object.ErrUnreadable) {
+	if err != nil { // the dry run gets the same error
 		existing = nil
-	} else if err != nil {
-		return err
 	}
 	a.desired = withLiveValues(a.Built, existing)
 	if err := normalize.UnstructuredList([]*object.Manifest{a.desired}); err != nil {
@@ -164,14 +179,17 @@ func (a *apply) compareWithoutDryRun() {
 	if a.differs || a.outcome.Live == nil || object.SkipsUpdate(a.Manifest, a.outcome.Live) {
 		return
 	}
-	liveLeaves := object.Flatten(a.outcome.Live.Object)
-	asLive := object.Transform(a.desired.Object, func(path string, leaf any) any {
-		if object.IsEmptyCollection(leaf) { // the API server may have dropped it, or filled it with defaults
+	written, liveLeaves := object.Flatten(a.Object), object.Flatten(a.outcome.Live.Object)
+	desired := withoutIgnoredFields(a.desired, a.options).Object
+	asLive := object.Transform(desired, func(path string, leaf any) any {
+		// The API server drops what is empty, or fills it with defaults.
+		isDropped := reflect.ValueOf(leaf).IsZero() && liveLeaves[path] == nil
+		if written[path] == nil || object.IsEmptyCollection(leaf) || isDropped {
 			return leaf
 		}
 		return liveLeaves[path]
 	})
-	a.compare(asLive, a.desired.Object)
+	a.compare(asLive, desired)
 }
 
 // replaceUnknownFields corrects a comparison with the live object. An unknown field changes if its stand-in does,
@@ -197,6 +215,11 @@ func (a *apply) isAsBefore() bool {
 // noteBlindSpots names the changes that a comparison cannot show.
 func (p *predictor) noteBlindSpots() {
 	for _, a := range p.applies {
+		isBeingSuspended := a.differs && a.baseline != nil && object.Is(a.Manifest, fluxapi.Kustomization) &&
+			object.KustomizationSpecOf(a.Manifest).Suspend && !object.KustomizationSpecOf(a.baseline).Suspend
+		if isBeingSuspended {
+			p.unpredicted("what %s applies and prunes, if it gets the new revision before it is suspended", a.DisplayName())
+		}
 		existing := a.outcome.Live
 		if p.Live == nil && a.differs && a.baseline != nil && (a.options.Force || object.Has(a.Manifest, object.Forced)) {
 			p.unpredicted("whether Flux deletes and recreates the changed objects of %s, which it forces", p.nameOfKustomization(a.By))

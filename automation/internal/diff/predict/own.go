@@ -16,9 +16,8 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
-// CompareOwn compares objects that fluxfleet's stacks write with the live ones.
-func CompareOwn(ctx context.Context, cluster *live.Cluster, objects []*object.Manifest) ([]change.Object, error) {
-	var changes []change.Object
+// CompareOwn compares objects that fluxfleet's stacks write with the live ones. It also says which it cannot read.
+func CompareOwn(ctx context.Context, cluster *live.Cluster, objects []*object.Manifest) (changes []change.Object, unchecked []string, err error) {
 	for _, o := range objects {
 		a := &apply{Built: object.Built{Manifest: o}}
 		for path, leaf := range object.Flatten(o.Object) {
@@ -29,15 +28,15 @@ func CompareOwn(ctx context.Context, cluster *live.Cluster, objects []*object.Ma
 		a.Built = asApplied(a.Built)
 		a.options.Manager = cmp.Or(o.GetAnnotations()["pulumi.com/patchFieldManager"], fluxapi.FluxFieldManager)
 		if err := a.dryRun(ctx, cluster); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		refusal := a.outcome.Refusal
 		switch {
 		case refusal == nil || a.outcome.Action == change.Create:
+		case a.outcome.Live == nil:
+			unchecked = append(unchecked, a.DisplayName()+", which this account cannot read")
+			a.differs = false
 		case refusal.Reason == live.NotPermitted:
-			a.change = change.Named(change.Update, a.DisplayName())
-			a.change.Reason = "it may change, but this account may not read it or make a dry run"
-			a.differs = true
 		default:
 			a.change.Reason = "the cluster refuses the change: " + a.MaskMessage(refusal.Message)
 			a.differs = true
@@ -46,7 +45,7 @@ func CompareOwn(ctx context.Context, cluster *live.Cluster, objects []*object.Ma
 			changes = append(changes, a.change)
 		}
 	}
-	return changes, nil
+	return changes, unchecked, nil
 }
 
 // StoredVersions returns a failure for each CRD that drops a version in which the cluster may still

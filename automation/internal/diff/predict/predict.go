@@ -29,6 +29,9 @@ type Input struct {
 	// Charts renders the HelmReleases. If it is nil, their objects are left out.
 	Charts *helm.Renderer
 
+	// HasExtra says that the run also writes resources of the caller's, which are not known.
+	HasExtra bool
+
 	// SecretUses says which live objects are named after a secret.
 	SecretUses redact.Uses
 	// IsSecret reports whether a text contains one of the secrets that fluxfleet writes.
@@ -56,19 +59,25 @@ type predictor struct {
 	helm     helm.Comparison
 	releases []helm.Outcome
 	applies  []*apply
+	// secretNames are the masked names of the objects that are named after a secret.
+	secretNames []string
 	// newKinds are those for which no dry run was possible, because the cluster does not have them yet.
 	newKinds []string
 	// hashes replaces the stand-ins in the names of generated Secrets.
 	hashes *strings.Replacer
 }
 
-// Predict returns what applying a build would do. An error means that this machine or the cluster failed.
+// Predict returns what applying a build would do. Its only error is the context's. A step that cannot run is among
+// the failures, and does not stop the others: the deletions are needed even by a run that skips the checks.
 func Predict(ctx context.Context, in Input) (Prediction, error) {
-	p := &predictor{Input: in}
+	p := &predictor{Input: in, hashes: strings.NewReplacer()}
+	uses := in.SecretUses.With(in.Built.SecretUses)
+	for _, build := range in.Earlier {
+		uses = uses.With(build.SecretUses)
+	}
+	p.secretNames = uses.Names
 	for _, step := range []func(context.Context) error{p.renderReleases, p.resolveNames, p.applyAll, p.findDeletions, p.judge} {
-		if err := step(ctx); err != nil {
-			return Prediction{}, err
-		}
+		p.failIfUnable(step(ctx))
 	}
 	p.listChanges()
 	for _, lines := range []*[]string{&p.result.Failures, &p.result.Warnings, &p.result.Unchecked, &p.result.Unpredicted} {
@@ -82,7 +91,7 @@ func Predict(ctx context.Context, in Input) (Prediction, error) {
 			(*lines)[i] = p.hashes.Replace(line)
 		}
 	}
-	return p.result, nil
+	return p.result, ctx.Err()
 }
 
 // baseline returns the earlier build that the cluster most likely runs, or a zero one. Without live objects that is
@@ -149,6 +158,13 @@ func (p *predictor) listChanges() {
 func qualifiedName(b object.Built) string {
 	_, name, _ := strings.Cut(b.DisplayName(), " ")
 	return name
+}
+
+// failIfUnable records the error of a check that could not run.
+func (p *predictor) failIfUnable(err error) {
+	if err != nil {
+		p.result.Failures = append(p.result.Failures, "a check could not run: "+err.Error())
+	}
 }
 
 func (p *predictor) warn(format string, args ...any) {

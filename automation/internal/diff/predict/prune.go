@@ -32,9 +32,7 @@ type deleted struct {
 func (p *predictor) findDeletions(ctx context.Context) error {
 	s := &sweep{predictor: p, ownership: newOwnership(p.Built, p.Earlier), seen: map[string]bool{}}
 	for _, from := range p.pruners() {
-		if err := s.prune(ctx, from); err != nil {
-			return err
-		}
+		p.failIfUnable(s.prune(ctx, from))
 	}
 	s.addRecreated()
 	s.addRemovedByHelm()
@@ -44,9 +42,7 @@ func (p *predictor) findDeletions(ctx context.Context) error {
 	// What Flux deletes by name comes first, so that it is not taken for part of a Namespace.
 	for _, cascade := range []func(context.Context, int) error{s.cascadeToApplied, s.cascadeToAll} {
 		for i := 0; i < len(s.found); i++ {
-			if err := cascade(ctx, i); err != nil {
-				return err
-			}
+			p.failIfUnable(cascade(ctx, i))
 		}
 	}
 	return nil
@@ -63,12 +59,8 @@ func (s *sweep) add(b object.Built, d Deletion, cause *object.Manifest) {
 
 // masked returns a live object with a mask in its name, if a build or the run record says that it needs one.
 func (p *predictor) masked(o *object.Manifest) object.Built {
-	names := slices.Concat(p.SecretUses.Names, p.Built.SecretUses.Names)
-	for _, build := range p.Earlier {
-		names = append(names, build.SecretUses.Names...)
-	}
 	b := object.Built{Manifest: o}
-	if name := firstMatch(names, o); strings.Contains(name, redact.Masked) {
+	if name := firstMatch(p.secretNames, o); strings.Contains(name, redact.Masked) {
 		b.MaskedName = name
 	}
 	return b
@@ -85,10 +77,7 @@ func (s *sweep) prune(ctx context.Context, from pruner) error {
 		if isKept || s.seen[idOf(entry.Manifest)] {
 			continue
 		}
-		existing, isPruned, err := s.asPruned(ctx, entry, from)
-		if err != nil {
-			return err
-		}
+		existing, isPruned := s.asPruned(ctx, entry, from)
 		if !isPruned {
 			continue
 		}
@@ -102,13 +91,20 @@ func (s *sweep) prune(ctx context.Context, from pruner) error {
 		case movesTo != "":
 			d.MovesTo = movesTo
 			d.reason = "unless " + movesTo + " takes it over before it is pruned"
-		case from.isForeign && !wasBuilt && len(s.Earlier) > 0:
+		case from.isForeign && !wasBuilt && existing.MaskedName == "" && s.wasFullyBuilt(from.Manifest):
 			d.isImplied = true
 			d.reason = "already removed from a source that the run does not pin"
 		}
 		s.add(existing, d, from.cause)
 	}
 	return nil
+}
+
+// wasFullyBuilt reports whether the baseline has all that a Kustomization would apply without the run.
+func (s *sweep) wasFullyBuilt(k *object.Manifest) bool {
+	baseline := s.baseline()
+	wasBuilt := slices.ContainsFunc(baseline.Kustomizations, func(old object.Built) bool { return object.RefOf(old.Manifest) == object.RefOf(k) })
+	return wasBuilt && len(baseline.Unbuilt[object.NameOf(k)]) == 0
 }
 
 // inventoryOf returns what a Kustomization has applied. Without live objects, that is what the earlier builds have.
@@ -123,7 +119,7 @@ func (s *sweep) inventoryOf(ctx context.Context, k pruner) ([]object.Built, erro
 			return nil, fmt.Errorf("cannot read %s: %w", s.masked(k.Manifest).DisplayName(), err)
 		}
 		for _, entry := range inventory(existing) {
-			entries = append(entries, s.masked(entry))
+			entries = append(entries, object.Built{Manifest: entry})
 		}
 		return entries, nil
 	}
@@ -138,22 +134,16 @@ func (s *sweep) inventoryOf(ctx context.Context, k pruner) ([]object.Built, erro
 }
 
 // asPruned returns an entry of an inventory as the cluster has it, and whether Flux may delete it.
-func (s *sweep) asPruned(ctx context.Context, entry object.Built, from pruner) (object.Built, bool, error) {
+func (s *sweep) asPruned(ctx context.Context, entry object.Built, from pruner) (object.Built, bool) {
 	if s.Live == nil {
-		return entry, !object.IsExemptFromPruning(entry.Manifest), nil
+		return entry, !object.IsExemptFromPruning(entry.Manifest)
 	}
 	existing, err := s.Live.Get(ctx, entry.Manifest)
-	switch {
-	case errors.Is(err, object.ErrUnreadable): // Flux may delete what this account may not read
-		return entry, true, nil
-	case errors.Is(err, object.ErrAbsent):
-		return entry, false, nil
-	case err != nil:
-		return entry, false, err
+	if err != nil { // Flux may delete what cannot be read from here
+		return s.masked(entry.Manifest), !errors.Is(err, object.ErrAbsent)
 	}
-	entry.Manifest = existing
 	// Flux prunes an object only from the Kustomization that applied it last.
-	return entry, !object.IsExemptFromPruning(existing) && object.OwnerOf(existing) == object.RefOf(from.Manifest), nil
+	return s.masked(existing), !object.IsExemptFromPruning(existing) && object.OwnerOf(existing) == object.RefOf(from.Manifest)
 }
 
 func (s *sweep) addRecreated() {
@@ -236,17 +226,12 @@ func (s *sweep) cascadeToApplied(ctx context.Context, index int) error {
 
 // cascadeToAll also adds what Kubernetes itself deletes with an object.
 func (s *sweep) cascadeToAll(ctx context.Context, index int) error {
-	if err := s.cascadeToApplied(ctx, index); err != nil {
-		return err
-	}
+	s.failIfUnable(s.cascadeToApplied(ctx, index))
 	gone := s.found[index]
 	dependents, err := s.dependentsOf(ctx, gone.Built)
-	if err != nil {
-		return err
-	}
 	isNamespace, isCRD := object.IsCore(gone.Manifest, "Namespace"), object.IsCRD(gone.Manifest)
 	if isNamespace {
-		s.result.Deletions[index].DeletesClaims = s.holdsClaims(gone.GetName(), dependents)
+		s.result.Deletions[index].DeletesClaims = err != nil || s.holdsClaims(gone.GetName(), dependents)
 	}
 	s.result.Deletions[index].hasObjects = isCRD && (len(dependents) > 0 || s.Live == nil)
 	parent := s.result.Deletions[index]
@@ -263,5 +248,5 @@ func (s *sweep) cascadeToAll(ctx context.Context, index int) error {
 		}
 		s.add(b, d, gone.cause)
 	}
-	return nil
+	return err
 }

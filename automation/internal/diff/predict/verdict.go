@@ -7,117 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
-
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
-	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
-
-// A dry run is made against the cluster as it is, and the rollout may itself bring what an object lacks there. So a
-// refusal is a failure only if nothing in the same change could cure it.
-
-// arrivals is what the same change brings to the cluster.
-type arrivals struct {
-	// names holds all objects that Flux or Helm apply.
-	names map[string]bool
-	// schemas holds the kinds whose CRD is among those, and whether it changes.
-	schemas map[schema.GroupKind]bool
-	// served holds each version of a kind that those CRDs serve.
-	served map[schema.GroupVersionKind]bool
-	// mayCreateAnything says that a part of the change is not known, or that it asks an operator for something.
-	mayCreateAnything bool
-	// startsPrograms says that a workload changes. It may be an operator that installs its own CRDs.
-	startsPrograms bool
-	// mayUpgradeFlux says that Flux itself may be installed through a part of the change, as with the Flux Operator.
-	mayUpgradeFlux bool
-	// changesPolicy says that what the cluster admits, or permits Flux to do, may change.
-	changesPolicy bool
-}
-
-var (
-	workloadKinds = []string{"DaemonSet", "Deployment", "Job", "Pod", "StatefulSet"}
-	policyKinds   = []string{
-		"ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "ServiceAccount",
-		"LimitRange", "Namespace", "PriorityClass", "ResourceQuota", "RuntimeClass", "StorageClass",
-		"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
-	}
-)
-
-func isBuiltIn(group string) bool {
-	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
-}
-
-func isFlux(group string) bool { return strings.HasSuffix(group, ".fluxcd.io") }
-
-func (p *predictor) arrivals() arrivals {
-	all := arrivals{
-		names: map[string]bool{}, schemas: map[schema.GroupKind]bool{}, served: map[schema.GroupVersionKind]bool{},
-		mayCreateAnything: !p.Built.IsComplete,
-	}
-	for _, o := range p.Installs {
-		all.add(o, object.IsCRD(o))
-	}
-	changing := map[string]bool{}
-	for _, a := range p.applies {
-		// An object that the cluster refuses cannot be what cures its own refusal, or that of its like.
-		changing[object.NameOf(a.Manifest)] = a.differs
-		all.add(a.Manifest, a.differs && (a.outcome.Refusal == nil || object.IsCRD(a.Manifest)))
-	}
-	for _, release := range p.releases {
-		changes := release.Chart != nil || len(release.Changes) > 0 || changing[object.NameOf(release.Release.Manifest)]
-		for _, o := range release.Objects {
-			all.add(o, changes)
-		}
-		if changes && (!release.IsRendered && !release.IsCertain || len(release.Unpredicted) > 0) {
-			all.mayCreateAnything = true
-		}
-	}
-	for _, d := range p.result.Deletions {
-		all.changesPolicy = all.changesPolicy || slices.Contains(policyKinds, d.Kind) || !isBuiltIn(d.group) && !isFlux(d.group)
-	}
-	return all
-}
-
-func (all *arrivals) add(o *object.Manifest, changes bool) {
-	all.names[object.NameOf(o)] = true
-	if object.IsCRD(o) {
-		crd := object.CRDSpecOf(o)
-		kind := schema.GroupKind{Group: crd.Group, Kind: crd.Kind}
-		all.schemas[kind] = all.schemas[kind] || changes
-		for _, version := range crd.Served {
-			all.served[kind.WithVersion(version)] = true
-		}
-	}
-	if !changes {
-		return
-	}
-	group := o.GroupVersionKind().Group
-	all.mayCreateAnything = all.mayCreateAnything || !isBuiltIn(group) && !isFlux(group)
-	all.startsPrograms = all.startsPrograms || slices.Contains(workloadKinds, o.GetKind())
-	all.changesPolicy = all.changesPolicy || slices.Contains(policyKinds, o.GetKind())
-	installsSomething := o.GetKind() == "FluxInstance" || object.Is(o, fluxapi.HelmRelease, fluxapi.GitRepository, fluxapi.OCIRepository)
-	all.mayUpgradeFlux = all.mayUpgradeFlux || installsSomething && strings.Contains(o.GetName(), "flux")
-}
-
-// mayGetSchema reports whether the change may install or upgrade the CRD of a kind.
-func (all arrivals) mayGetSchema(kind schema.GroupKind) bool {
-	changes, isInBuild := all.schemas[kind]
-	switch {
-	case isBuiltIn(kind.Group):
-		return false
-	case isInBuild:
-		return changes
-	case isFlux(kind.Group):
-		return all.mayUpgradeFlux
-	default:
-		return all.mayCreateAnything || all.startsPrograms
-	}
-}
 
 // judge turns the problems of the build, the releases and the dry runs into failures and notes.
 func (p *predictor) judge(ctx context.Context) error {
@@ -204,7 +99,7 @@ func (p *predictor) mayGetSource(release object.Built, all arrivals) bool {
 
 // asksOperator reports whether a custom resource changes, such as an ExternalSecret, whose effect is not known.
 func (p *predictor) asksOperator() bool {
-	return slices.ContainsFunc(p.applies, func(a *apply) bool {
+	return p.HasExtra || slices.ContainsFunc(p.applies, func(a *apply) bool {
 		group := a.GroupVersionKind().Group
 		return a.differs && !isBuiltIn(group) && !isFlux(group)
 	})
@@ -214,7 +109,7 @@ func (p *predictor) judgeDryRun(ctx context.Context, a *apply, all arrivals) err
 	if p.Live == nil {
 		return nil
 	}
-	refusal, err := p.refusalOfFlux(ctx, a)
+	refusal, err := p.refusalOfFlux(ctx, a, all)
 	if refusal == nil {
 		return err
 	}
@@ -230,6 +125,10 @@ func (p *predictor) judgeDryRun(ctx context.Context, a *apply, all arrivals) err
 		p.unchecked("whether the cluster accepts %s: %s", a.DisplayName(), message)
 		return nil
 	case live.ServerError:
+		if a.isAsBefore() { // the change may be what repairs the cluster
+			p.unchecked("%s: %s", a.DisplayName(), refusal.Message)
+			return nil
+		}
 		problem = fmt.Sprintf("a check of %s could not run: %s; try again", a.DisplayName(), refusal.Message)
 	case live.NoNamespace:
 		problem = diff.NoNamespace(a.Built)
@@ -283,24 +182,19 @@ func remedyFor(a *apply, refusal *live.Refusal) string {
 	}
 }
 
-// isNew reports whether the change creates an object. A first install of Flux creates all of its own.
-func (p *predictor) isNew(ref object.Ref) bool {
-	isInstalled := slices.ContainsFunc(p.Installs, func(o *object.Manifest) bool { return object.RefOf(o) == ref })
-	return isInstalled && len(p.Earlier) == 0 || slices.ContainsFunc(p.applies, func(a *apply) bool {
-		return a.outcome.Action == change.Create && object.RefOf(a.Manifest) == ref
-	})
-}
-
 // refusalOfFlux returns the refusal that Flux would get. The first dry run was made with this account, which may
 // have other permissions, and which a policy may treat differently.
-func (p *predictor) refusalOfFlux(ctx context.Context, a *apply) (*live.Refusal, error) {
+func (p *predictor) refusalOfFlux(ctx context.Context, a *apply, all arrivals) (*live.Refusal, error) {
 	own := a.outcome.Refusal
+	if own == nil && !a.differs {
+		return nil, nil
+	}
 	account, isTenants := p.Flux.Account(a.By)
 	isDenied := own != nil && own.Reason == live.Denied
-	if !isDenied && (own != nil || !isTenants || !a.differs) {
+	if !isDenied && (own != nil || !isTenants) {
 		return own, nil
 	}
-	if p.isNew(account) {
+	if all.created[account] {
 		p.unchecked("whether Flux may apply the objects of %s, since its service account is new", p.nameOfKustomization(a.By))
 		return nil, nil
 	}

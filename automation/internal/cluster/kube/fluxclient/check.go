@@ -55,33 +55,6 @@ func (o *observer) checkHealth(ctx context.Context) health.Report {
 	return report
 }
 
-// settleRefusals makes a refusal final once nothing else is being applied, and Flux has repeated it after that.
-// Until then, another Kustomization or a chart may still install the CRD that the refused object needs.
-func (p *pass) settleRefusals(worst *finding) *finding {
-	isApplying := p.isAboutToApply
-	for _, f := range p.checked {
-		isRetrying := f != nil && p.retried[f.path[len(f.path)-1]]
-		if f != nil && !f.final && !f.failed && !f.blocked && !isRetrying {
-			isApplying = true
-		}
-	}
-	if isApplying {
-		clear(p.retried)
-	}
-	if isApplying || worst == nil || worst.final || !worst.refused {
-		return worst
-	}
-	refused := worst.path[len(worst.path)-1]
-	if p.want.AllowWrites && !p.retried[refused] {
-		p.retried[refused] = true
-		p.requestReconcile(refused)
-		return worst
-	}
-	settled := *worst
-	settled.final = true
-	return &settled
-}
-
 // checkSync checks a sync's values and source and, if those are healthy, its Kustomizations.
 func (p *pass) checkSync(name string, sync gitops.Sync) *finding {
 	values := p.checkValues(name, sync)

@@ -87,6 +87,9 @@ func (p *pass) checkApplierUncached(r ref) *finding {
 	// Until this revision is applied, the objects in the inventory are about to change. With a kubeConfig,
 	// they are in another cluster.
 	isApplied := own == nil || o.hasReachedHealthChecks(revision)
+	if own != nil && (own.refused || p.retried[r]) && o.Spec.KubeConfig == nil {
+		p.checkNestedAppliers(o)
+	}
 	if !isApplied || o.Spec.KubeConfig != nil {
 		return own
 	}
@@ -151,6 +154,16 @@ func (p *pass) checkInventory(o *fluxObject) *finding {
 	return worst
 }
 
+// checkNestedAppliers adds the children of a refused Kustomization to the pass. They go on without it, and one of
+// them may bring what it lacks.
+func (p *pass) checkNestedAppliers(o *fluxObject) {
+	for _, child := range o.inventory() {
+		if child.isApplier() {
+			p.checkApplier(child)
+		}
+	}
+}
+
 // checkDependencies returns the finding for an object that is waiting for its dependencies. It requests a
 // reconcile as soon as they are all ready, because Flux itself would retry only after 30 seconds.
 func (p *pass) checkDependencies(r ref, o *fluxObject) *finding {
@@ -193,9 +206,9 @@ func (p *pass) explainNotReady(r ref, o *fluxObject) *finding {
 
 	f := newFinding(r, "failed ("+ready.Reason+")")
 	f.detail = strings.Join(strings.Fields(ready.Message), " ")
-	f.failed = true
+	f.failed = ready.Reason != reasonSourceNotReady
 	f.final = isFinalFailure(r, o)
-	f.refused = strings.Contains(ready.Message, "(Invalid)") || strings.Contains(ready.Message, "failed to create typed patch")
+	f.refused = invalidManifest.MatchString(ready.Message) || missingParent.MatchString(ready.Message)
 	if strings.Contains(ready.Message, "strict mode") {
 		f.detail += "; give the variable a value or, if it is not meant for Flux, write it as $${…} or annotate the object with " +
 			fluxapi.SubstitutePolicy + ": " + fluxapi.Disabled

@@ -2,6 +2,7 @@ package fluxclient
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -311,22 +312,58 @@ func TestHealthCheckFindsValuesThatAreMissingOrChangedByHand(t *testing.T) {
 	}
 }
 
-func TestARefusalIsNotFinalWhileAnotherKustomizationMayStillCureIt(t *testing.T) {
+func TestARefusalIsNotFinalWhileSomethingElseMayStillCureIt(t *testing.T) {
+	chart := ref{fluxapi.HelmRelease, namespace, "crds"}
+	for name, c := range map[string]struct{ start, finish func(*fakeCluster) }{
+		"a sibling": {
+			func(c *fakeCluster) { c.set(infra, "status.lastAttemptedRevision", oldRevision) },
+			func(c *fakeCluster) { c.set(infra, "status.lastAttemptedRevision", newRevision) },
+		},
+		"its own child": {
+			func(c *fakeCluster) { c.set(nested, "status.lastAttemptedRevision", oldRevision) },
+			func(c *fakeCluster) { c.set(nested, "status.lastAttemptedRevision", newRevision) },
+		},
+		"a chart that is still downloading": {
+			func(c *fakeCluster) {
+				c.add(chart, fields{})
+				c.setConditions(chart, failed("SourceNotReady", ""))
+				c.setInventory(infra, chart)
+			},
+			func(c *fakeCluster) { c.setInventory(infra) },
+		},
+	} {
+		cluster := newFakeCluster(t)
+		cluster.want.AllowWrites = true
+		cluster.setConditions(apps, failed("ReconciliationFailed", "failed to create typed patch object"))
+		c.start(cluster)
+		check := cluster.HealthCheck(cluster.want)
+		for range 4 {
+			assert.Equal(t, health.Progressing, check(t.Context()).Verdict, name)
+			cluster.handleRequests(apps)
+			if slices.Contains(cluster.reconcileRequests(), chart.Name) {
+				cluster.handleRequests(chart)
+			}
+		}
+
+		// The last attempt may have come before the CRD, so Flux is asked for another.
+		c.finish(cluster)
+		for range 2 {
+			assert.Equal(t, health.Progressing, check(t.Context()).Verdict, name)
+		}
+		cluster.handleRequests(apps)
+		assert.Equal(t, health.Unhealthy, check(t.Context()).Verdict, name)
+	}
+}
+
+func TestAMissingNamespaceIsTriedAgainOnceTheSiblingsAreDone(t *testing.T) {
 	c := newFakeCluster(t)
 	c.want.AllowWrites = true
-	c.setConditions(apps, failed("ReconciliationFailed", "failed to create typed patch object"))
-	c.set(infra, "status.lastAttemptedRevision", oldRevision)
 	check := c.HealthCheck(c.want)
-	for range 3 {
-		assert.Equal(t, health.Progressing, check(t.Context()).Verdict)
-		c.handleRequests(apps)
-	}
-
-	// The last attempt may have come before the CRD, so Flux is asked for another.
-	c.set(infra, "status.lastAttemptedRevision", newRevision)
+	check(t.Context())
+	c.setConditions(nested, failed("ReconciliationFailed", `ConfigMap/fresh/a not found: namespaces "fresh" not found`))
 	for range 2 {
 		assert.Equal(t, health.Progressing, check(t.Context()).Verdict)
+		c.handleRequests(nested)
 	}
-	c.handleRequests(apps)
-	assert.Equal(t, health.Unhealthy, check(t.Context()).Verdict)
+	assert.Equal(t, []string{nested.Name}, c.reconcileRequests())
 }

@@ -13,7 +13,7 @@ type finding struct {
 	// final says that waiting will not help.
 	final bool
 	// refused is set if the API server has rejected one of the object's manifests. Another Kustomization may be about
-	// to install the CRD that makes it valid.
+	// to bring the CRD or the Namespace that it needs.
 	refused bool
 	// failed says that the object's last attempt has ended, so that it is not about to bring anything to the cluster.
 	failed bool

@@ -19,6 +19,7 @@ const (
 	conditionReconciling = "Reconciling"
 	conditionStalled     = "Stalled"
 
+	reasonSourceNotReady      = "SourceNotReady"
 	reasonAccessDenied        = "AccessDenied"
 	reasonArtifactFailed      = "ArtifactFailed"
 	reasonBuildFailed         = "BuildFailed"
