@@ -28,6 +28,7 @@ func TestPreChecks(t *testing.T) {
 		"a number for a number":    {one(replicas), ""},
 		"a JSON variant":           {one(config("a: ${account_json}")), ""},
 		"a number within text":     {one(config("a: arn:${account}")), ""},
+		"a number in Helm values":  {one(release("suspend: true, values: {annotations: {port: '${count}'}}")), ""},
 		"a default in quotes":      {one(config(`a: ${port:="8080"}`)), ""},
 		"an alias bomb":            {one(config("a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]")), "apps/a.yaml: .*64 MiB"},
 		"a syntax error":           {one(config("a: ${other} ${")), `Flux cannot read a \$\{…\} in data.a`},
@@ -60,7 +61,7 @@ func TestPreChecks(t *testing.T) {
 		"a missing controller": {one(generator), "^apps/a.yaml:2: ArtifactGenerator flux/parts needs source-watcher"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			failures := plan(t, nil, c.files, onCluster(), func(in *diff.Input) { in.Flux.Controllers = []string{"kustomize-controller"} }).Failures
+			failures := plan(t, nil, c.files, onCluster(), func(in *diff.Input) { in.Flux.Controllers = []string{"helm-controller"} }).Failures
 			if c.want == "" {
 				assert.Empty(t, failures)
 			} else if assert.Len(t, failures, 1) {
@@ -179,4 +180,24 @@ func TestAFoldersOwnSchemaDoesNotReachOtherFolders(t *testing.T) {
 	merging := plain.with("apps/schema.json", schema, "apps/kustomization.yaml", plain["apps/kustomization.yaml"]+"openapi: {path: schema.json}\n")
 	assert.Len(t, build(t, merging).Objects[0].Object["items"], 2)
 	assert.Len(t, build(t, plain).Objects[0].Object["items"], 1)
+}
+
+func TestALiveKustomizationDoesNotShowWhatItsParentSubstituted(t *testing.T) {
+	child := strings.Replace(kustomization("child", "path: deep, postBuild: {substitute: {pw: hunter2}}"),
+		"  name: child", "  name: child\n  labels: {kustomize.toolkit.fluxcd.io/name: apps, kustomize.toolkit.fluxcd.io/namespace: flux}", 1)
+	before := files{"apps/a.yaml": "a: [", "deep/a.yaml": config("a: b")}
+	assert.Contains(t, everything(plan(t, before, before.with("deep/a.yaml", config("a: x-${pw}")), onCluster(parseAll(t, child)...))), "data.a: [secret] -> [secret]")
+}
+
+func TestCopiedLabelsDoNotMakeAnObjectPruned(t *testing.T) {
+	const copied = `{apiVersion: v1, kind: Secret, data: {colour: Ymx1ZQ==}, metadata: {name: synced, namespace: flux,
+  labels: {kustomize.toolkit.fluxcd.io/name: apps, kustomize.toolkit.fluxcd.io/namespace: flux}}}`
+	revision := files{
+		"apps/a.yaml": kustomization("child", "path: deep, postBuild: {substitute: {a: b}, substituteFrom: [{kind: Secret, name: synced, optional: true}]}"),
+		"deep/a.yaml": config("a: ${colour:=red}"),
+	}
+	for inventory, want := range map[string]string{"": "blue", "{id: flux_synced__Secret, v: v1}": "red"} {
+		cluster := onCluster(parseAll(t, copied+"\n---\n"+kustomization("apps", "path: apps")+"status: {inventory: {entries: ["+inventory+"]}}")...)
+		assert.Equal(t, map[string]any{"a": want}, build(t, revision, cluster).Objects[1].Object["data"])
+	}
 }
