@@ -136,6 +136,12 @@ func TestThePlanOfALiveCluster(t *testing.T) {
 		assert.Regexp(t, c.want, s.planOf(base, c.code, c.change...), name)
 	}
 
+	// Flux removes what kubectl has set, unless that has a default or the manifest has it too.
+	adopted := deployment("adopted", "1")
+	s.write("adopted.yaml", strings.Replace(adopted, "{name: main,", "{name: main, env: [{name: DEBUG, value: 'on'}],", 1))
+	s.kubectl("dev", "apply --filename adopted.yaml")
+	assert.Regexp(t, `^~ Deployment default/adopted(\n +metadata.labels.kustomize.*){2}(\n.*env\[DEBUG\].* -> \(none\)){2}$`, s.planOf(base, 0, "apps/adopted.yaml", adopted))
+
 	// An account that may only read gets a comparison of the manifests.
 	s.write("reader.yaml", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}, rules: [{apiGroups: ["*"], resources: ["*"], verbs: [get, list]}]}`)
 	s.kubectl("dev", "create --filename reader.yaml")

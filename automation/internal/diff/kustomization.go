@@ -3,21 +3,18 @@ package diff
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/ssa/utils"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/folder"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/sops"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/source"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/substitute"
-	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
@@ -115,7 +112,7 @@ func (s *build) prepare(ctx context.Context, k *kustomization) (bool, error) {
 			k.Place("spec.postBuild"), k.DisplayName(), name)
 		return false, nil
 	}
-	if s.isSuspendedByHand(ctx, k.Manifest) {
+	if live, err := s.finder.FindLive(ctx, object.RefOf(k.Manifest)); err == nil && object.IsSuspendedByHand(k.Manifest, live) {
 		s.warn("%s was suspended by hand, so its changes are applied only once it is resumed", k.DisplayName())
 	}
 	k.folder = folder.Folder{Root: k.artifact.Dir, Path: spec.Path, Decrypts: spec.Decryption.Provider == "sops"}
@@ -126,21 +123,6 @@ func (s *build) prepare(ctx context.Context, k *kustomization) (bool, error) {
 func hasUnknownSettings(k object.Built) bool {
 	return slices.ContainsFunc([]string{"sourceRef", "path", "targetNamespace", "namePrefix", "nameSuffix", "components"}, func(setting string) bool {
 		return k.Unknown.Touches("spec." + setting)
-	})
-}
-
-// isSuspendedByHand reports whether someone has set spec.suspend in a way that applying the manifest does not undo.
-func (s *build) isSuspendedByHand(ctx context.Context, k *object.Manifest) bool {
-	live, err := s.finder.FindLive(ctx, object.RefOf(k))
-	setsSuspend := object.Spec[struct{ Suspend *bool }](k).Suspend != nil
-	if err != nil || setsSuspend || !object.KustomizationSpecOf(live).Suspend || health.IsSuspendedByUs(live.GetLabels()) {
-		return false
-	}
-	isNested := object.OwnerOf(live).Name != ""
-	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		fields, _ := json.Marshal(entry.FieldsV1)
-		isUndone := isNested && strings.HasPrefix(entry.Manager, "kubectl")
-		return entry.Operation == metav1.ManagedFieldsOperationUpdate && !isUndone && strings.Contains(string(fields), `"f:suspend"`)
 	})
 }
 

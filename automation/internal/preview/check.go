@@ -19,7 +19,10 @@ import (
 // earlierRelease is a release that may have written what the cluster runs.
 type earlierRelease struct {
 	resolved *stacks.Resolved
+	// built has each source that follows at the revision that the cluster has fetched. atLatest has its latest one, and
+	// is nil unless that may differ.
 	built    diff.Result
+	atLatest *diff.Result
 }
 
 // check builds the release as Flux would, and checks what applying it would do to the cluster.
@@ -81,6 +84,9 @@ func (in *inspection) predict(ctx context.Context, built diff.Result, earlier []
 	}
 	for _, e := range earlier {
 		input.Earlier = append(input.Earlier, e.built)
+	}
+	if len(earlier) > 0 {
+		input.WithoutRun = earlier[0].atLatest
 	}
 	return predict.Predict(ctx, input)
 }
@@ -154,14 +160,24 @@ func (in *inspection) buildEarlier(ctx context.Context, controllers diff.Flux) (
 			return nil, err
 		}
 		input.Flux = controllers
+		input.AsFetched = true
 		built, err := in.builder.kustomize.Build(ctx, input)
 		if err != nil {
 			return nil, err
 		}
+		var atLatest *diff.Result
+		if len(earlier) == 0 && in.live != nil && (len(built.Follows) > 0 || !built.IsComplete) {
+			input.AsFetched = false
+			latest, err := in.builder.kustomize.Build(ctx, input)
+			if err != nil {
+				return nil, err
+			}
+			atLatest = &latest
+		}
 		for _, failure := range failures {
 			built.Failures = append(built.Failures, diff.Failure{Text: failure})
 		}
-		earlier = append(earlier, earlierRelease{resolved: resolved, built: built})
+		earlier = append(earlier, earlierRelease{resolved: resolved, built: built, atLatest: atLatest})
 	}
 	return earlier, nil
 }

@@ -90,6 +90,9 @@ func (r *release) prepare(ctx context.Context) error {
 		r.unpredicted("installs its chart on another cluster")
 		return nil
 	}
+	if r.live != nil && object.IsSuspendedByHand(built.Manifest, r.live) {
+		r.outcome.Warnings = append(r.outcome.Warnings, "was suspended by hand, so its changes are applied only once it is resumed")
+	}
 	if spec.Install.CreateNamespace && spec.TargetNamespace != "" {
 		namespace := &object.Manifest{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace"}}
 		namespace.SetName(spec.TargetNamespace)

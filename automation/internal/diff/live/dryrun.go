@@ -42,6 +42,8 @@ type Outcome struct {
 	Before, After map[string]any
 	// Refusal is set if the dry run did not succeed.
 	Refusal *Refusal
+	// KeepsKubectlFields says that After still has fields which kubectl has set, and which Flux may remove.
+	KeepsKubectlFields bool
 }
 
 // DryRun asks the API server what applying an object would do, through the library with which Flux applies it.
@@ -74,6 +76,7 @@ func (c *Cluster) DryRun(ctx context.Context, desired *object.Manifest, options 
 		outcome.Refusal = &Refusal{Reason: Invalid, Message: "the ignore rules of its Kustomization cannot be applied: " + err.Error()}
 		return outcome, nil
 	}
+	outcome.KeepsKubectlFields = api.keepsKubectlFields
 	switch {
 	case err == nil && api.err != nil && outcome.Live != nil:
 		// Flux deletes the object after any refusal that could be about an immutable field.
@@ -97,7 +100,8 @@ type dryRunClient struct {
 	live    *object.Manifest
 	options Options
 	// err is the result of the dry run.
-	err error
+	err                error
+	keepsKubectlFields bool
 }
 
 func (d *dryRunClient) Get(_ context.Context, _ client.ObjectKey, into client.Object, _ ...client.GetOption) error {
@@ -138,7 +142,17 @@ func (d *dryRunClient) apply(ctx context.Context, desired *object.Manifest) (*ob
 		return nil, err
 	}
 	options := metav1.ApplyOptions{FieldManager: d.options.Manager, Force: true, DryRun: []string{metav1.DryRunAll}}
-	return api.Resource(mapping.Resource).Namespace(namespace).Apply(ctx, desired.GetName(), desired, options)
+	resource := api.Resource(mapping.Resource).Namespace(namespace)
+	applied, err := resource.Apply(ctx, desired.GetName(), desired, options)
+	if err != nil || d.live == nil || d.options.Manager != fluxapi.KustomizeFieldManager || object.Has(desired, object.Merged) || object.Has(d.live, object.Merged) {
+		return applied, err
+	}
+	cleaned, err := withoutKubectlFields(ctx, resource, applied)
+	if err != nil {
+		d.keepsKubectlFields = true
+		return applied, nil //nolint:nilerr // the outcome says that this is not predicted
+	}
+	return cleaned, nil
 }
 
 var (
@@ -161,16 +175,4 @@ func (c *Cluster) clientFor(ctx context.Context, account object.Ref) (dynamic.In
 	config := rest.CopyConfig(c.config)
 	config.Impersonate = rest.ImpersonationConfig{UserName: fmt.Sprintf("system:serviceaccount:%s:%s", account.Namespace, account.Name)}
 	return dynamic.NewForConfig(config)
-}
-
-// HasKubectlFields reports whether Flux would take over fields that kubectl has set on a live object, and so remove
-// those that its manifest lacks. A dry run cannot show that.
-func HasKubectlFields(live *object.Manifest) bool {
-	managers := []ssa.FieldManager{
-		{Name: "kubectl", OperationType: metav1.ManagedFieldsOperationApply},
-		{Name: "kubectl", OperationType: metav1.ManagedFieldsOperationUpdate},
-		{Name: "before-first-apply", OperationType: metav1.ManagedFieldsOperationUpdate},
-	}
-	patches, _ := ssa.PatchReplaceFieldsManagers(live, managers, fluxapi.KustomizeFieldManager)
-	return len(patches) > 0 && !object.Has(live, object.Merged)
 }

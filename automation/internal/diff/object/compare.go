@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
@@ -17,7 +18,8 @@ import (
 // ignoredFields are left out of a diff.
 var ignoredFields = Paths{
 	"status": true, "metadata.managedFields": true, "metadata.resourceVersion": true, "metadata.generation": true,
-	"metadata.annotations.pulumi": true, // the pulumi.com/… annotations, which are options of the provider
+	"metadata.annotations." + corev1.LastAppliedConfigAnnotation: true, // a copy of the whole object, with its secrets
+	"metadata.annotations.pulumi":                                true, // the pulumi.com/… annotations, which are options of the provider
 }
 
 // Compare returns the change from one version of an object to another, and whether there is one. before is nil for

@@ -1,7 +1,12 @@
 package object
 
 import (
+	"encoding/json"
+	"slices"
+	"strings"
+
 	"github.com/fluxcd/pkg/ssa/utils"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
@@ -30,6 +35,21 @@ func IsExemptFromPruning(o *Manifest) bool { return Has(o, neverPruned) || Has(o
 // SkipsUpdate reports whether a policy on the desired or the existing object keeps Flux from updating it.
 func SkipsUpdate(desired, existing *Manifest) bool {
 	return Has(desired, Excluded) || Has(existing, Excluded) || Has(desired, OnlyCreated)
+}
+
+// IsSuspendedByHand reports whether someone has suspended a Flux object in a way that applying its manifest does not undo.
+func IsSuspendedByHand(desired, live *Manifest) bool {
+	type suspension struct{ Suspend *bool }
+	isSuspended := Spec[suspension](live).Suspend
+	if Spec[suspension](desired).Suspend != nil || isSuspended == nil || !*isSuspended || health.IsSuspendedByUs(live.GetLabels()) {
+		return false
+	}
+	isAppliedByFlux := OwnerOf(live).Name != ""
+	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		fields, _ := json.Marshal(entry.FieldsV1)
+		isUndone := isAppliedByFlux && strings.HasPrefix(entry.Manager, "kubectl")
+		return entry.Operation == metav1.ManagedFieldsOperationUpdate && !isUndone && strings.Contains(string(fields), `"f:suspend"`)
+	})
 }
 
 // OwnerOf returns the Kustomization that last applied a live object. Its name is empty if none has.

@@ -26,7 +26,9 @@ type apply struct {
 	// earlier holds the object as each earlier build has it, and baseline as the baseline has it, if it does.
 	earlier  []object.Built
 	baseline *object.Manifest
-	options  live.Options
+	// isAsBefore says that it would have the same manifest without the run.
+	isAsBefore bool
+	options    live.Options
 
 	// desired is what the dry run sent, and outcome its result.
 	desired *object.Manifest
@@ -48,11 +50,19 @@ func (p *predictor) applyAll(ctx context.Context) error {
 		baseline[object.IDOf(b.Manifest)] = b
 	}
 
+	withoutRun := map[string]object.Built{}
+	for _, b := range p.withoutRun().Objects {
+		withoutRun[object.IDOf(b.Manifest)] = b
+	}
+
 	var group errgroup.Group
 	group.SetLimit(maxConcurrentDryRuns)
 	for _, b := range p.withoutDuplicates() {
 		id := object.IDOf(b.Manifest)
 		a := &apply{Built: b, earlier: earlier[id]}
+		if same, exists := withoutRun[id]; exists {
+			a.isAsBefore = reflect.DeepEqual(same.Object, b.Object)
+		}
 		p.applies = append(p.applies, a)
 		group.Go(func() error {
 			a.prepare(baseline[id])
@@ -207,11 +217,6 @@ func (a *apply) replaceUnknownFields() {
 	a.differs = len(a.change.Fields) > 0
 }
 
-// isAsBefore reports whether the run leaves an object's manifest as it was.
-func (a *apply) isAsBefore() bool {
-	return a.baseline != nil && reflect.DeepEqual(a.baseline.Object, a.Object)
-}
-
 // noteBlindSpots names the changes that a comparison cannot show.
 func (p *predictor) noteBlindSpots() {
 	for _, a := range p.applies {
@@ -230,7 +235,7 @@ func (p *predictor) noteBlindSpots() {
 		if len(a.Unknown) > 0 && len(a.earlier) == 0 {
 			p.unpredicted("whether the encrypted or unknown values of %s change, since no earlier rollout has it", a.DisplayName())
 		}
-		if live.HasKubectlFields(existing) && !object.Has(a.Manifest, object.Merged) {
+		if a.outcome.KeepsKubectlFields {
 			p.unpredicted("the fields that were set on %s with kubectl, which Flux removes unless its manifest has them", a.DisplayName())
 		}
 	}

@@ -22,6 +22,9 @@ const (
 // resolveNames gives the builds' objects the names that they have in the cluster.
 func (p *predictor) resolveNames(ctx context.Context) error {
 	builds := append([]diff.Result{p.Built}, p.Earlier...)
+	if p.WithoutRun != nil {
+		builds = append(builds, *p.WithoutRun)
+	}
 	var shown []string
 	for _, secret := range p.baseline().HashedSecrets {
 		shown = append(shown, secret.Hash, oldHash)

@@ -21,6 +21,9 @@ type Input struct {
 	Built diff.Result
 	// Earlier are the builds that may have written what the cluster runs, the latest first.
 	Earlier []diff.Result
+	// WithoutRun is the first of those with the latest revision of each source that follows, where Earlier has the
+	// revision that the cluster has fetched. It is nil if there is no such source, or the cluster cannot be read.
+	WithoutRun *diff.Result
 	// Live is nil if the cluster's objects cannot be read. The last of Earlier then stands for them.
 	Live *live.Cluster
 	Flux diff.Flux
@@ -105,6 +108,14 @@ func (p *predictor) baseline() diff.Result {
 	default:
 		return p.Earlier[len(p.Earlier)-1]
 	}
+}
+
+// withoutRun returns what Flux would apply if there were no run.
+func (p *predictor) withoutRun() diff.Result {
+	if p.WithoutRun != nil {
+		return *p.WithoutRun
+	}
+	return p.baseline()
 }
 
 // listChanges merges what is applied with what is deleted. An object that is both is listed once, as recreated.

@@ -83,7 +83,6 @@ func (s *sweep) prune(ctx context.Context, from pruner) error {
 		}
 		d := deletionOf(existing)
 		d.ComesBack = movesTo != ""
-		_, wasBuilt := s.ownership.earlier[idOf(entry.Manifest)]
 		switch {
 		case from.deleted != nil && (movesTo == "" || from.deleted.ComesBack):
 			d.reason = "with " + from.deleted.DisplayName
@@ -91,7 +90,7 @@ func (s *sweep) prune(ctx context.Context, from pruner) error {
 		case movesTo != "":
 			d.MovesTo = movesTo
 			d.reason = "unless " + movesTo + " takes it over before it is pruned"
-		case from.isForeign && !wasBuilt && existing.MaskedName == "" && s.wasFullyBuilt(from.Manifest):
+		case from.isForeign && existing.MaskedName == "" && s.goesWithoutRun(entry.Manifest, from.Manifest):
 			d.isImplied = true
 			d.reason = "already removed from a source that the run does not pin"
 		}
@@ -100,11 +99,14 @@ func (s *sweep) prune(ctx context.Context, from pruner) error {
 	return nil
 }
 
-// wasFullyBuilt reports whether the baseline has all that a Kustomization would apply without the run.
-func (s *sweep) wasFullyBuilt(k *object.Manifest) bool {
-	baseline := s.baseline()
-	wasBuilt := slices.ContainsFunc(baseline.Kustomizations, func(old object.Built) bool { return object.RefOf(old.Manifest) == object.RefOf(k) })
-	return wasBuilt && len(baseline.Unbuilt[object.NameOf(k)]) == 0
+// goesWithoutRun reports whether it is certain that a Kustomization would prune an object even if there were no run.
+func (s *sweep) goesWithoutRun(o, k *object.Manifest) bool {
+	build := s.withoutRun()
+	prunes := slices.ContainsFunc(build.Kustomizations, func(same object.Built) bool {
+		return object.RefOf(same.Manifest) == object.RefOf(k) && object.KustomizationSpecOf(same.Manifest).Prune
+	})
+	stays := slices.ContainsFunc(build.Objects, func(b object.Built) bool { return idOf(b.Manifest) == idOf(o) })
+	return prunes && !stays && len(build.Unbuilt[object.NameOf(k)]) == 0
 }
 
 // inventoryOf returns what a Kustomization has applied. Without live objects, that is what the earlier builds have.

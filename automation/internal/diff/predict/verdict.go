@@ -27,7 +27,7 @@ func (p *predictor) judge(ctx context.Context) error {
 			p.warn("%s, unless another part of the change creates it", failure.Text)
 			continue
 		}
-		isOld := slices.ContainsFunc(p.baseline().Failures, func(old diff.Failure) bool { return old.Text == failure.Text })
+		isOld := slices.ContainsFunc(p.withoutRun().Failures, func(old diff.Failure) bool { return old.Text == failure.Text })
 		p.fail(failure.Origin, isOld, failure.Text)
 	}
 	for _, release := range p.releases {
@@ -87,7 +87,7 @@ func (p *predictor) judgeRelease(outcome helm.Outcome, all arrivals) {
 		text += "; add it, or correct the reference"
 	}
 	isOld := slices.ContainsFunc(p.applies, func(a *apply) bool {
-		return object.RefOf(a.Manifest) == object.RefOf(release.Manifest) && a.isAsBefore()
+		return object.RefOf(a.Manifest) == object.RefOf(release.Manifest) && a.isAsBefore
 	})
 	p.fail(release.Origin, isOld, text)
 }
@@ -125,7 +125,7 @@ func (p *predictor) judgeDryRun(ctx context.Context, a *apply, all arrivals) err
 		p.unchecked("whether the cluster accepts %s: %s", a.DisplayName(), message)
 		return nil
 	case live.ServerError:
-		if a.isAsBefore() { // the change may be what repairs the cluster
+		if a.isAsBefore { // the change may be what repairs the cluster
 			p.unchecked("%s: %s", a.DisplayName(), refusal.Message)
 			return nil
 		}
@@ -157,7 +157,7 @@ func (p *predictor) judgeDryRun(ctx context.Context, a *apply, all arrivals) err
 		problem = fmt.Sprintf("the cluster refuses %s: %s%s", a.DisplayName(), message, remedyFor(a, refusal))
 	}
 	if isCertain {
-		p.fail(a.Origin, a.isAsBefore(), a.Place(refusal.Field)+problem)
+		p.fail(a.Origin, a.isAsBefore, a.Place(refusal.Field)+problem)
 	} else {
 		p.warn("%s%s (another part of the change may cure that)", a.Place(refusal.Field), problem)
 	}

@@ -80,12 +80,19 @@ func (r Reader) gitArtifact(ctx context.Context, ref object.Ref, waiting []objec
 // fetchedRevision returns the commit or digest that the cluster keeps for a source, or "" if Flux will look for
 // the latest one.
 func (r Reader) fetchedRevision(ctx context.Context, source object.Built) string {
-	isSuspended := object.Spec[struct{ Suspend bool }](source.Manifest).Suspend
-	if !r.AsFetched && !isSuspended {
-		return ""
-	}
 	live, err := r.Finder.FindLive(ctx, object.RefOf(source.Manifest))
 	if err != nil {
+		return ""
+	}
+	type target struct {
+		URL string
+		Ref map[string]string
+	}
+	wanted, fetched := object.Spec[target](source.Manifest), object.Spec[target](live)
+	isSuspended := object.Spec[struct{ Suspend bool }](source.Manifest).Suspend
+	// A new ref is built even while the source is suspended by hand, since no run will check it when that ends.
+	staysAsItIs := maps.Equal(wanted.Ref, fetched.Ref) && (r.AsFetched || object.IsSuspendedByHand(source.Manifest, live))
+	if wanted.URL != fetched.URL || !isSuspended && !staysAsItIs {
 		return ""
 	}
 	revision, _, _ := unstructured.NestedString(live.Object, "status", "artifact", "revision")
