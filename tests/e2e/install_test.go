@@ -172,5 +172,7 @@ waves: [{name: all, timeout: 20s}]
 	assert.Equal(t, "b", s.get("dev", "team/configmap/team", ".data.a"))
 
 	s.edit("targetNamespace: team", "targetNamespace: default")
-	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, `"system:serviceaccount:team:team-applier" cannot`)
+	const refusal = `"system:serviceaccount:team:team-applier" cannot`
+	assert.Contains(t, s.exits(1, fluxfleet, "rollout").stderr, refusal)
+	assert.Contains(t, s.fleet(1, "rollout", "--skip-checks").of("dev").Message, refusal)
 }

@@ -113,12 +113,13 @@ func TestASecretIsNeverStoredOrPrintedInPlainText(t *testing.T) {
 	s.env = append(s.env, "TENANT=quuxify")
 	assert.Contains(t, s.exits(0, fluxfleet, "plan").stdout, "+ ConfigMap default/cfg-[secret]\n    - ConfigMap default/cfg-[secret]")
 	s.push("apps/named.yaml", configMap(`"${db:7:6}_x${pin}x"`, "a: b"))
-	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "[secret]_x[secret]x")
+	assert.Contains(t, s.exits(1, fluxfleet, "rollout").stderr, "[secret]_x[secret]x")
+	assert.Contains(t, s.fleet(1, "rollout", "--skip-checks").of("dev").Message, "[secret]_x[secret]x")
 	s.git("rm", "apps/named.yaml")
 
 	// Flux quotes the secret in this error.
 	s.push("apps/bad.yaml", configMap(`"${db}_"`, "a: b"))
-	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, "[secret]_")
+	assert.Contains(t, s.fleet(1, "rollout", "--skip-checks").of("dev").Message, "[secret]_")
 	s.push("apps/more.yaml", configMap("more", "a: b"))
 	s.fleet(1, "rollout") // Pulumi now reads that error back, with the object's status
 	s.fleet(0, "status")

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 )
@@ -102,7 +103,7 @@ func renderChart(t *testing.T, dir string) map[string]map[string]any {
 	built := build(t, revision)
 	comparison := helm.Comparison{
 		Renderer: helm.NewRenderer(), After: helm.Side{Releases: built.Releases, Sources: built.Sources},
-		Capabilities: helm.Capabilities{KubeVersion: oracleKubeVersion, APIs: map[string]bool{}},
+		Capabilities: render.Capabilities{KubeVersion: oracleKubeVersion, APIs: map[string]bool{}},
 	}
 	// Without a cluster, the helm command offers a chart the APIs that its client library knows.
 	for _, api := range common.DefaultVersionSet {

@@ -59,7 +59,7 @@ func (in *inspection) check(ctx context.Context) error {
 	in.note(notPredicted, prediction.Unpredicted...)
 
 	if len(installs) > 0 && !in.mode.skipChecks {
-		failures, err := predict.StoredVersions(ctx, in.live, installs)
+		failures, err := in.live.StoredVersions(ctx, installs)
 		if err != nil {
 			return err
 		}

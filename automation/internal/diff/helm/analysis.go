@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
@@ -20,7 +21,7 @@ const randomName = "[random]"
 
 // analysed is a rendered object with what is secret and what is random in it.
 type analysed struct {
-	rendered
+	render.Object
 	masks object.Masks
 	// random holds the fields that differ at each rendering, each with those of its words that do not.
 	random map[string]string
@@ -30,8 +31,8 @@ func (a analysed) built() object.Built { return object.Built{Manifest: a.Manifes
 
 // id is the same for the versions of one object.
 func (a analysed) id() string {
-	if a.isRandom("metadata.name") || a.GetName() == "" || a.isHook() {
-		return a.origin
+	if a.isRandom("metadata.name") || a.GetName() == "" || a.IsHook() {
+		return a.Origin
 	}
 	return object.IDOf(a.Manifest)
 }
@@ -41,9 +42,9 @@ func (a analysed) isRandom(path string) bool {
 	return isRandom
 }
 
-func (r *release) analyse(ctx context.Context, in *inputs, first rendering, j job) []analysed {
+func (r *release) analyse(ctx context.Context, in *inputs, first render.Result, j render.Job) []analysed {
 	j.IsRepeat = true
-	repeated := byOrigin(r.renderer.render(ctx, in.chart, j))
+	repeated := byOrigin(r.renderer.engine.Render(ctx, in.chart, j))
 	j.IsRepeat = false
 	var twins map[string]*object.Manifest
 	if in.twin != nil {
@@ -51,14 +52,14 @@ func (r *release) analyse(ctx context.Context, in *inputs, first rendering, j jo
 	}
 
 	var all []analysed
-	for _, o := range first.objects {
-		a := analysed{rendered: o}
+	for _, o := range first.Objects {
+		a := analysed{Object: o}
 		a.masks.MayHoldSecrets = in.twin != nil
-		if again := repeated[o.origin]; again != nil && !o.isFromCRDsFolder {
+		if again := repeated[o.Origin]; again != nil && !o.IsFromCRDsFolder {
 			a.random = randomFields(o.Manifest, again)
 		}
-		if in.twin != nil && !o.isFromCRDsFolder {
-			a.hideSecrets(twins[o.origin])
+		if in.twin != nil && !o.IsFromCRDsFolder {
+			a.hideSecrets(twins[o.Origin])
 		}
 		// A random value is mostly a generated password or key.
 		for path := range a.random {
@@ -75,21 +76,21 @@ const maxChoices = 12
 
 // renderTwin renders a chart with its secrets scrambled. A Secret may also hold a setting such as a mode, for which
 // the chart accepts only a few words of its own. Those that it insists on are left as they are.
-func (r *release) renderTwin(ctx context.Context, in *inputs, j job) rendering {
+func (r *release) renderTwin(ctx context.Context, in *inputs, j render.Job) render.Result {
 	j.Settings = *in.twin
 	j.SkipsSchema = true
 	real := object.Flatten(in.real.Values)
-	renderKeeping := func(kept []string) rendering {
+	renderKeeping := func(kept []string) render.Result {
 		j.Settings.Values = object.Transform(in.twin.Values, func(path string, leaf any) any {
 			if slices.Contains(kept, path) {
 				return real[path]
 			}
 			return leaf
 		})
-		return r.renderer.render(ctx, in.chart, j)
+		return r.renderer.engine.Render(ctx, in.chart, j)
 	}
 	twin := renderKeeping(nil)
-	if twin.err == nil {
+	if twin.Err == nil {
 		return twin
 	}
 
@@ -103,13 +104,13 @@ func (r *release) renderTwin(ctx context.Context, in *inputs, j job) rendering {
 	if len(choices) <= maxChoices {
 		twin = renderKeeping(choices)
 	}
-	if twin.err != nil {
+	if twin.Err != nil {
 		r.unpredicted("is masked as a whole, since its chart does not show where it puts the secrets in its values")
-		return rendering{}
+		return render.Result{}
 	}
 	for _, path := range slices.Clone(choices) {
 		fewer := slices.DeleteFunc(slices.Clone(choices), func(other string) bool { return other == path })
-		if attempt := renderKeeping(fewer); attempt.err == nil {
+		if attempt := renderKeeping(fewer); attempt.Err == nil {
 			choices, twin = fewer, attempt
 		}
 	}
@@ -129,10 +130,10 @@ func randomFields(o, again *object.Manifest) map[string]string {
 	return random
 }
 
-func byOrigin(r rendering) map[string]*object.Manifest {
+func byOrigin(r render.Result) map[string]*object.Manifest {
 	objects := map[string]*object.Manifest{}
-	for _, o := range r.objects {
-		objects[o.origin] = o.Manifest
+	for _, o := range r.Objects {
+		objects[o.Origin] = o.Manifest
 	}
 	return objects
 }
@@ -176,13 +177,13 @@ func (a *analysed) maskName() {
 var templateLine = regexp.MustCompile(`[\w./-]+/templates/[\w./-]+(:\d+)?`)
 
 // explain returns Helm's error on one line, without the words that depend on a secret.
-func (r *release) explain(ctx context.Context, in *inputs, failure error, j job) string {
+func (r *release) explain(ctx context.Context, in *inputs, failure error, j render.Job) string {
 	words := strings.Fields(failure.Error())
 	if in.twin == nil {
 		return strings.Join(words, " ")
 	}
 	j.Settings = *in.twin
-	twinFailure := r.renderer.render(ctx, in.chart, j).err
+	twinFailure := r.renderer.engine.Render(ctx, in.chart, j).Err
 	if twinFailure == nil {
 		return strings.TrimSpace(templateLine.FindString(failure.Error()) + " fails because of a value that is a secret")
 	}
@@ -203,7 +204,7 @@ var (
 
 // markNoise sets apart the changed fields of an object that a reviewer need not read.
 func markNoise(fields []change.Field, before, after analysed) {
-	leaves := object.Flatten(after.Object)
+	leaves := object.Flatten(after.Manifest.Object)
 	for i, field := range fields {
 		text, _ := leaves[field.Path].(string)
 		// A text with a random part may also have been edited. Nothing is known of that in a stored release.

@@ -15,11 +15,6 @@ const (
 	replaceCRDs = "CreateReplace"
 )
 
-// isDeletedByHelm reports whether an object goes when it leaves its release, or when that is uninstalled.
-func (r rendered) isDeletedByHelm() bool {
-	return !r.isFromCRDsFolder && !r.isHook() && r.annotation("helm.sh/resource-policy") != "keep"
-}
-
 // compare fills in the outcome with the differences between two versions.
 func (r *release) compare(before, after *version) {
 	isReinstalled := r.isInstalled && before.target != after.target
@@ -30,7 +25,7 @@ func (r *release) compare(before, after *version) {
 	for _, o := range after.objects {
 		was, existed := old[o.id()]
 		delete(old, o.id())
-		if existed && isReinstalled && was.isDeletedByHelm() {
+		if existed && isReinstalled && was.IsDeletedByHelm() {
 			r.outcome.Recreated = append(r.outcome.Recreated, o.built())
 		}
 		if !r.applies(o, existed) {
@@ -38,9 +33,9 @@ func (r *release) compare(before, after *version) {
 		}
 		var previous map[string]any
 		if existed {
-			previous = was.Object
+			previous = was.Manifest.Object
 		}
-		changed, differs := object.Compare(o.built().DisplayName(), o.masks.With(was.masks), previous, o.Object)
+		changed, differs := object.Compare(o.built().DisplayName(), o.masks.With(was.masks), previous, o.Manifest.Object)
 		if !differs {
 			continue
 		}
@@ -48,13 +43,13 @@ func (r *release) compare(before, after *version) {
 		if was.masks.HideOldValues { // a key that goes may be a secret too
 			changed.MapText(r.maskSecretTexts)
 		}
-		if o.isHook() {
+		if o.IsHook() {
 			changed.Noise = change.Hook
 		}
 		r.outcome.Changes = append(r.outcome.Changes, changed)
 	}
 	for _, o := range before.objects {
-		if _, isGone := old[o.id()]; isGone && o.isDeletedByHelm() {
+		if _, isGone := old[o.id()]; isGone && o.IsDeletedByHelm() {
 			r.outcome.Removed = append(r.outcome.Removed, o.built())
 		}
 	}
@@ -64,10 +59,10 @@ func (r *release) compare(before, after *version) {
 // folder only in an install, and only if the cluster lacks them.
 func (r *release) applies(o analysed, existed bool) bool {
 	action := r.action(r.after)
-	if o.isHook() {
+	if o.IsHook() {
 		return !action.DisableHooks
 	}
-	if !o.isFromCRDsFolder {
+	if !o.IsFromCRDsFolder {
 		return true
 	}
 	policy := cmp.Or(action.CRDs, createCRDs)

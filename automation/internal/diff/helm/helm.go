@@ -4,59 +4,29 @@ package helm
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
-	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/chart"
-	"github.com/fluxfleet/fluxfleet/automation/internal/diff/memo"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/source"
 )
 
-const (
-	// maxConcurrentReleases limits how many of one cluster's releases wait for their charts at a time.
-	maxConcurrentReleases = 16
-	// maxCachedBytes bounds the text of the renderings that are kept, for a fleet whose clusters all have different
-	// values. Parsed, they take about ten times as much.
-	maxCachedBytes = 32 << 20
-)
+// maxConcurrentReleases limits how many of one cluster's releases wait for their charts at a time.
+const maxConcurrentReleases = 16
 
 // Renderer shares charts and renderings between clusters. It is safe for concurrent use.
 type Renderer struct {
-	charts     chart.Store
-	renderings memo.Cache[rendering]
-	// crds holds the parsed files of crds folders, which can be far larger than all templates.
-	crds memo.Cache[[]rendered]
-	// processors holds a token for each rendering in progress.
-	processors chan struct{}
+	charts chart.Store
+	engine *render.Engine
 }
 
 // NewRenderer returns a Renderer with empty caches.
-func NewRenderer() *Renderer {
-	return &Renderer{
-		renderings: memo.Cache[rendering]{SizeOf: func(r rendering) int { return r.size }, MaxSize: maxCachedBytes},
-		processors: make(chan struct{}, runtime.GOMAXPROCS(0)),
-	}
-}
-
-func (r *Renderer) render(ctx context.Context, p *chart.Package, j job) rendering {
-	result, _ := r.renderings.Get(keyOf(p.Digest, j), func() (rendering, error) {
-		r.processors <- struct{}{}
-		defer func() { <-r.processors }()
-		return r.renderAnew(ctx, p, j), nil
-	})
-	return result
-}
-
-func keyOf(values ...any) string {
-	encoded, _ := json.Marshal(values) // they were decoded from JSON
-	return source.Key(string(encoded))
-}
+func NewRenderer() *Renderer { return &Renderer{engine: render.NewEngine()} }
 
 // Side is one build of a cluster's manifests.
 type Side struct {
@@ -77,7 +47,7 @@ type Comparison struct {
 	// Before is zero for a cluster that has had no rollout.
 	Before, After Side
 	// Capabilities include the CRDs that the Kustomizations of After apply.
-	Capabilities Capabilities
+	Capabilities render.Capabilities
 	// KnowsAllAPIs says that nothing but a chart can add to those.
 	KnowsAllAPIs bool
 }
@@ -158,7 +128,7 @@ func (c Comparison) Uninstall(ctx context.Context, deleted *object.Manifest) (ob
 		return nil, !r.isInstalled, nil
 	}
 	for _, o := range baseline.objects {
-		if o.isDeletedByHelm() {
+		if o.IsDeletedByHelm() {
 			objects = append(objects, o.built())
 		}
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/chart"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/source"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
@@ -30,9 +31,9 @@ type inputs struct {
 	release object.Built
 	spec    releaseSpec
 	chart   *chart.Package
-	real    settings
+	real    render.Settings
 	// twin is real with every secret scrambled. It is nil if there are no secrets.
-	twin *settings
+	twin *render.Settings
 	// gaps say why Flux may render the chart with other values.
 	gaps []string
 	// readsCluster says that some values come from an object that no manifest defines, or would if it existed.

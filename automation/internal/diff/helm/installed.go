@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
@@ -44,7 +45,7 @@ func statusOf(live *object.Manifest) releaseStatus {
 func (r *release) baseline(ctx context.Context, mayUseStored bool) *version {
 	var built *version
 	if r.before != nil {
-		if earlier, j := r.renderInputs(ctx, r.before); earlier.err == nil {
+		if earlier, j := r.renderInputs(ctx, r.before); earlier.Err == nil {
 			built = r.versionOf(ctx, r.before, earlier, j)
 		}
 	}
@@ -108,7 +109,7 @@ func (r *release) maskStored(stored, built *version) {
 		stored.objects[i].masks = masks
 	}
 	if built != nil {
-		stored.objects = append(stored.objects, slices.DeleteFunc(built.objects, func(o analysed) bool { return !o.isHook() && !o.isFromCRDsFolder })...)
+		stored.objects = append(stored.objects, slices.DeleteFunc(built.objects, func(o analysed) bool { return !o.IsHook() && !o.IsFromCRDsFolder })...)
 	}
 }
 
@@ -117,7 +118,7 @@ func (r *release) maskSecretTexts(text string) string {
 }
 
 // readInstalled returns the version of a release that Helm has stored in the cluster, or nil if it cannot be read.
-func readInstalled(ctx context.Context, finder object.Finder, live *object.Manifest, capabilities Capabilities) *version {
+func readInstalled(ctx context.Context, finder object.Finder, live *object.Manifest, capabilities render.Capabilities) *version {
 	status := statusOf(live).Status
 	if len(status.History) == 0 {
 		return nil
@@ -133,10 +134,10 @@ func readInstalled(ctx context.Context, finder object.Finder, live *object.Manif
 		return nil
 	}
 	var stored struct{ Manifest string }
-	if err := json.NewDecoder(io.LimitReader(unzipped, maxRenderedBytes)).Decode(&stored); err != nil {
+	if err := json.NewDecoder(io.LimitReader(unzipped, render.MaxBytes)).Decode(&stored); err != nil {
 		return nil
 	}
-	objects, err := parseFile(name, stored.Manifest)
+	objects, err := render.ParseFile(name, stored.Manifest)
 	if err != nil {
 		return nil
 	}
@@ -146,8 +147,8 @@ func readInstalled(ctx context.Context, finder object.Finder, live *object.Manif
 		target: target{latest.Name, latest.Namespace, status.StorageNamespace, latest.ChartName},
 	}
 	for _, o := range objects {
-		finish(o, settings{Owner: object.RefOf(live), Namespace: latest.Namespace}, capabilities)
-		installed.objects = append(installed.objects, analysed{rendered: o})
+		render.Finish(o, render.Settings{Owner: object.RefOf(live), Namespace: latest.Namespace}, capabilities)
+		installed.objects = append(installed.objects, analysed{Object: o})
 	}
 	return installed
 }

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/source"
 )
@@ -16,7 +18,7 @@ import (
 type release struct {
 	renderer              *Renderer
 	beforeSide, afterSide Side
-	capabilities          Capabilities
+	capabilities          render.Capabilities
 	knowsAllAPIs          bool
 
 	// before and after are nil if that side lacks the release, or its chart or values could not be read.
@@ -113,7 +115,7 @@ func (r *release) prepare(ctx context.Context) error {
 	r.keepUnversionedChart()
 
 	first, _ := r.renderInputs(ctx, r.after)
-	r.newCRDs = slices.DeleteFunc(manifestsOf(first.objects), func(o *object.Manifest) bool {
+	r.newCRDs = slices.DeleteFunc(render.ManifestsOf(first.Objects), func(o *object.Manifest) bool {
 		if !object.IsCRD(o) {
 			return true
 		}
@@ -142,8 +144,8 @@ func (r *release) unpredicted(reason string) {
 }
 
 // renderInputs renders one side, and returns the job that did it.
-func (r *release) renderInputs(ctx context.Context, in *inputs) (rendering, job) {
-	j := job{Settings: in.real, Capabilities: r.capabilities, IsUpgrade: r.isInstalled, SkipsSchema: r.action(in).DisableSchemaValidation}
+func (r *release) renderInputs(ctx context.Context, in *inputs) (render.Result, render.Job) {
+	j := render.Job{Settings: in.real, Capabilities: r.capabilities, IsUpgrade: r.isInstalled, SkipsSchema: r.action(in).DisableSchemaValidation}
 	j.Revision = 1
 	if r.live != nil && len(statusOf(r.live).Status.History) > 0 {
 		j.Revision = statusOf(r.live).Status.History[0].Version
@@ -151,12 +153,12 @@ func (r *release) renderInputs(ctx context.Context, in *inputs) (rendering, job)
 	if r.isInstalled && in == r.after {
 		j.Revision++
 	}
-	result := r.renderer.render(ctx, in.chart, j)
+	result := r.renderer.engine.Render(ctx, in.chart, j)
 	// Many charts refuse an upgrade for which they cannot look up the passwords that they generated.
-	if result.err != nil && result.usesLookup && j.IsUpgrade {
+	if result.Err != nil && result.UsesLookup && j.IsUpgrade {
 		j.IsUpgrade = false
-		result = r.renderer.render(ctx, in.chart, j)
-		result.usesLookup = true
+		result = r.renderer.engine.Render(ctx, in.chart, j)
+		result.UsesLookup = true
 	}
 	return result, j
 }
@@ -174,20 +176,20 @@ func (r *release) predict(ctx context.Context) error {
 	}
 	now, j := r.renderInputs(ctx, r.after)
 	gaps := slices.Clone(r.after.gaps)
-	if now.usesLookup {
+	if now.UsesLookup {
 		gaps = append(gaps, "its chart looks up objects in the cluster")
 	}
 	isUnchanged := r.before != nil && !r.before.spec.Suspend && r.before.chart.Digest == r.after.chart.Digest &&
-		keyOf(r.before.real, targetOf(r.before).storageNamespace) == keyOf(r.after.real, targetOf(r.after).storageNamespace)
+		reflect.DeepEqual(r.before.real, r.after.real) && targetOf(r.before) == targetOf(r.after)
 	if !isUnchanged {
 		r.noteChart()
 	}
-	if now.err != nil {
+	if now.Err != nil {
 		r.fail(ctx, now, j, gaps)
 		return nil
 	}
 	r.outcome.IsRendered = true
-	r.outcome.Objects = append(r.outcome.Objects, manifestsOf(now.objects)...)
+	r.outcome.Objects = append(r.outcome.Objects, render.ManifestsOf(now.Objects)...)
 	// Values that cannot be read may change although nothing that can be read does.
 	if len(r.after.gaps) > 0 || len(gaps) > 0 && !isUnchanged {
 		r.unpredicted("may render differently, since " + strings.Join(gaps, ", and "))
@@ -195,7 +197,7 @@ func (r *release) predict(ctx context.Context) error {
 	if isUnchanged {
 		return nil
 	}
-	if now.hasUncheckedSchema {
+	if now.HasUncheckedSchema {
 		r.unpredicted("has a values schema that refers to other documents, and so is not checked")
 	}
 
@@ -211,15 +213,15 @@ func (r *release) predict(ctx context.Context) error {
 	return nil
 }
 
-func (r *release) fail(ctx context.Context, failed rendering, j job, gaps []string) {
-	if limit, isLimit := errors.AsType[limitError](failed.err); isLimit {
+func (r *release) fail(ctx context.Context, failed render.Result, j render.Job, gaps []string) {
+	if limit, isLimit := errors.AsType[render.LimitError](failed.Err); isLimit {
 		r.outcome.Problem = source.Unreadable(limit)
 		return
 	}
-	if failed.needsCapabilities && (r.capabilities.KubeVersion == "" || !r.knowsAllAPIs) {
+	if failed.NeedsCapabilities && (r.capabilities.KubeVersion == "" || !r.knowsAllAPIs) {
 		gaps = append(gaps, "the cluster's version and APIs are not all known")
 	}
-	message := r.explain(ctx, r.after, failed.err, j)
+	message := r.explain(ctx, r.after, failed.Err, j)
 	if len(gaps) == 0 {
 		r.outcome.Problem = source.Defectf("Helm refuses it: %s; correct the values, or the chart", message)
 		r.outcome.IsCertain = true
@@ -244,7 +246,7 @@ func (r *release) noteChart() {
 	}
 }
 
-func (r *release) versionOf(ctx context.Context, in *inputs, first rendering, j job) *version {
+func (r *release) versionOf(ctx context.Context, in *inputs, first render.Result, j render.Job) *version {
 	return &version{target: targetOf(in), objects: r.analyse(ctx, in, first, j)}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/chart"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/folder"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 )
 
@@ -33,21 +34,9 @@ type actionSpec struct {
 	DisableSchemaValidation, DisableHooks     bool
 }
 
-// settings is everything about a release that goes into rendering its chart.
-type settings struct {
-	// Owner is the HelmRelease. Name and Namespace are those of Helm's release.
-	Owner           object.Ref
-	Name, Namespace string
-	Values          map[string]any
-
-	PostRenderers       []folder.PostRenderer
-	PostRendersHooks    bool
-	Labels, Annotations map[string]string
-}
-
-func settingsOf(release *object.Manifest, values map[string]any) settings {
+func settingsOf(release *object.Manifest, values map[string]any) render.Settings {
 	spec := object.Spec[releaseSpec](release)
-	s := settings{
+	s := render.Settings{
 		Owner: object.RefOf(release), Name: releaseName(release.GetName(), spec), Namespace: cmp.Or(spec.TargetNamespace, release.GetNamespace()),
 		Values: values, PostRendersHooks: spec.PostRenderStrategy != "nohooks",
 		Labels: spec.CommonMetadata.Labels, Annotations: spec.CommonMetadata.Annotations,

@@ -42,7 +42,7 @@ type Cluster struct {
 	APIs func() (APIs, error)
 }
 
-// APIs has the fields of helm.Capabilities, which documents them.
+// APIs has the fields of render.Capabilities, which documents them.
 type APIs struct {
 	KubeVersion  string
 	APIs         map[string]bool

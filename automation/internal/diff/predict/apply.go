@@ -124,15 +124,15 @@ func (p *predictor) nameOfKustomization(k *object.Manifest) string {
 }
 
 func (a *apply) prepare(baseline object.Built) {
-	a.options = optionsOf(a.By)
-	a.Built = asApplied(a.Built)
+	a.options = live.OptionsOf(a.By)
+	a.Built = live.AsApplied(a.Built)
 	a.earlier = slices.Clone(a.earlier)
 	for i, was := range a.earlier {
-		a.earlier[i] = asApplied(was)
+		a.earlier[i] = live.AsApplied(was)
 		a.Masks = a.With(a.earlier[i].Masks)
 	}
 	if baseline.Manifest != nil {
-		a.baseline = asApplied(baseline).Manifest
+		a.baseline = live.AsApplied(baseline).Manifest
 	}
 	a.HideOldValues = a.MayHoldSecrets && len(a.earlier) == 0
 }
@@ -147,7 +147,7 @@ func (a *apply) compareWithBaseline() {
 	case a.baseline == nil:
 		a.compare(nil, a.Object)
 	case !object.Has(a.Manifest, object.OnlyCreated):
-		a.compare(withoutIgnoredFields(a.baseline, a.options).Object, withoutIgnoredFields(a.Manifest, a.options).Object)
+		a.compare(live.WithoutIgnoredFields(a.baseline, a.options).Object, live.WithoutIgnoredFields(a.Manifest, a.options).Object)
 	}
 }
 
@@ -156,7 +156,7 @@ func (a *apply) dryRun(ctx context.Context, cluster *live.Cluster) error {
 	if err != nil { // the dry run gets the same error
 		existing = nil
 	}
-	a.desired = withLiveValues(a.Built, existing)
+	a.desired = live.WithLiveValues(a.Built, existing)
 	if err := normalize.UnstructuredList([]*object.Manifest{a.desired}); err != nil {
 		return err
 	}
@@ -190,7 +190,7 @@ func (a *apply) compareWithoutDryRun() {
 		return
 	}
 	written, liveLeaves := object.Flatten(a.Object), object.Flatten(a.outcome.Live.Object)
-	desired := withoutIgnoredFields(a.desired, a.options).Object
+	desired := live.WithoutIgnoredFields(a.desired, a.options).Object
 	asLive := object.Transform(desired, func(path string, leaf any) any {
 		// The API server drops what is empty, or fills it with defaults.
 		isDropped := reflect.ValueOf(leaf).IsZero() && liveLeaves[path] == nil
@@ -208,7 +208,7 @@ func (a *apply) replaceUnknownFields() {
 	if len(a.Unknown) > 0 {
 		fields := slices.DeleteFunc(a.change.Fields, func(f change.Field) bool { return a.Unknown.Covers(f.Path) && f.Before != "" })
 		for _, was := range a.earlier {
-			changed, _ := object.Compare("", a.Masks, withoutIgnoredFields(was.Manifest, a.options).Object, withoutIgnoredFields(a.Manifest, a.options).Object)
+			changed, _ := object.Compare("", a.Masks, live.WithoutIgnoredFields(was.Manifest, a.options).Object, live.WithoutIgnoredFields(a.Manifest, a.options).Object)
 			fields = append(fields, slices.DeleteFunc(changed.Fields, func(f change.Field) bool { return !a.Unknown.Covers(f.Path) })...)
 		}
 		slices.SortStableFunc(fields, func(x, y change.Field) int { return strings.Compare(x.Path, y.Path) })

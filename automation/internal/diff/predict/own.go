@@ -3,12 +3,7 @@ package predict
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
@@ -25,7 +20,7 @@ func CompareOwn(ctx context.Context, cluster *live.Cluster, objects []*object.Ma
 				a.MarkUnknown(path)
 			}
 		}
-		a.Built = asApplied(a.Built)
+		a.Built = live.AsApplied(a.Built)
 		a.options.Manager = cmp.Or(o.GetAnnotations()["pulumi.com/patchFieldManager"], fluxapi.FluxFieldManager)
 		if err := a.dryRun(ctx, cluster); err != nil {
 			return nil, nil, err
@@ -46,28 +41,4 @@ func CompareOwn(ctx context.Context, cluster *live.Cluster, objects []*object.Ma
 		}
 	}
 	return changes, unchecked, nil
-}
-
-// StoredVersions returns a failure for each CRD that drops a version in which the cluster may still
-// store objects. The API server would reject that CRD.
-func StoredVersions(ctx context.Context, cluster *live.Cluster, objects []*object.Manifest) (failures []string, err error) {
-	for _, crd := range objects {
-		if !object.IsCRD(crd) {
-			continue
-		}
-		existing, err := cluster.Get(ctx, crd)
-		if errors.Is(err, object.ErrAbsent) {
-			continue
-		}
-		if err != nil {
-			return nil, fmt.Errorf("cannot read %s: %w", object.NameOf(crd), err)
-		}
-		stored, _, _ := unstructured.NestedStringSlice(existing.Object, "status", "storedVersions")
-		for _, version := range stored {
-			if !slices.Contains(object.CRDSpecOf(crd).Versions, version) {
-				failures = append(failures, fmt.Sprintf("the new %s drops %s, which is among its storedVersions; run `flux migrate` on the cluster first", crd.GetName(), version))
-			}
-		}
-	}
-	return failures, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
@@ -201,7 +202,7 @@ func (p *predictor) renderReleases(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		p.helm.Capabilities = helm.Capabilities(apis)
+		p.helm.Capabilities = render.Capabilities(apis)
 	}
 	p.helm.Capabilities = p.helm.Capabilities.With(append(manifestsOf(p.Built.Objects), p.Installs...))
 	var err error

@@ -1,4 +1,4 @@
-package helm
+package render
 
 import (
 	"bytes"
@@ -16,10 +16,10 @@ import (
 // maxLoopLength limits the lists of numbers that templates loop over.
 const maxLoopLength = 1_000_000
 
-// limitError means that a chart is over one of fluxfleet's limits. Flux may still be able to render it.
-type limitError string
+// LimitError means that a chart is over one of fluxfleet's limits. Flux may still be able to render it.
+type LimitError string
 
-func (e limitError) Error() string { return string(e) }
+func (e LimitError) Error() string { return string(e) }
 
 // functions replaces those template functions that read the cluster or the clock, or that can use up this machine.
 type functions struct {
@@ -61,8 +61,8 @@ func (f *functions) now() time.Time {
 }
 
 func (f *functions) repeat(count int, text string) (string, error) {
-	if len(text) > 0 && count > maxRenderedBytes/len(text) {
-		return "", f.stop("it renders more than %d MiB", maxRenderedBytes>>20)
+	if len(text) > 0 && count > MaxBytes/len(text) {
+		return "", f.stop("it renders more than %d MiB", MaxBytes>>20)
 	}
 	return strings.Repeat(text, count), nil
 }
@@ -82,7 +82,7 @@ func (f *functions) untilStep(start, stop, step int) ([]int, error) {
 }
 
 func (f *functions) stop(format string, args ...any) error {
-	f.exceeded = limitError(fmt.Sprintf(format, args...))
+	f.exceeded = LimitError(fmt.Sprintf(format, args...))
 	return errors.New("stopped")
 }
 

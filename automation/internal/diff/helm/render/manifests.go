@@ -1,4 +1,4 @@
-package helm
+package render
 
 import (
 	"cmp"
@@ -21,29 +21,29 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
-func (r *Renderer) crdsOf(c *helmchart.Chart) ([]rendered, error) {
-	var crds []rendered
+func (e *Engine) crdsOf(c *helmchart.Chart) ([]Object, error) {
+	var crds []Object
 	for _, file := range c.CRDObjects() {
 		key := fmt.Sprintf("%s %x", file.Filename, sha256.Sum256(file.File.Data))
-		objects, err := r.crds.Get(key, func() ([]rendered, error) { return parseFile(file.Filename, string(file.File.Data)) })
+		objects, err := e.crds.Get(key, func() ([]Object, error) { return ParseFile(file.Filename, string(file.File.Data)) })
 		if err != nil {
 			return nil, err
 		}
 		for _, o := range objects {
-			o.isFromCRDsFolder = true
+			o.IsFromCRDsFolder = true
 			crds = append(crds, o)
 		}
 	}
 	return crds, nil
 }
 
-func parseTemplates(files map[string]string) ([]rendered, error) {
-	var objects []rendered
+func parseTemplates(files map[string]string) ([]Object, error) {
+	var objects []Object
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if strings.HasSuffix(name, "NOTES.txt") {
 			continue
 		}
-		parsed, err := parseFile(name, files[name])
+		parsed, err := ParseFile(name, files[name])
 		if err != nil {
 			return nil, err
 		}
@@ -52,26 +52,26 @@ func parseTemplates(files map[string]string) ([]rendered, error) {
 	// Helm alone would accept this, but helm-controller adds its labels with kustomize.
 	origins := map[string]string{}
 	for _, o := range objects {
-		if other, isTwice := origins[object.IDOf(o.Manifest)]; isTwice && !o.isHook() {
-			return nil, fmt.Errorf("%s is rendered twice, by %s and %s", object.NameOf(o.Manifest), strings.Fields(other)[0], strings.Fields(o.origin)[0])
+		if other, isTwice := origins[object.IDOf(o.Manifest)]; isTwice && !o.IsHook() {
+			return nil, fmt.Errorf("%s is rendered twice, by %s and %s", object.NameOf(o.Manifest), strings.Fields(other)[0], strings.Fields(o.Origin)[0])
 		}
-		if !o.isHook() {
-			origins[object.IDOf(o.Manifest)] = o.origin
+		if !o.IsHook() {
+			origins[object.IDOf(o.Manifest)] = o.Origin
 		}
 	}
 	return objects, nil
 }
 
-// parseFile splits a file with Helm's own rule, which is more lenient than YAML's.
-func parseFile(name, text string) ([]rendered, error) {
+// ParseFile splits a file with Helm's own rule, which is more lenient than YAML's.
+func ParseFile(name, text string) ([]Object, error) {
 	documents := releaseutil.SplitManifests(text)
 	keys := slices.Collect(maps.Keys(documents))
 	sort.Sort(releaseutil.BySplitManifestsOrder(keys))
-	var objects []rendered
+	var objects []Object
 	counts := map[string]int{}
 	for _, key := range keys {
 		if err := yamlfile.CheckAliases([]byte(documents[key])); err != nil {
-			return nil, limitError(name + ": " + err.Error())
+			return nil, LimitError(name + ": " + err.Error())
 		}
 		manifests, err := parseDocument(documents[key])
 		if err != nil {
@@ -79,7 +79,7 @@ func parseFile(name, text string) ([]rendered, error) {
 		}
 		for _, o := range manifests {
 			counts[o.GetKind()]++
-			objects = append(objects, rendered{Manifest: o, origin: fmt.Sprint(name, " ", o.GetKind(), " ", counts[o.GetKind()])})
+			objects = append(objects, Object{Manifest: o, Origin: fmt.Sprint(name, " ", o.GetKind(), " ", counts[o.GetKind()])})
 		}
 	}
 	return objects, nil
@@ -108,8 +108,8 @@ func parseDocument(text string) ([]*object.Manifest, error) {
 	return items, nil
 }
 
-func postRender(objects []rendered, s settings) ([]rendered, error) {
-	var untouched []rendered
+func postRender(objects []Object, s Settings) ([]Object, error) {
+	var untouched []Object
 	var manifests []*object.Manifest
 	counts := map[string]int{}
 	for _, o := range objects {
@@ -117,11 +117,11 @@ func postRender(objects []rendered, s settings) ([]rendered, error) {
 	}
 	for _, o := range objects {
 		// Kustomize refuses a hook that has only a generateName, or the name of another object.
-		if len(s.PostRenderers) == 0 || o.isHook() && (!s.PostRendersHooks || o.GetName() == "" || counts[object.IDOf(o.Manifest)] > 1) {
+		if len(s.PostRenderers) == 0 || o.IsHook() && (!s.PostRendersHooks || o.GetName() == "" || counts[object.IDOf(o.Manifest)] > 1) {
 			untouched = append(untouched, o)
 			continue
 		}
-		setMetadata(o.Manifest, "annotations", map[string]string{originAnnotation: o.origin})
+		setMetadata(o.Manifest, "annotations", map[string]string{originAnnotation: o.Origin})
 		manifests = append(manifests, o.Manifest)
 	}
 	if len(manifests) == 0 {
@@ -138,9 +138,9 @@ func postRender(objects []rendered, s settings) ([]rendered, error) {
 			return nil, fmt.Errorf("postRenderers[%d] fails: %w", i, err)
 		}
 	}
-	patched, err := parseFile("postRenderers", string(stream))
+	patched, err := ParseFile("postRenderers", string(stream))
 	for i, o := range patched {
-		patched[i].origin = cmp.Or(o.annotation(originAnnotation), o.origin)
+		patched[i].Origin = cmp.Or(o.annotation(originAnnotation), o.Origin)
 		unstructured.RemoveNestedField(o.Object, "metadata", "annotations", originAnnotation)
 		if annotations, _, _ := unstructured.NestedMap(o.Object, "metadata", "annotations"); len(annotations) == 0 {
 			o.SetAnnotations(nil)
@@ -149,15 +149,15 @@ func postRender(objects []rendered, s settings) ([]rendered, error) {
 	return append(patched, untouched...), err
 }
 
-// finish adds the namespace that Helm would, and the metadata that helm-controller would.
-func finish(o rendered, s settings, capabilities Capabilities) {
+// Finish adds the namespace that Helm would, and the metadata that helm-controller would.
+func Finish(o Object, s Settings, capabilities Capabilities) {
 	switch {
 	case capabilities.isClusterScoped(o.GroupVersionKind().GroupKind()):
 		o.SetNamespace("")
 	case o.GetNamespace() == "":
 		o.SetNamespace(s.Namespace)
 	}
-	if o.isHook() && !s.PostRendersHooks {
+	if o.IsHook() && !s.PostRendersHooks {
 		return
 	}
 	setMetadata(o.Manifest, "annotations", s.Annotations)

@@ -1,4 +1,4 @@
-package predict
+package live
 
 import (
 	"encoding/base64"
@@ -10,14 +10,13 @@ import (
 	"github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
-// asApplied returns a copy of an object with the labels and annotations that Flux adds. As in the cluster, a
+// AsApplied returns a copy of an object with the labels and annotations that Flux adds. As in the cluster, a
 // Secret's stringData is part of its data.
-func asApplied(b object.Built) object.Built {
+func AsApplied(b object.Built) object.Built {
 	b.Manifest = b.DeepCopy()
 	if object.IsCore(b.Manifest, "Secret") {
 		b = withoutStringData(b)
@@ -59,9 +58,9 @@ func withoutStringData(b object.Built) object.Built {
 	return b
 }
 
-// withLiveValues returns an object in which each unknown field has its live value, so that a dry run finds no
+// WithLiveValues returns an object in which each unknown field has its live value, so that a dry run finds no
 // difference there. existing may be nil.
-func withLiveValues(b object.Built, existing *object.Manifest) *object.Manifest {
+func WithLiveValues(b object.Built, existing *object.Manifest) *object.Manifest {
 	var liveLeaves map[string]any
 	if existing != nil && len(b.Unknown) > 0 {
 		liveLeaves = object.Flatten(existing.Object)
@@ -80,8 +79,8 @@ func withLiveValues(b object.Built, existing *object.Manifest) *object.Manifest 
 	})}
 }
 
-// optionsOf returns how a Kustomization applies its objects.
-func optionsOf(k *object.Manifest) live.Options {
+// OptionsOf returns how a Kustomization applies its objects.
+func OptionsOf(k *object.Manifest) Options {
 	spec := object.Spec[struct {
 		Force  bool
 		Ignore []struct {
@@ -89,15 +88,15 @@ func optionsOf(k *object.Manifest) live.Options {
 			Target *jsondiff.Selector
 		}
 	}](k)
-	options := live.Options{Manager: fluxapi.KustomizeFieldManager, Force: spec.Force}
+	options := Options{Manager: fluxapi.KustomizeFieldManager, Force: spec.Force}
 	for _, rule := range spec.Ignore {
 		options.Ignore = append(options.Ignore, jsondiff.IgnoreRule{Paths: rule.Paths, Selector: rule.Target})
 	}
 	return options
 }
 
-// withoutIgnoredFields returns a copy of an object without what its Kustomization's ignore rules cover.
-func withoutIgnoredFields(o *object.Manifest, options live.Options) *object.Manifest {
+// WithoutIgnoredFields returns a copy of an object without what its Kustomization's ignore rules cover.
+func WithoutIgnoredFields(o *object.Manifest, options Options) *object.Manifest {
 	rules, _ := jsondiff.CompileIgnoreRules(options.Ignore) // a dry run reports rules that do not compile
 	stripped := o.DeepCopy()
 	for selector, paths := range rules {
