@@ -121,7 +121,7 @@ func TestASecretIsNeverStoredOrPrintedInPlainText(t *testing.T) {
 	s.push("apps/bad.yaml", configMap(`"${db}_"`, "a: b"))
 	assert.Contains(t, s.fleet(1, "rollout", "--skip-checks").of("dev").Message, "[secret]_")
 	s.push("apps/more.yaml", configMap("more", "a: b"))
-	s.fleet(1, "rollout") // Pulumi now reads that error back, with the object's status
+	s.fleet(1, "rollout", "--skip-checks") // Pulumi now reads that error back, with the object's status
 	s.fleet(0, "status")
 	s.exits(0, fluxfleet, "render", "-o", "json")
 	s.env = s.env[1:]
