@@ -260,7 +260,3 @@ func (s *build) fail(origin object.Origin, format string, args ...any) {
 func (s *build) unchecked(format string, args ...any) {
 	s.result.Unchecked = append(s.result.Unchecked, fmt.Sprintf(format, args...))
 }
-
-func (s *build) warn(format string, args ...any) {
-	s.result.Warnings = append(s.result.Warnings, fmt.Sprintf(format, args...))
-}

@@ -122,18 +122,19 @@ func fromCluster(live *object.Manifest) object.Built {
 	return b
 }
 
-// asApplied returns the live object in place of a built one that a policy keeps Flux from writing.
+// asApplied returns the live object in place of a built one that a policy or a suspension keeps Flux from writing.
 func (f *finder) asApplied(ctx context.Context, b object.Built) (object.Built, error) {
 	if b.By == nil {
 		return b, nil
 	}
 	live, err := f.FindLive(ctx, object.RefOf(b.Manifest))
 	switch {
-	case errors.Is(err, object.ErrUnreadable), errors.Is(err, object.ErrAbsent) && !object.Has(b.Manifest, object.Excluded):
+	case errors.Is(err, object.ErrUnreadable), errors.Is(err, object.ErrAbsent) && !object.Has(b.Manifest, object.Excluded) && !b.AwaitsResume:
 		return b, nil
 	case err != nil:
 		return object.Built{}, err
-	case object.SkipsUpdate(b.Manifest, live):
+	case object.SkipsUpdate(b.Manifest, live), b.AwaitsResume:
+		b.AwaitsResume = false
 		b.Manifest = live
 		b.By = nil
 		b.Twin = nil

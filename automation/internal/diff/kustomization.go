@@ -68,7 +68,7 @@ func (s *build) buildKustomization(ctx context.Context, wanted object.Built) err
 	if hasUnknownFields && (k.values.Incomplete || k.values.MayGrow) {
 		s.unchecked("%s substitutes values from an object that cannot be read, or does not exist yet", k.DisplayName())
 	}
-	s.finder.prunes[ref] = object.KustomizationSpecOf(k.Manifest).Prune && len(s.result.Unbuilt[ref.String()]) == 0
+	s.finder.prunes[ref] = object.KustomizationSpecOf(k.Manifest).Prune && !k.AwaitsResume && len(s.result.Unbuilt[ref.String()]) == 0
 	return nil
 }
 
@@ -113,8 +113,9 @@ func (s *build) prepare(ctx context.Context, k *kustomization) (bool, error) {
 		return false, nil
 	}
 	if live, err := s.finder.FindLive(ctx, object.RefOf(k.Manifest)); err == nil && object.IsSuspendedByHand(k.Manifest, live) {
-		s.warn("%s was suspended by hand, so its changes are applied only once it is resumed", k.DisplayName())
+		k.AwaitsResume = true
 	}
+	s.result.Warnings = append(s.result.Warnings, k.artifact.Warnings...)
 	k.folder = folder.Folder{Root: k.artifact.Dir, Path: spec.Path, Decrypts: spec.Decryption.Provider == "sops"}
 	return true, nil
 }
@@ -184,6 +185,7 @@ func (s *build) buildObject(k *kustomization, index int, manifest folder.Manifes
 	built, problems := k.values.Apply(manifest.YAML, &s.result.SecretUses)
 	built.By = k.Manifest
 	built.Origin = k.Origin
+	built.AwaitsResume = k.AwaitsResume
 	built.MayHoldSecrets = k.values.MayHoldSecrets()
 	built.Locate = func(field string) string { return k.locate(index, field, "") }
 	if built.Manifest != nil {

@@ -30,6 +30,8 @@ type Built struct {
 	By *Manifest
 	// Origin says whether a run decides its content.
 	Origin Origin
+	// AwaitsResume says that it is, or is applied by, a Kustomization that someone has suspended by hand.
+	AwaitsResume bool
 	// Twin is the same manifest, built with every secret scrambled. It is nil if there is no exact one.
 	Twin *Manifest
 	// Locate returns the FILE:LINE of one of its fields, or of the object if the field is empty. It may be nil.

@@ -31,6 +31,8 @@ type Deletion struct {
 	MovesTo             string
 
 	id, group, reason string
+	// cause is the Kustomization whose reconciliation deletes it, if that is known.
+	cause *object.Manifest
 	// hasObjects says that it is a CRD, and may have objects.
 	hasObjects bool
 	// isImplied says that the deletion needs no permission of its own: it follows from that of a Namespace or a CRD,

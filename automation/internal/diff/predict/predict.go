@@ -46,7 +46,7 @@ type Input struct {
 
 // Prediction is what would happen.
 type Prediction struct {
-	// Changes include the Deletions.
+	// Changes include the Deletions, except those that wait for a Kustomization to be resumed.
 	Changes   []change.Object
 	Deletions []Deletion
 	// Failures will certainly stop Flux. Warnings may, or say that something is probably not as intended.
@@ -123,8 +123,16 @@ func (p *predictor) withoutRun() diff.Result {
 func (p *predictor) listChanges() {
 	var changes []change.Object
 	indexOf := map[string]int{}
+	waiting := map[*object.Manifest]int{}
+	for _, k := range p.Built.Kustomizations {
+		if k.AwaitsResume {
+			waiting[k.Manifest] = 0
+		}
+	}
 	for _, a := range p.applies {
-		if a.differs {
+		if a.differs && a.AwaitsResume {
+			waiting[a.By]++
+		} else if a.differs {
 			indexOf[object.IDOf(a.Manifest)] = len(changes)
 			changes = append(changes, a.change)
 		}
@@ -146,6 +154,10 @@ func (p *predictor) listChanges() {
 		}
 	}
 	for _, d := range p.result.Deletions {
+		if _, awaitsResume := waiting[d.cause]; awaitsResume {
+			waiting[d.cause]++
+			continue
+		}
 		deleted := d.change()
 		index, isListed := indexOf[d.id]
 		if d.HelmRelease != "" {
@@ -164,6 +176,11 @@ func (p *predictor) listChanges() {
 		changes[i].MapText(p.hashes.Replace)
 	}
 	p.result.Changes = changes
+	for _, k := range p.Built.Kustomizations {
+		if waiting[k.Manifest] > 0 {
+			p.warn("%s was suspended by hand; the changes that wait until it is resumed are checked, but not shown: %d", k.DisplayName(), waiting[k.Manifest])
+		}
+	}
 }
 
 // qualifiedName returns the masked NAMESPACE/NAME of an object.

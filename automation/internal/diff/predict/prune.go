@@ -19,14 +19,9 @@ import (
 type sweep struct {
 	*predictor
 	ownership ownership
-	// found holds the objects of p.result.Deletions, with the Kustomizations whose reconciliation deletes them.
-	found []deleted
+	// found holds the objects of p.result.Deletions.
+	found []object.Built
 	seen  map[string]bool
-}
-
-type deleted struct {
-	object.Built
-	cause *object.Manifest
 }
 
 func (p *predictor) findDeletions(ctx context.Context) error {
@@ -52,7 +47,8 @@ func (p *predictor) findDeletions(ctx context.Context) error {
 func (s *sweep) add(b object.Built, d Deletion, cause *object.Manifest) {
 	if !s.seen[idOf(b.Manifest)] {
 		s.seen[idOf(b.Manifest)] = true
-		s.found = append(s.found, deleted{b, cause})
+		d.cause = cause
+		s.found = append(s.found, b)
 		s.result.Deletions = append(s.result.Deletions, d)
 	}
 }
@@ -208,7 +204,7 @@ func (s *sweep) cascadeToApplied(ctx context.Context, index int) error {
 	case object.Is(gone.Manifest, fluxapi.Kustomization) && object.KustomizationSpecOf(gone.Manifest).KubeConfig != nil:
 		s.unpredicted("what is deleted from another cluster with %s", parent.DisplayName)
 	case object.Is(gone.Manifest, fluxapi.Kustomization) && object.DeletesItsWorkloads(gone.Manifest):
-		return s.prune(ctx, pruner{Manifest: gone.Manifest, cause: cmp.Or(gone.cause, gone.Manifest), deleted: &parent})
+		return s.prune(ctx, pruner{Manifest: gone.Manifest, cause: cmp.Or(parent.cause, gone.Manifest), deleted: &parent})
 	case object.Is(gone.Manifest, fluxapi.HelmRelease) && s.Charts != nil:
 		objects, isKnown, err := s.helm.Uninstall(ctx, gone.Manifest)
 		if !isKnown && err == nil {
@@ -216,10 +212,10 @@ func (s *sweep) cascadeToApplied(ctx context.Context, index int) error {
 		}
 		for _, b := range objects {
 			d := deletionOf(b)
-			d.HelmRelease = qualifiedName(gone.Built)
+			d.HelmRelease = qualifiedName(gone)
 			d.ComesBack = parent.ComesBack || s.isAppliedElsewhere(b.Manifest)
 			d.MovesTo = parent.MovesTo
-			s.add(b, d, gone.cause)
+			s.add(b, d, parent.cause)
 		}
 		return err
 	}
@@ -230,7 +226,7 @@ func (s *sweep) cascadeToApplied(ctx context.Context, index int) error {
 func (s *sweep) cascadeToAll(ctx context.Context, index int) error {
 	s.failIfUnable(s.cascadeToApplied(ctx, index))
 	gone := s.found[index]
-	dependents, err := s.dependentsOf(ctx, gone.Built)
+	dependents, err := s.dependentsOf(ctx, gone)
 	isNamespace, isCRD := object.IsCore(gone.Manifest, "Namespace"), object.IsCRD(gone.Manifest)
 	if isNamespace {
 		s.result.Deletions[index].DeletesClaims = err != nil || s.holdsClaims(gone.GetName(), dependents)
@@ -248,7 +244,7 @@ func (s *sweep) cascadeToAll(ctx context.Context, index int) error {
 		if !d.isImplied {
 			d.MovesTo = parent.MovesTo
 		}
-		s.add(b, d, gone.cause)
+		s.add(b, d, parent.cause)
 	}
 	return err
 }

@@ -42,7 +42,7 @@ func (r Reader) gitArtifact(ctx context.Context, ref object.Ref, waiting []objec
 		return Artifact{}, err
 	}
 	spec := object.Spec[gitSpec](source.Manifest)
-	artifact := Artifact{label: ref.String()}
+	artifact := Artifact{label: ref.String(), Warnings: r.warningsFor(ctx, source)}
 	plan := treePlan{Ignore: spec.Ignore, Sparse: spec.SparseCheckout}
 	for _, include := range spec.Include {
 		otherRef := object.Ref{Kind: fluxapi.GitRepository, Namespace: ref.Namespace, Name: include.Repository.Name}
@@ -77,6 +77,14 @@ func (r Reader) gitArtifact(ctx context.Context, ref object.Ref, waiting []objec
 	return artifact, err
 }
 
+func (r Reader) warningsFor(ctx context.Context, source object.Built) []string {
+	live, err := r.Finder.FindLive(ctx, object.RefOf(source.Manifest))
+	if err != nil || !object.IsSuspendedByHand(source.Manifest, live) {
+		return nil
+	}
+	return []string{source.DisplayName() + " was suspended by hand, so what it fetches once it is resumed is neither shown nor checked"}
+}
+
 // fetchedRevision returns the commit or digest that the cluster keeps for a source, or "" if Flux will look for
 // the latest one.
 func (r Reader) fetchedRevision(ctx context.Context, source object.Built) string {
@@ -90,8 +98,7 @@ func (r Reader) fetchedRevision(ctx context.Context, source object.Built) string
 	}
 	wanted, fetched := object.Spec[target](source.Manifest), object.Spec[target](live)
 	isSuspended := object.Spec[struct{ Suspend bool }](source.Manifest).Suspend
-	// A new ref is built even while the source is suspended by hand, since no run will check it when that ends.
-	staysAsItIs := maps.Equal(wanted.Ref, fetched.Ref) && (r.AsFetched || object.IsSuspendedByHand(source.Manifest, live))
+	staysAsItIs := r.AsFetched && maps.Equal(wanted.Ref, fetched.Ref) || object.IsSuspendedByHand(source.Manifest, live)
 	if wanted.URL != fetched.URL || !isSuspended && !staysAsItIs {
 		return ""
 	}

@@ -131,7 +131,7 @@ func (r Reader) ociArtifact(ctx context.Context, ref object.Ref) (Artifact, erro
 		return Artifact{}, err
 	}
 	made, err := r.Store.makeTree(plan)
-	artifact := Artifact{Dir: made.dir, Revision: hexOf(layer.Digest), label: ref.String()}
+	artifact := Artifact{Dir: made.dir, Revision: hexOf(layer.Digest), label: ref.String(), Warnings: r.warningsFor(ctx, source)}
 	if spec.Ref.Digest == "" {
 		artifact.Follows = []string{ref.String() + " after " + health.Short(layer.Digest)}
 	}

@@ -54,6 +54,8 @@ type Artifact struct {
 	Revision string
 	// Follows names the sources behind it that Flux updates without a run, each with the revision that was read.
 	Follows []string
+	// Warnings say why it is not of the revision that its source asks for.
+	Warnings []string
 
 	// label is the name of a source that is not a sync's. copiedFrom holds the origin of each copied file.
 	label      string
