@@ -94,14 +94,15 @@ func (c Comparison) Upgrades(ctx context.Context) ([]Outcome, error) {
 			r.knowsAllAPIs = r.knowsAllAPIs && (other == r || other.after != nil || other.isInstalled)
 		}
 	}
-	if err := each(releases, func(r *release) error { return r.predict(ctx) }); err != nil {
-		return nil, err
-	}
+	err := each(releases, func(r *release) error {
+		r.predict(ctx)
+		return ctx.Err()
+	})
 	var outcomes []Outcome
 	for _, r := range releases {
 		outcomes = append(outcomes, r.outcome)
 	}
-	return outcomes, ctx.Err()
+	return outcomes, err
 }
 
 func each(releases []*release, do func(*release) error) error {

@@ -170,9 +170,9 @@ func (r *release) action(in *inputs) actionSpec {
 	return in.spec.Install
 }
 
-func (r *release) predict(ctx context.Context) error {
+func (r *release) predict(ctx context.Context) {
 	if r.after == nil {
-		return nil
+		return
 	}
 	now, j := r.renderInputs(ctx, r.after)
 	gaps := slices.Clone(r.after.gaps)
@@ -186,7 +186,7 @@ func (r *release) predict(ctx context.Context) error {
 	}
 	if now.Err != nil {
 		r.fail(ctx, now, j, gaps)
-		return nil
+		return
 	}
 	r.outcome.IsRendered = true
 	r.outcome.Objects = append(r.outcome.Objects, render.ManifestsOf(now.Objects)...)
@@ -195,7 +195,7 @@ func (r *release) predict(ctx context.Context) error {
 		r.unpredicted("may render differently, since " + strings.Join(gaps, ", and "))
 	}
 	if isUnchanged {
-		return nil
+		return
 	}
 	if now.HasUncheckedSchema {
 		r.unpredicted("has a values schema that refers to other documents, and so is not checked")
@@ -207,10 +207,9 @@ func (r *release) predict(ctx context.Context) error {
 	}
 	if baseline == nil {
 		r.unpredicted("has no earlier rendering to compare with")
-		return nil
+		return
 	}
 	r.compare(baseline, r.versionOf(ctx, r.after, now, j))
-	return nil
 }
 
 func (r *release) fail(ctx context.Context, failed render.Result, j render.Job, gaps []string) {
