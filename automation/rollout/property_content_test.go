@@ -31,7 +31,7 @@ func contentFor(t *testing.T, name string, version int) string {
 	case endsIn("known_hosts"):
 		public, err := ssh.NewPublicKey(key.Public())
 		require.NoError(t, err)
-		return knownhosts.Line([]string{"git.invalid"}, public)
+		return knownhosts.Line([]string{"127.0.0.1:1"}, public)
 	case endsIn("url"):
 		return "FOLDER_SERVER/" + text
 	case endsIn("endpoint"):

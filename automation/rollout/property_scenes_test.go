@@ -56,7 +56,7 @@ const noInstall = `
 
 const oneSync = `
   syncs:
-    app: {follow: true, git: {url: https://git.invalid/app}, kustomizations: {all: {path: app}}}
+    app: {follow: true, git: {url: https://127.0.0.1:1/app}, kustomizations: {all: {path: app}}}
 `
 
 const fleetSettings = `
@@ -128,7 +128,7 @@ const onTaskQueue = `
   syncs:
     app:
       follow: true
-      git: {url: ssh://git@git.invalid/app, sshKey: {file: deploy.pem}, knownHosts: {file: known_hosts}}
+      git: {url: ssh://git@127.0.0.1:1/app, sshKey: {file: deploy.pem}, knownHosts: {file: known_hosts}}
       kustomizations: {all: {path: app}}
 `
 
@@ -212,7 +212,7 @@ const anySyncs = `
   syncs:
     <app|renamed>:
       follow: true
-      git: {url: https://git.invalid/app}
+      git: {url: https://127.0.0.1:1/app}
       namespace: <one|two>
       objectName: <null|adopted>
       interval: <1m|2m>
@@ -244,7 +244,7 @@ const kubernetesSyncs = `
   syncs:
     app:
       follow: true
-      git: {url: https://git.invalid/app}
+      git: {url: https://127.0.0.1:1/app}
       serviceAccountName: <one|two>
       receiver: {type: <github|gitlab>, events: [<push|ping>], token: {env: RECEIVER_TOKEN}}
       kustomizations:
@@ -270,26 +270,26 @@ const anySources = `
   syncs:
     ssh:
       follow: true
-      git: {url: ssh://git@git.invalid/<one|two>, branch: <main|next>, sshKey: {file: deploy.pem}, knownHosts: {file: known_hosts}}
+      git: {url: ssh://git@127.0.0.1:1/<one|two>, branch: <main|next>, sshKey: {file: deploy.pem}, knownHosts: {file: known_hosts}}
       kustomizations: {all: {}}
     https:
       follow: true
-      git: {url: https://git.invalid/app, tag: <v1|v2>, username: {env: GIT_USER}, password: {env: GIT_PASSWORD}, ca: {file: git-ca.pem}}
+      git: {url: https://127.0.0.1:1/app, tag: <v1|v2>, username: {env: GIT_USER}, password: {env: GIT_PASSWORD}, ca: {file: git-ca.pem}}
       kustomizations: {all: {}}
     github:
       follow: true
       git:
-        url: https://git.invalid/app
-        githubApp: {appId: <1|2>, installationId: <1|2>, privateKey: {env: APP_PEM}, baseUrl: https://<one|two>.invalid/api/v3}
+        url: https://127.0.0.1:1/app
+        githubApp: {appId: <1|2>, installationId: <1|2>, privateKey: {env: APP_PEM}, baseUrl: https://127.0.0.1:1/<one|two>}
       kustomizations: {all: {}}
     git-secret:
       follow: true
-      git: {url: https://git.invalid/app, secretRef: <one|two>, provider: <generic|github>}
+      git: {url: https://127.0.0.1:1/app, secretRef: <one|two>, provider: <generic|github>}
       kustomizations: {all: {}}
     oci:
       follow: true
       oci:
-        url: oci://registry.invalid/<one|two>
+        url: oci://127.0.0.1:1/<one|two>
         tag: <one|two>
         secretRef: <one|two>
         insecure: <false|true>
@@ -304,7 +304,7 @@ const anySources = `
       kustomizations: {all: {}}
     oci-account:
       follow: true
-      oci: {url: oci://registry.invalid/app, serviceAccountName: <one|two>, provider: <generic|azure>}
+      oci: {url: oci://127.0.0.1:1/app, serviceAccountName: <one|two>, provider: <generic|azure>}
       kustomizations: {all: {}}
     bucket:
       bucket: {url: https://<one|two>.invalid, name: <one|two>, accessKey: {env: ACCESS_KEY}, secretKey: {env: SECRET_KEY}}
@@ -339,10 +339,10 @@ const anySources = `
 
 const kubernetesSources = `
   syncs:
-    git: {follow: true, git: {url: https://git.invalid/app, ignore: <one|two>}, kustomizations: {}}
+    git: {follow: true, git: {url: https://127.0.0.1:1/app, ignore: <one|two>}, kustomizations: {}}
     oci:
       follow: true
-      oci: {url: oci://registry.invalid/app, username: <one|two>, password: {file: oci-password}, ignore: <one|two>}
+      oci: {url: oci://127.0.0.1:1/app, username: <one|two>, password: {file: oci-password}, ignore: <one|two>}
       kustomizations: {}
     bucket:
       bucket: {url: https://store.invalid, name: app, region: <one|two>, prefix: <one|two>, provider: <generic|gcp>, ignore: <one|two>}
@@ -354,7 +354,7 @@ const imageAutomation = `
   syncs:
     app:
       follow: true
-      git: {url: https://git.invalid/app}
+      git: {url: https://127.0.0.1:1/app}
       kustomizations: {}
       images:
         ranged:
@@ -388,7 +388,7 @@ const imageAutomation = `
       follow: true
       git: {url: https://git.tools.svc/app}
       kustomizations: {}
-      imageUpdates: {git: {githubApp: {appId: <1|2>, installationId: <1|2>, privateKey: {file: app.pem}, baseUrl: https://<one|two>.invalid/api/v3}}}
+      imageUpdates: {git: {githubApp: {appId: <1|2>, installationId: <1|2>, privateKey: {file: app.pem}, baseUrl: https://127.0.0.1:1/<one|two>}}}
     secret:
       follow: true
       git: {url: https://git.tools.svc/app}

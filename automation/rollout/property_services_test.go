@@ -35,6 +35,11 @@ type placeholders []string
 // startServices starts, on loopback, all that a planner asks. It sets variables of the process, so the test
 // itself cannot be parallel.
 func startServices(t *testing.T) placeholders {
+	// A plan signs in to read a sync that follows a cloud's registry. This makes that fail before any request.
+	t.Setenv("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential")
+	for _, name := range []string{"AZURE_TENANT_ID", "ARM_CLIENT_SECRET", "ARM_OIDC_TOKEN_FILE_PATH"} {
+		t.Setenv(name, "")
+	}
 	serveStandInRelease(t)
 	return append(serveRepositories(t), serveArtifacts(t)...)
 }
