@@ -134,7 +134,7 @@ func TestDestroyLeavesWorkloadsAndAllowsAReinstall(t *testing.T) {
         deleteWorkloads: true
         kustomizations: {all: {path: scratch}}
 `))
-	s.push("apps/web.yaml", deployment("web", "1"), "apps/chart.yaml", helmRelease("chart", "web"), "scratch/config.yaml", configMap("scratch", "a: b"))
+	s.push("apps/web.yaml", deployment("web", "1"), "apps/chart.yaml", helmRelease("chart", "web"), "apps/charts.yaml", unreachableCharts, "scratch/config.yaml", configMap("scratch", "a: b"))
 	s.rollout()
 	uid := s.get("dev", "default/deployment/web", ".metadata.uid")
 	require.NotEmpty(t, s.get("dev", "default/configmap/scratch", ".metadata.uid"))
@@ -172,5 +172,7 @@ waves: [{name: all, timeout: 20s}]
 	assert.Equal(t, "b", s.get("dev", "team/configmap/team", ".data.a"))
 
 	s.edit("targetNamespace: team", "targetNamespace: default")
-	assert.Contains(t, s.fleet(1, "rollout").of("dev").Message, `"system:serviceaccount:team:team-applier" cannot`)
+	const refusal = `"system:serviceaccount:team:team-applier" cannot`
+	assert.Contains(t, s.exits(1, fluxfleet, "rollout").stderr, refusal)
+	assert.Contains(t, s.fleet(1, "rollout", "--skip-checks").of("dev").Message, refusal)
 }

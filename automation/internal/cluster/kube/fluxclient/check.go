@@ -37,6 +37,7 @@ func (o *observer) checkHealth(ctx context.Context) health.Report {
 		}
 	}
 
+	worst = p.settleRefusals(worst)
 	if p.err != nil {
 		return health.Report{Verdict: health.Unknown, Message: "cannot read the cluster: " + p.err.Error()}
 	}
@@ -59,6 +60,7 @@ func (p *pass) checkSync(name string, sync gitops.Sync) *finding {
 	values := p.checkValues(name, sync)
 	source := p.checkSource(sourceOf(sync), p.want.Revisions[name])
 	if values != nil || source != nil {
+		p.isAboutToApply = true
 		return worse(values, source)
 	}
 	var worst *finding

@@ -1,0 +1,74 @@
+package helm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+)
+
+// The policies for a chart's crds folder.
+const (
+	skipCRDs    = "Skip"
+	createCRDs  = "Create"
+	replaceCRDs = "CreateReplace"
+)
+
+// compare fills in the outcome with the differences between two versions.
+func (r *release) compare(before, after *version) {
+	isReinstalled := r.isInstalled && before.target != after.target
+	old := map[string]analysed{}
+	for _, o := range before.objects {
+		old[o.id()] = o
+	}
+	for _, o := range after.objects {
+		was, existed := old[o.id()]
+		delete(old, o.id())
+		if existed && isReinstalled && was.IsDeletedByHelm() {
+			r.outcome.Recreated = append(r.outcome.Recreated, o.built())
+		}
+		if !r.applies(o, existed) {
+			continue
+		}
+		var previous map[string]any
+		if existed {
+			previous = was.Manifest.Object
+		}
+		changed, differs := object.Compare(o.built().DisplayName(), o.masks.With(was.masks), previous, o.Manifest.Object)
+		if !differs {
+			continue
+		}
+		markNoise(changed.Fields, was, o)
+		if was.masks.HideOldValues { // a key that goes may be a secret too
+			changed.MapText(r.maskSecretTexts)
+		}
+		if o.IsHook() {
+			changed.Noise = change.Hook
+		}
+		r.outcome.Changes = append(r.outcome.Changes, changed)
+	}
+	for _, o := range before.objects {
+		if _, isGone := old[o.id()]; isGone && o.IsDeletedByHelm() {
+			r.outcome.Removed = append(r.outcome.Removed, o.built())
+		}
+	}
+}
+
+// applies reports whether Helm writes an object. Unless the release says otherwise, it writes those of the crds
+// folder only in an install, and only if the cluster lacks them.
+func (r *release) applies(o analysed, existed bool) bool {
+	action := r.action(r.after)
+	if o.IsHook() {
+		return !action.DisableHooks
+	}
+	if !o.IsFromCRDsFolder {
+		return true
+	}
+	policy := cmp.Or(action.CRDs, createCRDs)
+	if action.CRDs == "" && (r.isInstalled || action.SkipCRDs) {
+		policy = skipCRDs
+	}
+	isNew := !existed && slices.ContainsFunc(r.newCRDs, func(crd *object.Manifest) bool { return crd.GetName() == o.GetName() })
+	return isNew && policy != skipCRDs || existed && policy == replaceCRDs
+}

@@ -1,0 +1,241 @@
+// Package predict says what Flux and Helm would do to a cluster with a build: which objects they create, change and
+// delete, and what the cluster would refuse.
+package predict
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/internal/redact"
+)
+
+// Input is a build, and what it is compared with. Predict changes the builds' objects.
+type Input struct {
+	Built diff.Result
+	// Earlier are the builds that may have written what the cluster runs, the latest first.
+	Earlier []diff.Result
+	// WithoutRun is the first of those with the latest revision of each source that follows, where Earlier has the
+	// revision that the cluster has fetched. It is nil if there is no such source, or the cluster cannot be read.
+	WithoutRun *diff.Result
+	// Live is nil if the cluster's objects cannot be read. The last of Earlier then stands for them.
+	Live *live.Cluster
+	Flux diff.Flux
+	// Installs are Flux's own objects, if the run writes them.
+	Installs []*object.Manifest
+	// Charts renders the HelmReleases. If it is nil, their objects are left out.
+	Charts *helm.Renderer
+
+	// HasExtra says that the run also writes resources of the caller's, which are not known.
+	HasExtra bool
+
+	// SecretUses says which live objects are named after a secret.
+	SecretUses redact.Uses
+	// IsSecret reports whether a text contains one of the secrets that fluxfleet writes.
+	IsSecret func(text string) bool
+	// RotatesSecret says that one of those has a new value. The earlier builds were made with the new one.
+	RotatesSecret bool
+}
+
+// Prediction is what would happen.
+type Prediction struct {
+	// Changes include the Deletions, except those that wait for a Kustomization to be resumed.
+	Changes   []change.Object
+	Deletions []Deletion
+	// Failures will certainly stop Flux. Warnings may, or say that something is probably not as intended.
+	Failures, Warnings []string
+	// Unchecked says which checks could not run, and Unpredicted what may change without being among the Changes.
+	Unchecked, Unpredicted []string
+}
+
+// predictor holds the state of one prediction.
+type predictor struct {
+	Input
+	result Prediction
+
+	helm     helm.Comparison
+	releases []helm.Outcome
+	applies  []*apply
+	// secretNames are the masked names of the objects that are named after a secret.
+	secretNames []string
+	// newKinds are those for which no dry run was possible, because the cluster does not have them yet.
+	newKinds []string
+	// hashes replaces the stand-ins in the names of generated Secrets.
+	hashes *strings.Replacer
+}
+
+// Predict returns what applying a build would do. Its only error is the context's. A step that cannot run is among
+// the failures, and does not stop the others: the deletions are needed even by a run that skips the checks.
+func Predict(ctx context.Context, in Input) (Prediction, error) {
+	p := &predictor{Input: in, hashes: strings.NewReplacer()}
+	uses := in.SecretUses.With(in.Built.SecretUses)
+	for _, build := range in.Earlier {
+		uses = uses.With(build.SecretUses)
+	}
+	p.secretNames = uses.Names
+	for _, step := range []func(context.Context) error{p.renderReleases, p.resolveNames, p.applyAll, p.findDeletions, p.judge} {
+		p.failIfUnable(step(ctx))
+	}
+	p.listChanges()
+	for _, lines := range []*[]string{&p.result.Failures, &p.result.Warnings, &p.result.Unchecked, &p.result.Unpredicted} {
+		seen := map[string]bool{}
+		*lines = slices.DeleteFunc(*lines, func(line string) bool {
+			isRepeat := seen[line]
+			seen[line] = true
+			return isRepeat
+		})
+		for i, line := range *lines {
+			(*lines)[i] = p.hashes.Replace(line)
+		}
+	}
+	return p.result, ctx.Err()
+}
+
+// baseline returns the earlier build that the cluster most likely runs, or a zero one. Without live objects that is
+// the last healthy one, since a failed one may have been applied only in part.
+func (p *predictor) baseline() diff.Result {
+	switch {
+	case len(p.Earlier) == 0:
+		return diff.Result{}
+	case p.Live != nil:
+		return p.Earlier[0]
+	default:
+		return p.Earlier[len(p.Earlier)-1]
+	}
+}
+
+// withoutRun returns what Flux would apply if there were no run.
+func (p *predictor) withoutRun() diff.Result {
+	if p.WithoutRun != nil {
+		return *p.WithoutRun
+	}
+	return p.baseline()
+}
+
+// listChanges merges what is applied with what is deleted. An object that is both is listed once, as recreated.
+func (p *predictor) listChanges() {
+	var changes []change.Object
+	indexOf := map[string]int{}
+	waiting := map[*object.Manifest]int{}
+	for _, k := range p.Built.Kustomizations {
+		if k.AwaitsResume {
+			waiting[k.Manifest] = 0
+		}
+	}
+	for _, a := range p.applies {
+		if a.differs && a.AwaitsResume {
+			waiting[a.By]++
+		} else if a.differs {
+			indexOf[object.IDOf(a.Manifest)] = len(changes)
+			changes = append(changes, a.change)
+		}
+	}
+	for _, release := range p.releases {
+		index, isListed := indexOf[object.IDOf(release.Release.Manifest)]
+		if !isListed && release.Chart != nil {
+			index = len(changes)
+			indexOf[object.IDOf(release.Release.Manifest)] = index
+			changes = append(changes, change.Named(change.Update, release.Release.DisplayName()))
+		}
+		if release.Chart != nil {
+			changes[index].Chart = release.Chart
+		}
+		for _, rendered := range release.Changes {
+			rendered.HelmRelease = qualifiedName(release.Release)
+			indexOf[rendered.HelmRelease+" "+rendered.String()] = len(changes)
+			changes = append(changes, rendered)
+		}
+	}
+	for _, d := range p.result.Deletions {
+		if _, awaitsResume := waiting[d.cause]; awaitsResume {
+			waiting[d.cause]++
+			continue
+		}
+		deleted := d.change()
+		index, isListed := indexOf[d.id]
+		if d.HelmRelease != "" {
+			index, isListed = indexOf[d.HelmRelease+" "+d.DisplayName]
+		}
+		if !isListed || !d.ComesBack {
+			changes = append(changes, deleted)
+			continue
+		}
+		deleted.Fields = changes[index].Fields
+		deleted.Images = changes[index].Images
+		deleted.Chart = changes[index].Chart
+		changes[index] = deleted
+	}
+	for i := range changes {
+		changes[i].MapText(p.hashes.Replace)
+	}
+	p.result.Changes = changes
+	for _, k := range p.Built.Kustomizations {
+		if waiting[k.Manifest] > 0 {
+			p.warn("%s was suspended by hand; the changes that wait until it is resumed are checked, but not shown: %d", k.DisplayName(), waiting[k.Manifest])
+		}
+	}
+}
+
+// qualifiedName returns the masked NAMESPACE/NAME of an object.
+func qualifiedName(b object.Built) string {
+	_, name, _ := strings.Cut(b.DisplayName(), " ")
+	return name
+}
+
+// failIfUnable records the error of a check that could not run.
+func (p *predictor) failIfUnable(err error) {
+	if err != nil {
+		p.result.Failures = append(p.result.Failures, "a check could not run: "+err.Error())
+	}
+}
+
+func (p *predictor) warn(format string, args ...any) {
+	p.result.Warnings = append(p.result.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (p *predictor) unchecked(format string, args ...any) {
+	p.result.Unchecked = append(p.result.Unchecked, fmt.Sprintf(format, args...))
+}
+
+func (p *predictor) unpredicted(format string, args ...any) {
+	p.result.Unpredicted = append(p.result.Unpredicted, fmt.Sprintf(format, args...))
+}
+
+// renderReleases runs before resolveNames, since valuesFrom may name a Secret by the name that the build has for it.
+func (p *predictor) renderReleases(ctx context.Context) error {
+	if p.Charts == nil {
+		return nil
+	}
+	p.helm = helm.Comparison{Renderer: p.Charts, Before: p.sideOf(p.baseline()), After: p.sideOf(p.Built), KnowsAllAPIs: p.Built.IsComplete}
+	if p.Live != nil {
+		apis, err := p.Live.APIs()
+		if err != nil {
+			return err
+		}
+		p.helm.Capabilities = render.Capabilities(apis)
+	}
+	p.helm.Capabilities = p.helm.Capabilities.With(append(manifestsOf(p.Built.Objects), p.Installs...))
+	var err error
+	p.releases, err = p.helm.Upgrades(ctx)
+	return err
+}
+
+func (p *predictor) sideOf(built diff.Result) helm.Side {
+	isOurs := func(o *object.Manifest) bool { return slices.Contains(built.Managed, o) }
+	return helm.Side{Releases: built.Releases, Sources: built.Sources, IsOurs: isOurs, IsSecret: p.IsSecret}
+}
+
+func manifestsOf(objects []object.Built) []*object.Manifest {
+	var manifests []*object.Manifest
+	for _, b := range objects {
+		manifests = append(manifests, b.Manifest)
+	}
+	return manifests
+}
