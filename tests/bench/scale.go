@@ -33,7 +33,7 @@ func newSimulation(ctx context.Context, dir string, size int) (s simulation, sto
 	if err != nil {
 		return s, stop, err
 	}
-	_, err = repo.Push(ctx, map[string]string{"apps/config.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app}\ndata:\n  all: ${site} ${domain}\n"})
+	_, err = repo.Push(ctx, map[string]string{"apps/config.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app, namespace: default}\ndata:\n  all: ${site} ${domain}\n"})
 	var file strings.Builder
 	fmt.Fprintf(&file, "name: bench\nbackend: file://state\nwaves: [{name: all, concurrency: 50}]\ndefaults:\n  flux: {install: false}\n  values: {domain: example.com}\n"+
 		"  syncs: {app: {git: {url: %q}, kustomizations: {apps: {path: apps, prune: true}}}}\nclusters:\n", repo.URL)
