@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fluxcd/pkg/ssa/utils"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/folder"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
@@ -38,6 +39,11 @@ func (s *build) buildKustomization(ctx context.Context, wanted object.Built) err
 	}
 	if err != nil {
 		return err
+	}
+	// A live copy that stands in for the manifest must still be built, so that its deletions are guarded.
+	if applied.Manifest != wanted.Manifest && object.IsSuspendedByHand(wanted.Manifest, applied.Manifest) {
+		applied.Manifest = applied.DeepCopy()
+		unstructured.RemoveNestedField(applied.Object, "spec", "suspend")
 	}
 	k := &kustomization{Built: applied, folders: s.folders}
 	isReady, err := s.prepare(ctx, k)
