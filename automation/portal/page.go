@@ -46,7 +46,7 @@ func (c call) nav(page string) nav {
 }
 
 func (c call) frame(title string) webpage.Frame {
-	return webpage.Frame{Product: "fluxfleet", Title: strings.TrimSpace(c.nav("").Fleet + " " + title), User: c.caller.Name}
+	return webpage.Frame{Product: "fluxfleet", Title: strings.TrimSpace(c.nav("").Fleet + " " + title), User: c.caller.Name, Host: webpage.Link(c.options.Home)}
 }
 
 func (c call) asset() { http.ServeFileFS(c.w, c.r, pages, "pages"+c.r.URL.Path) }

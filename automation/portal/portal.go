@@ -52,7 +52,12 @@ type Options struct {
 	Identify func(r *http.Request, fleet string) (Identity, bool)
 	// Log receives the errors of background work, which no request returns. The default is standard error.
 	Log *slog.Logger
+	// Home, if set, is a link in each page's header that leads back to your own site.
+	Home Link
 }
+
+// Link is a hyperlink. Its URL should be absolute, or begin with a slash.
+type Link struct{ Text, URL string }
 
 // Fleet is a fleet that a portal serves.
 type Fleet struct {

@@ -58,7 +58,6 @@ func routeTable() []route {
 		endpoint("POST", apiPath+"rollback", Operator, operation{id: "rollback", summary: "Start a run that rolls back the latest change, and abort the runs that would ship it again", parameters: keyParameters}, call.rollback),
 		endpoint("POST", apiPath+"approve", Approver, operation{id: "approve", summary: "Approve a wave of a run"}, call.approve),
 
-		{"GET", webpage.StylePath, anyone, func(c call) { webpage.Style(c.w, c.r) }, nil},
 		{"GET", "/portal.css", anyone, call.asset, nil},
 		{"GET", "/portal.js", anyone, call.asset, nil},
 		{"GET", "/{$}", Viewer, call.indexPage, nil},
@@ -68,6 +67,9 @@ func routeTable() []route {
 		{"POST", pagePath + "rollout", Operator, form(call.rollout), nil},
 		{"POST", pagePath + "rollback", Operator, form(call.rollback), nil},
 		{"POST", pagePath + "approve", Approver, form(call.approve), nil},
+	}
+	for _, path := range webpage.AssetPaths {
+		table = append(table, route{"GET", path, anyone, func(c call) { webpage.Asset(c.w, c.r) }, nil})
 	}
 	for _, c := range runCommands {
 		table = append(table, c.routes()...)

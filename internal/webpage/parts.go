@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"html/template"
 	"strings"
+	"time"
 )
 
 var symbols = map[string]string{"good": "✓", "bad": "✕", "warn": "!", "busy": "↻", "waiting": "‖", "idle": "○"}
@@ -17,7 +18,7 @@ func badge(tone string, word any) (template.HTML, error) {
 	return template.HTML(fmt.Sprintf(`<span class="badge %s"><span aria-hidden="true">%s</span> %s</span>`, tone, symbol, template.HTMLEscaper(word))), nil
 }
 
-var lineClasses = map[byte]string{'+': "added", '-': "removed", '~': "changed", '@': "hunk"}
+var lineClasses = map[byte]string{'+': "added", '-': "removed", '~': "changed", '@': "hunk", '!': "failure", '#': "remark"}
 
 func diff(text string) template.HTML {
 	var block strings.Builder
@@ -25,4 +26,29 @@ func diff(text string) template.HTML {
 		fmt.Fprintf(&block, `<span class="%s">%s</span>`, lineClasses[line[0]], template.HTMLEscapeString(line))
 	}
 	return template.HTML(`<pre class="diff" tabindex="0">` + block.String() + `</pre>`)
+}
+
+func when(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+
+func ago(t time.Time) template.HTML {
+	text := span(time.Since(t)) + " ago"
+	if ahead := time.Until(t); ahead > time.Second {
+		text = "in " + span(ahead)
+	}
+	return template.HTML(fmt.Sprintf(`<time datetime="%s" title="%s">%s</time>`, t.UTC().Format(time.RFC3339), when(t), text))
+}
+
+// span writes a duration in its largest useful unit.
+func span(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < time.Minute:
+		return fmt.Sprintf("%d s", max(0, d/time.Second))
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%d min", d/time.Minute)
+	case d < 2*day:
+		return fmt.Sprintf("%d h", d/time.Hour)
+	default:
+		return fmt.Sprintf("%d days", d/day)
+	}
 }

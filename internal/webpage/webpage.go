@@ -1,5 +1,12 @@
-// Package webpage provides what fluxfleet's web pages share: a layout, a stylesheet and security headers.
-// The stylesheet lists its classes at the top.
+// Package webpage provides what fluxfleet's web pages share: a layout, a stylesheet, a script that keeps a page current, and
+// security headers. The stylesheet lists its classes at the top.
+//
+// The script fetches a page that has Frame.Live again and again, and patches the content in place. A template guides it:
+//
+//   - id pairs an element with its new version. Give one to each list item, form and details element that can come or go.
+//   - data-subject="X" marks a region that someone decides from, such as a diff with its Approve button. If X changes, the region
+//     stays as it was read, its buttons are turned off, and a notice with the text of data-changed offers the new one.
+//   - data-keep marks a child that stays although later versions lack it, such as the error of a submitted form.
 package webpage
 
 import (
@@ -9,13 +16,12 @@ import (
 	"io/fs"
 	"net/http"
 	"strings"
-	"time"
 )
 
-// StylePath is where the layout expects Style, below the handler's root.
-const StylePath = "/style.css"
+// AssetPaths are where the layout expects Asset, below the handler's root.
+var AssetPaths = []string{"/style.css", "/live.js"}
 
-//go:embed layout.html style.css
+//go:embed layout.html style.css live.js
 var files embed.FS
 
 // Frame is what the layout shows around a page's content.
@@ -24,7 +30,14 @@ type Frame struct {
 	Product, Title string
 	// User is the name of the authenticated user.
 	User string
+	// Host, if set, links to the site that the pages are embedded in.
+	Host Link
+	// Live, if set, is the relative URL from which the page keeps itself current.
+	Live string
 }
+
+// Link is a hyperlink.
+type Link struct{ Text, URL string }
 
 // Page is the layout with one kind of content, of type T. It is safe for concurrent use.
 type Page[T any] struct{ template *template.Template }
@@ -44,8 +57,9 @@ type View[T any] struct {
 //	{{badge TONE WORD}}  a state; TONE is good, bad, warn, busy, waiting or idle
 //	{{diff TEXT}}        a block whose lines begin with +, -, ~, @@ or neither
 //	{{when TIME}}        a time in UTC
+//	{{ago TIME}}         a time element that says how long ago or how far ahead that is
 func MustParse[T any](source fs.FS, funcs template.FuncMap, patterns ...string) Page[T] {
-	layout := template.New("layout.html").Funcs(template.FuncMap{"badge": badge, "diff": diff, "when": when}).Funcs(funcs)
+	layout := template.New("layout.html").Funcs(template.FuncMap{"badge": badge, "diff": diff, "when": when, "ago": ago}).Funcs(funcs)
 	return Page[T]{template.Must(template.Must(layout.ParseFS(files, "layout.html")).ParseFS(source, patterns...))}
 }
 
@@ -75,8 +89,8 @@ func Redirect(w http.ResponseWriter, r *http.Request, path string) {
 	w.WriteHeader(http.StatusSeeOther)
 }
 
-// Style serves the stylesheet.
-func Style(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "style.css") }
+// Asset serves the stylesheet or the script. The request's path must be one of AssetPaths.
+func Asset(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, r.URL.Path) }
 
 // Secure adds headers that allow no inline script or style, nothing from another site, no framing and no caching.
 func Secure(next http.Handler) http.Handler {
@@ -90,5 +104,3 @@ func Secure(next http.Handler) http.Handler {
 		next.ServeHTTP(w, r)
 	})
 }
-
-func when(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }

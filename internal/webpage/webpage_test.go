@@ -15,7 +15,7 @@ func get(path, text string) *httptest.ResponseRecorder {
 	source := fstest.MapFS{"page.html": {Data: []byte(`{{define "content"}}{{badge "bad" .Data}}{{diff .Data}}{{end}}`)}}
 	page := webpage.MustParse[string](source, nil, "page.html")
 	mux := http.NewServeMux()
-	mux.HandleFunc(webpage.StylePath, webpage.Style)
+	mux.HandleFunc("/style.css", webpage.Asset)
 	mux.HandleFunc("/runs/1/pause", func(w http.ResponseWriter, r *http.Request) { webpage.Redirect(w, r, "/runs/1") })
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		page.Write(w, r, http.StatusOK, webpage.Frame{Product: "fluxfleet", Title: text, User: text}, text)
@@ -29,7 +29,7 @@ func TestLinksWorkUnderAPrefix(t *testing.T) {
 	assert.Contains(t, get("/", "").Body.String(), `href="./style.css"`)
 	assert.Contains(t, get("/runs/a%2Fb", "").Body.String(), `href="./../style.css"`)
 	assert.Equal(t, "./../../runs/1", get("/runs/1/pause", "").Header().Get("Location"))
-	assert.Contains(t, get(webpage.StylePath, "").Header().Get("Content-Type"), "text/css")
+	assert.Contains(t, get("/style.css", "").Header().Get("Content-Type"), "text/css")
 }
 
 func TestTextIsEscaped(t *testing.T) {

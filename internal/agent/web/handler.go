@@ -54,7 +54,9 @@ func Handler(a *agent.Agent, identify httpauth.Identify) http.Handler {
 		mux.Handle(pattern, identify.Require(role, http.MaxBytesHandler(handle, maxRequestSize)))
 	}
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.HandleFunc("GET "+webpage.StylePath, webpage.Style)
+	for _, path := range webpage.AssetPaths {
+		mux.HandleFunc("GET "+path, webpage.Asset)
+	}
 	mux.HandleFunc("GET /refresh.js", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "refresh.js") })
 	mux.Handle("POST /webhook", a.Webhook())
 	guard("GET /metrics", httpauth.Viewer, a.Metrics)

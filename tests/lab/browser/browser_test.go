@@ -25,7 +25,7 @@ func TestTheSharedLookWorksInChromium(t *testing.T) {
 	}
 	page := webpage.MustParse[string](fstest.MapFS{"page.html": {Data: []byte(sampler)}}, nil, "page.html")
 	mux := http.NewServeMux()
-	mux.HandleFunc(webpage.StylePath, webpage.Style)
+	mux.HandleFunc("/style.css", webpage.Asset)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		page.Write(w, r, http.StatusOK, webpage.Frame{Product: "fluxfleet", User: r.Header.Get("X-User")}, "Reason: "+r.FormValue("reason"))
 	})
