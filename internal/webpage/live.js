@@ -12,6 +12,11 @@ const connection = document.getElementById("connection");
 const address = new URL(main.dataset.live, location.origin + location.pathname); // fetch rejects a URL with credentials
 let updatedAt = new Date();
 let shownText = "";
+let title = document.title;
+
+// Asking every element for its scroll position would lay the page out again after each change.
+const scrolledElements = new WeakSet();
+addEventListener("scroll", (event) => scrolledElements.add(event.target), { capture: true });
 
 function element(tag, properties, ...children) {
   const created = Object.assign(document.createElement(tag), properties);
@@ -21,7 +26,7 @@ function element(tag, properties, ...children) {
 
 function patch(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.data !== fresh.data) old.data = fresh.data;
+    patchText(old, fresh.data);
     return;
   }
   if (old.dataset.subject && fresh.dataset.subject !== old.dataset.subject) {
@@ -29,72 +34,152 @@ function patch(old, fresh) {
     return;
   }
   if (old.isEqualNode(fresh)) return;
+  noticeOf(old)?.remove();
   patchAttributes(old, fresh);
-  if (old.tagName !== "TEXTAREA") patchChildren(old, fresh);
+  if (old instanceof HTMLTextAreaElement) return;
+  const chosen = old instanceof HTMLSelectElement ? [...old.selectedOptions] : [];
+  patchChildren(old, fresh);
+  for (const option of chosen) option.selected = true; // a new option can arrive selected
+}
+
+// patchText replaces only the part that differs, so that a selection in the rest survives.
+function patchText(node, text) {
+  const old = node.data;
+  if (old === text) return;
+  const shorter = Math.min(old.length, text.length);
+  let head = 0;
+  let tail = 0;
+  while (head < shorter && old[head] === text[head]) head++;
+  while (head + tail < shorter && old.at(-1 - tail) === text.at(-1 - tail)) tail++;
+  node.replaceData(head, old.length - head - tail, text.slice(head, text.length - tail));
+}
+
+// belongsToReader reports whether the server sets only an attribute's first value.
+function belongsToReader(node, name) {
+  if (name === "value") return node.matches("input:not([type=hidden], [type=checkbox], [type=radio], [type=submit], [readonly])");
+  if (name === "tabindex") return node === document.activeElement; // removing it would take the focus away
+  return ["open", "checked", "selected"].includes(name);
 }
 
 function patchAttributes(old, fresh) {
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === old.getAttribute(name) || belongsToReader(old, name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
 }
 
-// patchChildren pairs children by ID, and those without one by their order among the children of the same tag and class.
+const isKept = (node) => node instanceof Element && node.hasAttribute("data-keep");
+
+// kindOf is equal for two nodes if one may be a version of the other. It reads attributes, because a form's fields shadow
+// the form's properties of the same name.
+function kindOf(node) {
+  if (!(node instanceof Element)) return node.nodeName;
+  if (node.hasAttribute("id")) return `${node.nodeName}#${node.getAttribute("id")}`;
+  const choice = node.matches("option, [type=checkbox], [type=radio]") ? node.value : "";
+  return [node.nodeName, node.classList[0], node.getAttribute("name"), node.getAttribute("action"), choice, isKept(node)].join(" ");
+}
+
+// CLUES tell siblings of one kind apart, the most reliable first: an ID inside them, their text, and then only their order.
+const CLUES = [(node) => node.querySelector?.("[id]")?.getAttribute("id"), (node) => node.textContent, () => "any"];
+
+// pair maps each fresh node to its old version, if it has one.
+function pair(oldNodes, freshNodes) {
+  const pairs = new Map();
+  const unpaired = new Set(oldNodes);
+  for (const clue of CLUES) {
+    const keyOf = (node) => `${kindOf(node)}\n${clue(node)}`;
+    const candidates = Map.groupBy([...unpaired].filter(clue), keyOf);
+    for (const node of freshNodes) {
+      if (pairs.has(node)) continue;
+      const match = candidates.get(keyOf(node))?.shift();
+      if (!match) continue;
+      pairs.set(node, match);
+      unpaired.delete(match);
+    }
+  }
+  return { pairs, unpaired };
+}
+
 function patchChildren(old, fresh) {
-  const keyOf = (node) => (node.id ? `${node.nodeName}#${node.id}` : `${node.nodeName}.${node.classList?.[0]}`);
-  const unpaired = Map.groupBy([...old.childNodes].filter((node) => !node.hasAttribute?.("data-keep")), keyOf);
-  const pairs = [...fresh.childNodes].map((node) => [unpaired.get(keyOf(node))?.shift(), node]);
-  for (const node of [...unpaired.values()].flat()) node.remove();
+  const freshNodes = [...fresh.childNodes];
+  const { pairs, unpaired } = pair(old.childNodes, freshNodes);
+  for (const node of unpaired) {
+    if (!isKept(node)) node.remove();
+  }
 
   let place = old.firstChild;
-  for (const [existing, node] of pairs) {
+  for (const node of freshNodes) {
+    const existing = pairs.get(node);
+    // Text moves in place of an element, and anything moves in place of the element that has the focus.
+    while (unpaired.has(place) || (existing instanceof Element && place instanceof Text)) place = place.nextSibling;
+    if (!existing) old.insertBefore(node, place);
+    else if (existing === place || existing.contains(document.activeElement)) place = existing.nextSibling;
+    else move(existing, place);
     if (existing) patch(existing, node);
-    while (place?.hasAttribute?.("data-keep")) place = place.nextSibling;
-    // Moving an element would take its focus away, so text between two elements is moved instead.
-    while (existing instanceof Element && place instanceof Text) place = place.nextSibling;
-    if (existing === place) place = place.nextSibling;
-    else old.insertBefore(existing ?? node, place);
   }
 }
 
-// holdBack leaves a region as the reader sees it, turns its controls off, and offers the new content.
+// move puts a node before one of its siblings, or last, and restores the scrolling and the selection that this resets.
+function move(node, before) {
+  const elements = node instanceof Element ? [node, ...node.querySelectorAll("*")] : [];
+  const scrolled = elements.filter((each) => scrolledElements.has(each)).map((each) => [each, each.scrollLeft, each.scrollTop]);
+  const selection = getSelection();
+  const { anchorNode, anchorOffset, focusNode, focusOffset } = selection;
+  const isSelected = (node.contains(anchorNode) || node.contains(focusNode)) && !selection.isCollapsed;
+  node.parentNode.insertBefore(node, before);
+  for (const [each, left, top] of scrolled) each.scrollTo(left, top);
+  if (isSelected) selection.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
+}
+
+const noticeOf = (region) => (region.hasAttribute("data-subject") ? region.querySelector(":scope > .outdated") : null);
+
+// holdBack leaves a region as the reader sees it, turns its buttons off, and offers the new content.
 function holdBack(old, fresh) {
-  let notice = old.querySelector(":scope > .outdated");
+  let notice = noticeOf(old);
   if (!notice) {
-    old.querySelectorAll("button").forEach((button) => (button.disabled = true));
-    const text = fresh.dataset.changed ?? old.dataset.changed ?? "This has changed since it was shown.";
+    for (const inner of old.querySelectorAll(".outdated")) inner.remove();
+    for (const button of old.querySelectorAll("button, input[type=submit]")) button.disabled = true;
     notice = element("p", { className: "notice warn row spread outdated", role: "alert" },
-      element("span", {}, text), element("button", { type: "button" }, "Show what is current"));
+      element("span", {}, ""), element("button", { type: "button" }, "Show what is current"));
     old.prepend(notice);
   }
-  notice.lastChild.onclick = () => {
-    old.replaceWith(fresh);
-    fresh.tabIndex = -1;
-    fresh.focus();
-  };
+  patchText(notice.firstChild.firstChild, fresh.dataset.changed ?? old.dataset.changed ?? "This has changed since it was shown.");
+  notice.lastChild.onclick = () => showCurrent(old, fresh);
+}
+
+// showCurrent patches a region that was held back, and takes the reader to the start of it.
+function showCurrent(old, fresh) {
+  noticeOf(old).remove();
+  for (const each of [old, ...old.querySelectorAll("*")]) {
+    each.removeAttribute("data-subject");
+    if (scrolledElements.has(each)) each.scrollTo(0, 0);
+  }
+  patch(old, fresh);
+  old.tabIndex = -1;
+  old.focus();
 }
 
 // load returns the page, or the reason why there is none.
 async function load() {
-  const unresponsive = { problem: "The server is not responding." };
   let response, text;
   try {
-    response = await fetch(address, { redirect: "manual", signal: AbortSignal.timeout(TIMEOUT_MS) });
+    // The header asks for a 401 without a challenge. A challenge would hold the request at the browser's password prompt.
+    const headers = { "X-Requested-With": "XMLHttpRequest" };
+    response = await fetch(address, { headers, redirect: "manual", signal: AbortSignal.timeout(TIMEOUT_MS) });
     text = await response.text();
   } catch {
-    return unresponsive;
+    return { problem: "The server is not responding." };
   }
-  if (text && text === shownText) return {};
+  if (response.ok && text && text === shownText) return {};
   const page = new DOMParser().parseFromString(text, "text/html");
   if (response.ok && page.querySelector("main[data-live]")) return { page, text };
   // An authenticating proxy answers with a redirect, a refusal, or its own sign-in page.
   if (response.ok || response.type === "opaqueredirect" || response.status === 401) return { problem: "Your sign-in has expired.", link: "Sign in again" };
   if (response.status === 403) return { problem: "Your sign-in has expired, or no longer has access.", link: "Sign in again" };
-  const cause = page.querySelector("main [role=alert]")?.textContent;
-  return cause ? { problem: `The server reports an error: ${cause}.` } : unresponsive;
+  const cause = page.querySelector("main [role=alert]")?.textContent.trim().replace(/\.$/, "");
+  return { problem: cause ? `The server reports an error: ${cause}.` : `The server answered with HTTP status ${response.status}.` };
 }
 
 function showProblem(problem, link) {
@@ -102,6 +187,7 @@ function showProblem(problem, link) {
   if (connection.firstChild?.data !== text) connection.replaceChildren(text, link ? element("a", { href: address }, link) : "");
   connection.hidden = !problem;
   main.classList.toggle("stale", Boolean(problem));
+  document.title = problem ? `Out of date · ${title}` : title;
 }
 
 async function refresh() {
@@ -109,18 +195,25 @@ async function refresh() {
   if (!problem) updatedAt = new Date();
   showProblem(problem, link);
   if (!page) return;
-  shownText = text;
   patchChildren(main, page.querySelector("main"));
-  if (document.title !== page.title) {
-    document.title = page.title;
+  shownText = text;
+  if (title !== page.title) {
+    title = page.title;
+    document.title = title;
     document.getElementById("news").textContent = page.title; // for screen readers
   }
 }
 
-// A second click, before the answer to the first has arrived, sends nothing.
+// The second click of a double click sends nothing, even if it lands on the page that the first one led to.
+addEventListener("click", (event) => {
+  const form = event.target.closest("button, input[type=submit]")?.form;
+  if (event.detail > 1 && form?.matches("[method=post]")) event.preventDefault();
+});
+
+// A form is not sent again while its answer is awaited.
 const submitted = new Set();
 addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
+  if (!event.target.matches("[method=post]")) return;
   if (submitted.has(event.target)) event.preventDefault();
   submitted.add(event.target);
   setTimeout(() => submitted.delete(event.target), TIMEOUT_MS);

@@ -3,6 +3,7 @@ package browser
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -37,6 +39,19 @@ func Start(t testing.TB) *Tab {
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"))...)
+	t.Cleanup(stopBrowser)
+	return openTab(ctx, t)
+}
+
+// NewTab opens another tab in the same browser, which shares its connections and credentials. It is as Start describes,
+// is visible at the same time as the others, and ends with t.
+func (tab *Tab) NewTab(t testing.TB) *Tab {
+	t.Helper()
+	return openTab(tab.ctx, t)
+}
+
+func openTab(ctx context.Context, t testing.TB) *Tab {
+	t.Helper()
 	ctx, closeTab := chromedp.NewContext(ctx)
 	messages, drained := chromedp.Console(ctx), make(chan struct{})
 	go func() {
@@ -49,7 +64,6 @@ func Start(t testing.TB) *Tab {
 	}()
 	t.Cleanup(func() {
 		closeTab()
-		stopBrowser()
 		<-drained
 	})
 	tab := &Tab{t, ctx}
@@ -65,6 +79,24 @@ func Run[T any](tab *Tab, action chromedp.Action[T]) T {
 	result, err := chromedp.Run(ctx, action)
 	require.NoError(tab.t, err)
 	return result
+}
+
+// Evaluate returns the value of a JavaScript expression.
+func Evaluate[T any](tab *Tab, expression string) T {
+	tab.t.Helper()
+	return Run(tab, chromedp.Evaluate[T](expression))
+}
+
+// SpeedUp makes setTimeout and AbortSignal.timeout faster by a factor, in the pages that are opened from now on.
+func (tab *Tab) SpeedUp(factor int) {
+	tab.t.Helper()
+	source := fmt.Sprintf(`{
+		const later = setTimeout, timeout = AbortSignal.timeout.bind(AbortSignal);
+		window.setTimeout = (run, ms, ...args) => later(run, ms / %[1]d, ...args);
+		AbortSignal.timeout = (ms) => timeout(Math.ceil(ms / %[1]d));
+	}`, factor)
+	_, err := chromedp.Call(tab.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: source})
+	require.NoError(tab.t, err)
 }
 
 // Open loads a page. A URL with a user and password signs in as a person at the browser's prompt would.
@@ -86,6 +118,19 @@ func (tab *Tab) Click(selector string) {
 	Run(tab, chromedp.Click(selector))
 }
 
+// DoubleClick waits until an element is visible, and clicks twice at its position with a pause in between. As with a
+// person's, the second click lands on whatever is there by then.
+func (tab *Tab) DoubleClick(selector string, pause time.Duration) {
+	tab.t.Helper()
+	Run(tab, chromedp.WaitVisible(selector))
+	Run(tab, chromedp.ScrollIntoView(selector))
+	corners := Run(tab, chromedp.Dimensions(selector)).Content
+	x, y := (corners[0]+corners[4])/2, (corners[1]+corners[5])/2
+	Run(tab, chromedp.MouseClickXY(x, y))
+	time.Sleep(pause)
+	Run(tab, chromedp.MouseClickXY(x, y, chromedp.ClickCount(2)))
+}
+
 // Type types into an element.
 func (tab *Tab) Type(selector, text string) {
 	tab.t.Helper()
@@ -101,12 +146,28 @@ func (tab *Tab) Text() string {
 // WaitFor waits until the page, or one that it leads to, shows a text.
 func (tab *Tab) WaitFor(text string) {
 	tab.t.Helper()
+	tab.waitForText(text, true)
+}
+
+// WaitForNo waits until the page no longer shows a text.
+func (tab *Tab) WaitForNo(text string) {
+	tab.t.Helper()
+	tab.waitForText(text, false)
+}
+
+func (tab *Tab) waitForText(text string, present bool) {
+	tab.t.Helper()
 	ctx, cancel := context.WithTimeout(tab.ctx, stepTimeout)
 	defer cancel()
-	for shown := ""; !strings.Contains(shown, text); time.Sleep(50 * time.Millisecond) {
-		require.NoError(tab.t, ctx.Err(), "waiting for %q in:\n%s", text, shown)
-		if now, err := chromedp.Run(ctx, chromedp.Evaluate[string]("document.body.innerText")); err == nil { // it fails between pages
-			shown = now
+	for shown := ""; ; time.Sleep(50 * time.Millisecond) {
+		require.NoError(tab.t, ctx.Err(), "waiting for %q (present: %t) in:\n%s", text, present, shown)
+		now, err := chromedp.Run(ctx, chromedp.Evaluate[string]("document.body.innerText"))
+		if err != nil {
+			continue // it fails between pages
+		}
+		shown = now
+		if strings.Contains(shown, text) == present {
+			return
 		}
 	}
 }
