@@ -54,10 +54,9 @@ func (r *remote) runAction(cmd *cobra.Command, request web.Request, wait bool) e
 	}
 	var shown state.Phase
 	for wait && status.Busy {
-		inProgress := status.State == state.Deploying || status.State == state.Verifying
-		if inProgress && status.State != shown {
-			printSafe(cmd.ErrOrStderr(), "%s %.12s\n", status.State, status.Current.Commit)
-			shown = status.State
+		if c := status.Current; c != nil && c.State != shown && (c.State == state.Deploying || c.State == state.Verifying) {
+			printSafe(cmd.ErrOrStderr(), "%s %.12s\n", c.State, c.Commit)
+			shown = c.State
 		}
 		time.Sleep(statusPollInterval)
 		status, err = client.Status(cmd.Context())

@@ -60,6 +60,9 @@ func (r *remote) printStatus(w io.Writer, s *agent.Status) error {
 		line("paused", "by "+p.By+" until "+p.Until.Format(time.RFC3339)+": "+p.Reason)
 	}
 	line("error", s.Error)
+	if requested := s.RequestedSync; requested != nil && requested.Ended.IsZero() {
+		line("sync", string(requested.State))
+	}
 	commit("current", s.Current)
 	commit("next", s.Next)
 	return nil

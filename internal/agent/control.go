@@ -5,17 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
-	"unicode/utf8"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
-const (
-	maxReasonLength = 500
-	minHashLength   = 7
-)
+const minHashLength = 7
 
 // ErrStale is matched when an approval names a commit that is not waiting for approval.
 var ErrStale = errors.New("not approved")
@@ -23,40 +18,6 @@ var ErrStale = errors.New("not approved")
 // Sync requests a sync that also checks for drift, and that retries a failed deployment immediately.
 func (a *Agent) Sync(ctx context.Context) error {
 	return a.updateAndSync(ctx, func(*state.State) error { return nil })
-}
-
-// Pause stops every write to Azure for a duration or, if that is zero, until Resume. A deployment that ARM
-// has already accepted continues.
-func (a *Agent) Pause(ctx context.Context, by, reason string, duration time.Duration) error {
-	reason = strings.TrimSpace(reason)
-	if reason == "" || utf8.RuneCountInString(reason) > maxReasonLength {
-		return problem.Errorf("reason: give the reason for the pause, in at most %d characters", maxReasonLength)
-	}
-	if duration < 0 {
-		return problem.Errorf("for: it cannot be negative; give a duration such as 2h")
-	}
-	pause := &state.Pause{Reason: reason, By: by, Since: time.Now().UTC()}
-	if duration > 0 {
-		pause.Until = pause.Since.Add(duration)
-	}
-	_, err := a.update(ctx, func(s *state.State) error {
-		s.Pause = pause
-		s.Record("", fmt.Sprintf("paused by %s: %s", by, reason))
-		return nil
-	})
-	a.Wake() // so that Run schedules a sync for the end of the pause
-	return err
-}
-
-// Resume ends the pause, if there is one.
-func (a *Agent) Resume(ctx context.Context, by string) error {
-	return a.updateAndSync(ctx, func(s *state.State) error {
-		if s.Pause != nil {
-			s.Pause = nil
-			s.Record("", "resumed by "+by)
-		}
-		return nil
-	})
 }
 
 // Approve approves the commit that is waiting for approval. It accepts an abbreviated hash.

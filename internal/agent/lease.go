@@ -19,12 +19,12 @@ func (p *syncPass) acquireLease(ctx context.Context) error {
 		if s.Lease.Holder != p.holder && time.Now().Before(s.Lease.Until) {
 			return errLeaseHeld
 		}
-		s.Lease = state.Lease{Holder: p.holder, Until: time.Now().UTC().Add(p.spec.Lease)}
 		if s.Pause != nil && !s.Paused() {
 			s.Pause = nil
 			s.SyncsRequested++
 			s.Record("", "the pause has expired")
 		}
+		s.Lease = state.Lease{Holder: p.holder, Until: time.Now().UTC().Add(p.spec.Lease), SyncsRequested: s.SyncsRequested}
 		return nil
 	})
 	if err != nil {
@@ -81,6 +81,9 @@ func (a *Agent) releaseLease(ctx context.Context, requests int, syncErr error) (
 			return nil //nolint:nilerr // the lease is released, but an interrupted sync has no result
 		}
 		s.Synced = time.Now().UTC()
+		if requests > s.SyncsHandled {
+			s.LastRequestedSync = state.SyncResult{Ended: s.Synced, Failed: syncErr != nil}
+		}
 		s.SyncsHandled = requests
 		s.Error = ""
 		if syncErr != nil {

@@ -8,6 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/fluxfleet/fluxfleet/internal/agent/state"
 )
 
 const metricPrefix = "fluxfleet_agent_"
@@ -52,17 +54,22 @@ func (m *metrics) observeDeployment(failure error) {
 func (a *Agent) Metrics(w http.ResponseWriter, r *http.Request) {
 	status, err := a.Status(r.Context())
 	if err != nil {
-		status = &Status{State: Error}
+		status = &Status{State: Error, States: []state.Phase{Error}}
 	}
 	stored := prometheus.NewRegistry()
 	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
 		return promauto.With(stored).NewGaugeVec(prometheus.GaugeOpts{Name: metricPrefix + name, Help: help}, labels)
 	}
-	stateGauge := gauge("state", "1 for the environment's current state, 0 for the others.", "state")
+	worst := gauge("state", "1 for the worst state that applies to the environment, 0 for the others.", "state")
+	active := gauge("state_active", "1 for each state that applies to the environment, 0 for the others.", "state")
 	for _, known := range allStates {
-		stateGauge.WithLabelValues(string(known))
+		worst.WithLabelValues(string(known))
+		active.WithLabelValues(string(known))
 	}
-	stateGauge.WithLabelValues(string(status.State)).Set(1)
+	worst.WithLabelValues(string(status.State)).Set(1)
+	for _, applying := range status.States {
+		active.WithLabelValues(string(applying)).Set(1)
+	}
 	if status.Current != nil {
 		gauge("commit_info", "The current commit, and its own state.", "commit", "state").WithLabelValues(status.Current.Commit, string(status.Current.State)).Set(1)
 	}

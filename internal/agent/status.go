@@ -9,18 +9,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/agent/whatif"
 )
 
-// The states that belong to the environment as a whole, and not to a commit.
-const (
-	Starting state.Phase = "starting"
-	Paused   state.Phase = "paused"
-	Error    state.Phase = "error"
-)
-
-var allStates = []state.Phase{
-	Starting, Paused, Error, state.Invalid, state.Soaking, state.Waiting, state.Scheduled, state.Deploying,
-	state.Verifying, state.Healthy, state.Drifted, state.Unhealthy, state.Failed,
-}
-
 // Status describes an environment. Its JSON form is the API's response.
 type Status struct {
 	Name       string `json:"name"`
@@ -29,22 +17,46 @@ type Status struct {
 	Path       string `json:"path"`
 	Target     string `json:"target"`
 
-	// State summarises the environment, and Message gives the details.
+	// State is the worst of States, and Message gives its details.
 	State   state.Phase `json:"state"`
 	Message string      `json:"message,omitempty"`
+	// States are all the states that apply, the worst first.
+	States []state.Phase `json:"states"`
 	// Busy is true while the state is expected to change without any user action.
 	Busy   bool      `json:"busy"`
 	Synced time.Time `json:"synced,omitzero"`
 	// Error is why the last sync could not finish.
 	Error string `json:"error,omitempty"`
+	// RequestedSync is nil until a sync has been requested.
+	RequestedSync *RequestedSync `json:"requestedSync,omitempty"`
 
 	Pause   *state.Pause `json:"pause,omitempty"`
 	Current *Commit      `json:"current,omitempty"`
 	Next    *Commit      `json:"next,omitempty"`
 	// Diff is what deploying would change now. It is nil until what-if has run.
 	Diff *Diff `json:"diff,omitempty"`
+	// Drift is the current commit's latest drift check, even while Diff is about the next commit.
+	Drift *Diff `json:"drift,omitempty"`
 	// History lists recent events, newest first.
 	History []state.Event `json:"history"`
+}
+
+// SyncState is how far a requested sync has got.
+type SyncState string
+
+// The states of a requested sync. SyncFailed means that it could not finish; a sync that finds a problem has still finished.
+const (
+	SyncPending  SyncState = "pending"
+	SyncRunning  SyncState = "running"
+	SyncFinished SyncState = "finished"
+	SyncFailed   SyncState = "failed"
+)
+
+// RequestedSync is the progress of the latest sync that was requested: by Sync, an approval, or the end of a pause.
+type RequestedSync struct {
+	State SyncState `json:"state"`
+	// Ended is zero while the sync is pending or running.
+	Ended time.Time `json:"ended,omitzero"`
 }
 
 // Commit is the status of the current commit or of the next one.
@@ -81,33 +93,34 @@ func (a *Agent) Status(ctx context.Context) (*Status, error) {
 	}
 	status := &Status{
 		Name: a.spec.Name, Repository: a.spec.Repository, Ref: a.spec.Ref(), Path: a.spec.Path, Target: a.spec.ID(),
-		State: Starting, Synced: s.Synced, Error: s.Error, Current: commitOf(s.Current), Next: commitOf(s.Next), Diff: diffOf(s),
+		Synced: s.Synced, Error: s.Error, RequestedSync: requestedSyncOf(s),
+		Current: commitOf(s.Current), Next: commitOf(s.Next), Diff: diffOf(s), Drift: driftOf(s.Current),
 		History: append([]state.Event{}, s.History...),
 	}
 	slices.Reverse(status.History)
-	current := Starting
-	if s.Current != nil {
-		current = s.Current.Phase
-		status.State, status.Message = s.Current.Phase, s.Current.Message
-	}
-	inProgress := current == state.Deploying || current == state.Verifying
-	currentHasProblem := current != Starting && current != state.Healthy
-	switch {
-	case s.Paused():
-		status.State, status.Message = Paused, s.Pause.Reason
+	status.States, status.Message = summarise(s)
+	status.State = status.States[0]
+	status.Busy = s.SyncPending() || isBusy(status.States)
+	if slices.Contains(status.States, Paused) {
 		status.Pause = s.Pause
-	case s.Error != "":
-		status.State, status.Message = Error, s.Error
-	case s.Next == nil || inProgress:
-		// The current commit's phase is the environment's state.
-	case s.Next.Phase == state.Soaking && currentHasProblem:
-		// A soaking commit must not hide a problem with the current one.
-	default:
-		status.State, status.Message = s.Next.Phase, s.Next.Message
 	}
-	aboutToStart := status.State == Starting || status.State == state.Scheduled
-	status.Busy = s.SyncPending() || aboutToStart || (inProgress && status.State == current)
 	return status, nil
+}
+
+func requestedSyncOf(s *state.State) *RequestedSync {
+	last := s.LastRequestedSync
+	switch {
+	case s.SyncPending() && s.Lease.SyncsRequested == s.SyncsRequested && time.Now().Before(s.Lease.Until):
+		return &RequestedSync{State: SyncRunning}
+	case s.SyncPending():
+		return &RequestedSync{State: SyncPending}
+	case last.Ended.IsZero():
+		return nil
+	case last.Failed:
+		return &RequestedSync{SyncFailed, last.Ended}
+	default:
+		return &RequestedSync{SyncFinished, last.Ended}
+	}
 }
 
 func commitOf(r *state.Release) *Commit {
@@ -120,14 +133,24 @@ func commitOf(r *state.Release) *Commit {
 // diffOf returns the next commit's diff if it has one, and otherwise the current commit's.
 func diffOf(s *state.State) *Diff {
 	for _, r := range slices.Backward(releases(s)) {
-		c := r.Diff
-		isDrift := !r.Drift.Time.IsZero() && r.FullyDeployed()
-		if isDrift {
-			c = r.Drift
+		if drift := driftOf(r); drift != nil {
+			return drift
 		}
-		if !c.Time.IsZero() {
-			return &Diff{r.Commit, isDrift, c.Time, append(whatif.Diff{}, c.Resources...), c.Errors}
+		if !r.Diff.Time.IsZero() {
+			return newDiff(r.Commit, false, r.Diff)
 		}
 	}
 	return nil
+}
+
+// driftOf returns nil unless the release is fully deployed and has been checked for drift.
+func driftOf(r *state.Release) *Diff {
+	if r == nil || r.Drift.Time.IsZero() || !r.FullyDeployed() {
+		return nil
+	}
+	return newDiff(r.Commit, true, r.Drift)
+}
+
+func newDiff(commit string, isDrift bool, c state.Comparison) *Diff {
+	return &Diff{commit, isDrift, c.Time, append(whatif.Diff{}, c.Resources...), c.Errors}
 }

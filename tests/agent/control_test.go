@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -38,6 +40,35 @@ func TestAPauseSurvivesARestartAndLeavesAnEmergencyChangeAlone(t *testing.T) {
 	r.ask(0, "resume")
 	r.reaches(second, state.Healthy)
 	assert.Equal(t, "web:2", s.web())
+}
+
+func TestOnlyOneOfTheRequestsThatSawTheSamePauseChangesIt(t *testing.T) {
+	s := newScene(t)
+	s.release("web:1")
+	replicas := []*replica{s.start(), s.start()}
+	r := replicas[0]
+	post := func(r *replica, path, body string) int {
+		code, _ := r.request(http.MethodPost, path, body, "Authorization", "Bearer "+token, "Content-Type", "application/x-www-form-urlencoded")
+		return code
+	}
+	codes := make([]int, 4)
+	var senders sync.WaitGroup
+	for i := range codes {
+		senders.Go(func() { codes[i] = post(replicas[i%2], "/api/pause", `{"reason": "first", "seenPause": "none"}`) })
+	}
+	senders.Wait()
+	assert.ElementsMatch(t, []int{200, 409, 409, 409}, codes)
+
+	seen := func() string { return `"seenPause": "` + r.status().Pause.Since.Format(time.RFC3339Nano) + `"` }
+	first := seen()
+	assert.Equal(t, http.StatusOK, post(r, "/api/pause", `{"reason": "second", `+first+`}`))
+	assert.Equal(t, http.StatusConflict, post(r, "/api/resume", "{"+first+"}"))
+	assert.Equal(t, http.StatusConflict, post(r, "/resume", ""), "a form that names no pause")
+	second := seen()
+	for range 2 {
+		assert.Equal(t, http.StatusOK, post(r, "/api/resume", "{"+second+"}"))
+	}
+	assert.Nil(t, r.status().Pause)
 }
 
 func TestAPauseExpires(t *testing.T) {
@@ -116,6 +147,9 @@ func TestAnApprovalAppliesOnlyToItsCommit(t *testing.T) {
 	assert.Equal(t, "web:1", s.web())
 
 	r.ask(0, "approve", third)
+	code, _ := r.request(http.MethodPost, "/api/approve", `{"commit": "`+third+`"}`, "Authorization", "Bearer token-of-the-approver")
+	assert.Equal(t, http.StatusOK, code, "a repeated approval succeeds")
+	assert.Equal(t, 3, strings.Count(r.log(), "approved by"), "and is not recorded")
 	assert.Equal(t, "admin", r.status().Current.ApprovedBy)
 	s.git("push", "--force", "origin", first+":refs/heads/main")
 	assert.Contains(t, r.ask(3, "sync"), first[:12]+" waiting", "an old approval is used up")
@@ -204,6 +238,7 @@ func TestEveryRouteForEveryRole(t *testing.T) {
 		"does not accept the host name": {"/api/sync", "", []string{"Host", "example.org"}, 421},
 		`unknown field "reasons"`:       {"/api/pause", `{"reasons": "x"}`, nil, 400},
 		"for: give a duration":          {"/api/pause", `{"reason": "x", "for": "soon"}`, nil, 400},
+		"seenPause: give pause.since":   {"/api/resume", `{"seenPause": "yesterday"}`, nil, 400},
 		"request body too large":        {"/api/pause", `{"reason": "` + strings.Repeat("x", 20_000) + `"}`, nil, 400},
 		"no commit is waiting":          {"/api/approve", `{"commit": "1234567"}`, nil, 409},
 		"secret is missing or wro":      {"/webhook", "", nil, 401},

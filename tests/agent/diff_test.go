@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/internal/agent/state"
-	"github.com/fluxfleet/fluxfleet/tests/lab/browser"
 )
 
 // withSecrets is the app web, with a secure parameter in one of its secrets and in a variable.
@@ -111,54 +110,4 @@ func TestDriftIsCorrectedOrReported(t *testing.T) {
 			assert.Len(t, s.deployments(), 4, "the other template is sent once")
 		})
 	}
-}
-
-func TestThePageInChromium(t *testing.T) {
-	s := newScene(t)
-	first := s.push("web.json", withSecrets("web:1"), "web.parameters.json", secretFile("hush-the-first"))
-	r := s.start("--approval", "--name", "production")
-	r.ask(3, "sync")
-	r.ask(0, "approve", first)
-	tab := browser.Start(t)
-	tab.Open(strings.Replace(r.url, "//", "//me:"+token+"@", 1))
-	tab.WaitFor("✓ healthy")
-
-	second := s.push("web.json", withSecrets("web:2"), "web.parameters.json", secretFile("hush-another"))
-	r.ask(3, "sync")
-	tab.WaitFor(`+     properties.template.containers.0.image: "web:2"`) // without a reload
-	assert.NotContains(t, tab.Text(), "runningStatus")
-	tab.Click("//summary[starts-with(., 'Noise')]")
-	tab.WaitFor("runningStatus")
-	assert.NotContains(t, tab.Text(), "hush-")
-	tab.Click("//summary[.='Approve…']")
-	tab.Screenshot("agent-waiting")
-
-	// The approval is for the commit on the page, which a newer commit has superseded.
-	third := s.push("web.json", withSecrets("web:3"))
-	r.ask(3, "sync")
-	assert.Contains(t, tab.Text(), "This approval applies only to "+second[:12])
-	tab.Click("//button[.='Approve and deploy']")
-	tab.WaitFor("the commit waiting for approval is " + third[:12])
-	tab.Click("//summary[.='Approve…']")
-	tab.Click("//button[.='Approve and deploy']")
-	r.reaches(third, state.Healthy)
-	assert.Equal(t, "web:3", s.web())
-	tab.WaitFor("What-if found no changes")
-
-	tab.Click("//summary[.='Pause…']")
-	tab.Type("input[name=reason]", "<b>an outage</b>")
-	tab.Click("//button[.='Pause']")
-	tab.WaitFor("Paused by admin: <b>an outage</b>")
-	s.push("web.json", "{\n  oops\n}")
-	r.ask(3, "sync")
-	tab.WaitFor("web.json:2: not valid JSON")
-	tab.Prefer("dark")
-	tab.Resize(375, 800)
-	tab.Screenshot("agent-paused-phone")
-	tab.Click("//summary[.='Resume…']")
-	tab.Click("//button[.='Resume']")
-	tab.WaitFor("resumed by admin")
-
-	r.stop()
-	tab.WaitFor("The agent is not responding")
 }

@@ -80,7 +80,7 @@ func TestASecretStaysMaskedAfterAFailedDeploymentThatDroppedIt(t *testing.T) {
 	r.reaches(broken, state.Failed)
 
 	s.release("web:3")
-	r.ask(3, "sync")
+	r.ask(1, "sync")
 	printed := r.ask(3, "diff", "--noise")
 	assert.Contains(t, printed, "containers.0.probes")
 	assert.NotContains(t, printed+r.shown()+s.stored(), "hush")

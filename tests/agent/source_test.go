@@ -155,6 +155,7 @@ func TestACredentialIsRotatedInKeyVault(t *testing.T) {
 	s.release("web:1")
 	r := s.start("--repository", "https://github.com/acme/"+s.name, "--git-password", vault+"git")
 	assert.Contains(t, r.ask(1, "sync"), "the vault answered 404 SecretNotFound")
+	assert.EqualValues(t, "failed", r.status().RequestedSync.State)
 	s.Vault.Set("git", "ghp_theFirstOne")
 	r.ask(0, "sync")
 

@@ -28,6 +28,8 @@ type State struct {
 	// last finished sync began.
 	SyncsRequested int `json:"asked"`
 	SyncsHandled   int `json:"answered"`
+	// LastRequestedSync is the result of the last sync that handled a request.
+	LastRequestedSync SyncResult `json:"lastRequestedSync,omitzero"`
 	// Synced is when the last sync ended, and Error is why it failed, if it did.
 	Synced time.Time `json:"synced,omitzero"`
 	Error  string    `json:"error,omitempty"`
@@ -56,6 +58,15 @@ type State struct {
 type Lease struct {
 	Holder string    `json:"holder"`
 	Until  time.Time `json:"until"`
+	// SyncsRequested is the value that State.SyncsRequested had when the holder's sync began.
+	SyncsRequested int `json:"asked,omitempty"`
+}
+
+// SyncResult is how a sync ended.
+type SyncResult struct {
+	Ended time.Time `json:"ended"`
+	// Failed is true if the sync could not finish.
+	Failed bool `json:"failed,omitempty"`
 }
 
 // Pause stops every write to Azure.

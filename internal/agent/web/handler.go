@@ -2,6 +2,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,13 +18,34 @@ import (
 
 const maxRequestSize = 16 << 10
 
+// noPause is the SeenPause of a sender who saw no pause.
+const noPause = "none"
+
 // Request holds the fields of any action, from a JSON body or a form.
 type Request struct {
 	// Reason and For, a duration, are for pause.
 	Reason string `json:"reason,omitempty"`
 	For    string `json:"for,omitempty"`
+	// SeenPause is optional, for pause and resume. It is the "since" of the pause that the sender saw, or "none". The
+	// request is refused while any other pause is in effect.
+	SeenPause string `json:"seenPause,omitempty"`
 	// Commit is for approve.
 	Commit string `json:"commit,omitempty"`
+}
+
+// seenPause returns SeenPause in the form that agent.Agent takes.
+func (r Request) seenPause() (*time.Time, error) {
+	switch r.SeenPause {
+	case "":
+		return nil, nil
+	case noPause:
+		return new(time.Time), nil
+	}
+	since, err := time.Parse(time.RFC3339Nano, r.SeenPause)
+	if err != nil {
+		return nil, problem.Errorf("seenPause: give pause.since from the status, or %q, or leave it out", noPause)
+	}
+	return &since, nil
 }
 
 type action struct {
@@ -34,14 +56,24 @@ type action struct {
 func actions(a *agent.Agent) map[string]action {
 	return map[string]action{
 		"sync":    {httpauth.Operator, func(ctx context.Context, _ string, _ Request) error { return a.Sync(ctx) }},
-		"resume":  {httpauth.Operator, func(ctx context.Context, by string, _ Request) error { return a.Resume(ctx, by) }},
 		"approve": {httpauth.Approver, func(ctx context.Context, by string, r Request) error { return a.Approve(ctx, by, r.Commit) }},
 		"pause": {httpauth.Operator, func(ctx context.Context, by string, r Request) error {
 			duration, err := time.ParseDuration(r.For)
 			if r.For != "" && (err != nil || duration == 0) {
 				return problem.Errorf("for: give a duration such as 30m or 2h, or leave it out")
 			}
-			return a.Pause(ctx, by, r.Reason, duration)
+			seen, err := r.seenPause()
+			if err != nil {
+				return err
+			}
+			return a.Pause(ctx, by, r.Reason, duration, seen)
+		}},
+		"resume": {httpauth.Operator, func(ctx context.Context, by string, r Request) error {
+			seen, err := r.seenPause()
+			if err != nil {
+				return err
+			}
+			return a.Resume(ctx, by, seen)
 		}},
 	}
 }
@@ -57,7 +89,6 @@ func Handler(a *agent.Agent, identify httpauth.Identify) http.Handler {
 	for _, path := range webpage.AssetPaths {
 		mux.HandleFunc("GET "+path, webpage.Asset)
 	}
-	mux.HandleFunc("GET /refresh.js", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "refresh.js") })
 	mux.Handle("POST /webhook", a.Webhook())
 	guard("GET /metrics", httpauth.Viewer, a.Metrics)
 	guard("GET /{$}", httpauth.Viewer, func(w http.ResponseWriter, r *http.Request) { showPage(w, r, a, nil) })
@@ -71,9 +102,9 @@ func Handler(a *agent.Agent, identify httpauth.Identify) http.Handler {
 			respond(w, r, a, err)
 		})
 		guard("POST /"+name, action.role, func(w http.ResponseWriter, r *http.Request) {
-			request := Request{r.PostFormValue("reason"), r.PostFormValue("for"), r.PostFormValue("commit")}
+			request := readForm(r)
 			if err := action.do(r.Context(), httpauth.Caller(r.Context()).Name, request); err != nil {
-				showPage(w, r, a, err)
+				showPage(w, r, a, &refusal{name, request, err})
 			} else {
 				webpage.Redirect(w, r, "/")
 			}
@@ -82,11 +113,19 @@ func Handler(a *agent.Agent, identify httpauth.Identify) http.Handler {
 	return webpage.Secure(mux)
 }
 
+// readForm always sets SeenPause, so that no form can override a pause that it did not show.
+func readForm(r *http.Request) Request {
+	return Request{
+		Reason: r.PostFormValue("reason"), For: r.PostFormValue("for"), Commit: r.PostFormValue("commit"),
+		SeenPause: cmp.Or(r.PostFormValue("seenPause"), noPause),
+	}
+}
+
 func decode(body io.Reader) (request Request, err error) {
 	decoder := json.NewDecoder(body)
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&request); err != nil && !errors.Is(err, io.EOF) {
-		return request, problem.Errorf("invalid request body: %v; send a JSON object of at most 16 KiB, with reason and for, or with commit", err)
+		return request, problem.Errorf("invalid request body: %v; send a JSON object of at most 16 KiB, with reason, for and seenPause, or with commit", err)
 	}
 	return request, nil
 }
@@ -111,7 +150,7 @@ func statusCode(err error) int {
 		return http.StatusOK
 	case errors.Is(err, problem.ErrInvalid):
 		return http.StatusBadRequest
-	case errors.Is(err, agent.ErrStale):
+	case errors.Is(err, agent.ErrStale), errors.Is(err, agent.ErrPauseChanged):
 		return http.StatusConflict
 	default:
 		return http.StatusServiceUnavailable
