@@ -62,8 +62,8 @@ func TestOnlyOneOfTheRequestsThatSawTheSamePauseChangesIt(t *testing.T) {
 	seen := func() string { return `"seenPause": "` + r.status().Pause.Since.Format(time.RFC3339Nano) + `"` }
 	first := seen()
 	assert.Equal(t, http.StatusOK, post(r, "/api/pause", `{"reason": "second", `+first+`}`))
-	assert.Equal(t, http.StatusConflict, post(r, "/api/resume", "{"+first+"}"))
-	assert.Equal(t, http.StatusConflict, post(r, "/resume", ""), "a form that names no pause")
+	require.Equal(t, http.StatusConflict, post(r, "/api/resume", "{"+first+"}"))
+	require.Equal(t, http.StatusConflict, post(r, "/resume", ""), "a form that names no pause")
 	second := seen()
 	for range 2 {
 		assert.Equal(t, http.StatusOK, post(r, "/api/resume", "{"+second+"}"))

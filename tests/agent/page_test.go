@@ -151,6 +151,7 @@ func (p page) overridesNoUnseenPause() {
 	p.submitAnyway("#resume-form")
 	p.WaitFor("Could not resume: the pause has changed")
 	assert.NotNil(p.t, p.status().Pause)
+	p.screenshots("agent-long-address")
 }
 
 // waitForRequestedSync waits until the page shows that the latest requested sync has finished.
