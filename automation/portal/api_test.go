@@ -25,14 +25,17 @@ func TestEveryRouteForEveryRole(t *testing.T) {
 	const everyone, signedIn, anyRole = "nobody stranger viewer operator approver", "stranger viewer operator approver", "viewer operator approver"
 	allowed := map[string]string{
 		"GET /healthz": everyone, "GET /readyz": everyone, "GET /openapi.json": everyone,
-		"GET /style.css": everyone, "GET /portal.css": everyone, "GET /portal.js": everyone,
+		"GET /style.css": everyone, "GET /portal.css": everyone, "GET /live.js": everyone,
 		"GET /metrics": signedIn, "GET /api/fleets": signedIn, "GET /{$}": signedIn,
 		"GET " + apiPath + "status": anyRole, "GET " + apiPath + "history": anyRole, "GET " + apiPath + "events": anyRole, "POST " + apiPath + "plan": anyRole,
-		"GET " + pagePath + "{$}": anyRole, "GET " + pagePath + "plan": anyRole, "GET " + pagePath + "history": anyRole,
+		"POST " + apiPath + "plan-rollback": anyRole, "GET " + apiPath + "overview": anyRole, "GET " + apiPath + "cluster": anyRole,
+	}
+	for page := range strings.FieldsSeq("{$} run cluster plan rollback history") {
+		allowed["GET "+pagePath+page] = anyRole
 	}
 	for _, base := range []string{apiPath, pagePath} {
 		allowed["POST "+base+"approve"] = "approver"
-		for command := range strings.FieldsSeq("rollout rollback pause resume abort skip suspend unsuspend") {
+		for command := range strings.FieldsSeq("rollout rollback pause resume abort skip ignore-windows suspend unsuspend unlock freeze unfreeze") {
 			allowed["POST "+base+command] = "operator"
 		}
 	}
@@ -44,6 +47,9 @@ func TestEveryRouteForEveryRole(t *testing.T) {
 			response := s.send(strings.TrimPrefix(user, "nobody"), r.method, r.path, map[string]string{"POST": "x=y"}[r.method], "Content-Type", "application/x-www-form-urlencoded")
 			require.NoError(t, response.Body.Close())
 			want := map[string]int{"GET": http.StatusOK, "POST": http.StatusBadRequest}[r.method]
+			if strings.HasSuffix(r.path, "/run") || strings.HasSuffix(r.path, "/cluster") { // the request names none
+				want = http.StatusNotFound
+			}
 			if !slices.Contains(strings.Fields(allowed[r.method+" "+r.path]), user) {
 				want = http.StatusForbidden
 				if user == "nobody" {
@@ -307,10 +313,10 @@ func TestTwoTeamsThroughTheAPIAndThePage(t *testing.T) {
 	w.AwaitState("3", rollout.AwaitingApproval)
 
 	assert.Contains(t, s.post(409, "operator", "pause", ""), "name one with --run")
-	page := s.ask(200, "operator+approver", "GET", pagePath+"?run=2", "")
-	assert.Contains(t, page, `id="approve-2-b"`)
-	assert.Contains(t, page, `href="?run=3"`)
-	assert.Contains(t, page, `name="syncs" value="app"`)
+	page := s.ask(200, "operator+approver", "GET", pagePath, "")
+	assert.Contains(t, page, `id="review-2"`)
+	assert.Contains(t, page, `id="review-3"`)
+	assert.Contains(t, page, `href="./rollback?syncs=app"`)
 
 	s.post(200, "approver", "approve", `{"run": "3", "wave": "b"}`)
 	w.AwaitState("3", rollout.Succeeded)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/fluxfleet/fluxfleet/automation/portal/internal/view"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
@@ -28,7 +29,7 @@ func badField(field, format string, args ...any) error {
 // API's field.
 var fieldOfFlag = map[string]string{
 	"--select": "select", "--revision": "revisions", "--sync": "syncs", "--from": "from", "--hotfix": "reason", "--allow-delete": "allowDelete",
-	"--ignore-windows": "reason",
+	"--ignore-windows": "reason", "--reason": "reason", "--until": "until", "--to": "to",
 }
 
 // refusalOf chooses the HTTP status for an error.
@@ -68,5 +69,5 @@ func (c call) writeErrorJSON(err error) {
 
 func (c call) writeErrorPage(err error) {
 	r := refusalOf(err)
-	errorTemplate.Write(c.w, c.r, r.status, c.frame("Request failed"), errorView{c.nav(""), r.Message})
+	view.Error.Write(c.w, c.r, r.status, c.frame("Request failed", ""), c.basePage("error", nil, err))
 }

@@ -11,7 +11,7 @@ func newRequestCounter() *prometheus.CounterVec {
 	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "fluxfleet_http_requests_total", Help: "Requests to the portal."}, []string{"route", "method", "code"})
 }
 
-// metrics reads the gauges from the run record at each scrape, so they are the same across restarts and replicas.
+// metrics reads the gauges from the run record and the latest health checks at each scrape.
 func (c call) metrics() {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(c.requests)
@@ -31,7 +31,7 @@ func (c call) metrics() {
 	for _, s := range c.visibleFleets() {
 		name := s.Name()
 		failing.WithLabelValues(name).Set(float64(len(s.BackgroundErrors())))
-		status, err := s.Driver().Progress(c.ctx)
+		status, err := s.Status(c.ctx)
 		if err != nil { // the background errors include it
 			continue
 		}

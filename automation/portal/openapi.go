@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
+	"path"
 	"reflect"
 	"strings"
 
@@ -28,8 +29,8 @@ type object = map[string]any
 
 var errorDescriptions = map[string]string{
 	"400": "The request is malformed",
-	"404": "There is no such fleet",
-	"409": "The request conflicts with the run's state, as a stale approval does, or another rollout holds the fleet lock",
+	"404": "There is no such fleet or cluster",
+	"409": "The request conflicts with the run's state, as a stale approval or plan does, or another rollout holds the fleet lock",
 	"413": "The body is too large",
 	"422": "The request or the fleet is invalid, or a pre-check failed. Nothing was changed",
 	"429": "Too many event streams are open",
@@ -41,12 +42,7 @@ var errorDescriptions = map[string]string{
 func (c call) openAPI() {
 	schemas := jsonschema.Definitions{}
 	content := func(t reflect.Type, allowUnknownFields bool) object {
-		reflector := jsonschema.Reflector{Anonymous: true, AllowAdditionalProperties: allowUnknownFields, Namer: func(t reflect.Type) string {
-			if t.Name() == "" {
-				return ""
-			}
-			return strings.ToUpper(t.Name()[:1]) + t.Name()[1:]
-		}}
+		reflector := jsonschema.Reflector{Anonymous: true, AllowAdditionalProperties: allowUnknownFields, Namer: schemaName}
 		schema := reflector.ReflectFromType(t)
 		maps.Copy(schemas, schema.Definitions)
 		return object{"application/json": object{"schema": object{"$ref": schema.Ref}}}
@@ -91,6 +87,22 @@ func (c call) openAPI() {
 	}, "", "  ")
 	c.w.Header().Set("Content-Type", "application/json")
 	_, _ = c.w.Write(bytes.ReplaceAll(document, []byte("#/$defs/"), []byte("#/components/schemas/")))
+}
+
+// schemaName names a type's schema. The types of two packages get that of their package too, because they repeat other names.
+func schemaName(t reflect.Type) string {
+	if t.Name() == "" {
+		return ""
+	}
+	name := strings.ToUpper(t.Name()[:1]) + t.Name()[1:]
+	switch path.Base(t.PkgPath()) {
+	case "overview":
+		return "Overview" + strings.TrimPrefix(name, "Overview")
+	case "health":
+		return "Health" + name
+	default:
+		return name
+	}
 }
 
 func parametersOf(r route) []object {

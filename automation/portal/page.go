@@ -2,158 +2,244 @@ package portal
 
 import (
 	"cmp"
-	"embed"
+	"crypto/sha256"
 	"fmt"
-	"html/template"
-	"maps"
 	"net/http"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
-	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/automation/internal/overview"
+	"github.com/fluxfleet/fluxfleet/automation/portal/internal/review"
+	"github.com/fluxfleet/fluxfleet/automation/portal/internal/supervisor"
+	"github.com/fluxfleet/fluxfleet/automation/portal/internal/view"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/internal/httpauth"
 	"github.com/fluxfleet/fluxfleet/internal/webpage"
 )
 
-//go:embed pages
-var pages embed.FS
-
-func parseTemplate[T any](name string) webpage.Page[T] {
-	return webpage.MustParse[T](pages, template.FuncMap{"tone": tone, "label": label, "revisions": revisions}, "pages/parts.html", "pages/"+name+".html")
+// fleetPage is one of the pages about a fleet.
+type fleetPage struct {
+	// name is its path below the fleet's.
+	name   string
+	render func(call, pageRequest) error
 }
 
-var (
-	indexTemplate   = parseTemplate[indexView]("index")
-	fleetTemplate   = parseTemplate[fleetView]("fleet")
-	planTemplate    = parseTemplate[planView]("plan")
-	historyTemplate = parseTemplate[historyView]("history")
-	errorTemplate   = parseTemplate[errorView]("error")
-)
-
-// nav is the data that every page has about its fleet and its user.
-type nav struct {
-	Fleet, Page            string
-	IsOperator, IsApprover bool
-}
-
-func (c call) nav(page string) nav {
-	n := nav{Page: page, IsOperator: c.caller.Has(httpauth.Operator), IsApprover: c.caller.Has(httpauth.Approver)}
-	if c.fleet != nil {
-		n.Fleet = c.fleet.Name()
+// fleetPages returns the pages, the overview first.
+func fleetPages() []fleetPage {
+	return []fleetPage{
+		{"", call.overviewPage}, {"run", call.runPage}, {"cluster", call.clusterPage},
+		{"plan", call.planPage}, {"rollback", call.rollbackPage}, {"history", call.historyPage},
 	}
-	return n
 }
 
-func (c call) frame(title string) webpage.Frame {
-	return webpage.Frame{Product: "fluxfleet", Title: strings.TrimSpace(c.nav("").Fleet + " " + title), User: c.caller.Name, Host: webpage.Link(c.options.Home)}
+// findPage returns the page with a name or, if there is none, the overview.
+func findPage(name string) fleetPage {
+	pages := fleetPages()
+	return pages[max(0, slices.IndexFunc(pages, func(p fleetPage) bool { return p.name == name }))]
 }
 
-func (c call) asset() { http.ServeFileFS(c.w, c.r, pages, "pages"+c.r.URL.Path) }
+// openedParameter carries, in the requests with which a page refreshes itself, the time at which it was opened.
+const openedParameter = "opened"
 
-type errorView struct {
-	nav
-	Message string
+// pageRequest is what a page is rendered from.
+type pageRequest struct {
+	view.Page
+	status int
+	opened time.Time
+	// live is the URL from which it refreshes itself.
+	live string
 }
 
-type indexView struct {
-	nav
-	fleetList
+// show renders a page. failure is the error of the form that was submitted from it, if any.
+func (c call) show(page fleetPage, query url.Values, failure error) {
+	request := pageRequest{status: http.StatusOK, opened: time.Now()}
+	if failure != nil {
+		request.status = refusalOf(failure).status
+	}
+	if micros, err := strconv.ParseInt(query.Get(openedParameter), 10, 64); err == nil && time.UnixMicro(micros).Before(request.opened) {
+		request.opened = time.UnixMicro(micros)
+	}
+	query.Set(openedParameter, strconv.FormatInt(request.opened.UnixMicro(), 10))
+	request.live = view.URL(page.name, query)
+	query.Del(openedParameter)
+	request.Page = c.basePage(page.name, query, failure)
+	if err := page.render(c, request); err != nil {
+		c.writeErrorPage(cmp.Or(failure, err))
+	}
+}
+
+func (c call) basePage(name string, query url.Values, failure error) view.Page {
+	page := view.Page{
+		Name: name, Query: query, Failure: failure,
+		User: c.caller.Name, IsOperator: c.caller.Has(httpauth.Operator), IsApprover: c.caller.Has(httpauth.Approver),
+	}
+	if c.fleet != nil {
+		page.Fleet = c.fleet.Name()
+	}
+	return page
+}
+
+func (c call) frame(title, live string) webpage.Frame {
+	if c.fleet != nil {
+		title = strings.TrimPrefix(title+" · "+c.fleet.Name(), " · ")
+	}
+	return webpage.Frame{Product: "fluxfleet", Title: title, User: c.caller.Name, Host: webpage.Link(c.options.Home), Live: live}
 }
 
 func (c call) indexPage() {
 	list, _ := c.fleets(noBody{}) // it never fails: a fleet's error is part of its summary
-	if len(list.Fleets) == 1 {
+	if len(list.Fleets) == 1 && !c.r.URL.Query().Has("all") {
 		webpage.Redirect(c.w, c.r, "fleets/"+list.Fleets[0].Name+"/")
 		return
 	}
-	indexTemplate.Write(c.w, c.r, http.StatusOK, c.frame("Fleets"), indexView{c.nav(""), list})
-}
-
-// progress returns the fleet's status. Its Run is the one that ?run= names, as long as that is open.
-func (c call) progress() (*rollout.Status, error) {
-	status, err := c.fleet.Driver().Progress(c.ctx)
-	if err == nil {
-		status.Run = cmp.Or(findRun(status, c.r.URL.Query().Get("run")), status.Run)
+	index := view.IndexPage{Page: c.basePage("index", nil, nil)}
+	for _, summary := range list.Fleets {
+		index.Fleets = append(index.Fleets, view.FleetSummary(summary))
 	}
-	return status, err
+	view.Index.Write(c.w, c.r, http.StatusOK, c.frame("Fleets", "./?all"), index)
 }
 
-func (c call) fleetPage() {
-	status, err := c.progress()
+func (c call) overviewPage(request pageRequest) error {
+	fleet, err := c.overview(noBody{})
 	if err != nil {
-		c.writeErrorPage(err)
-		return
+		return err
 	}
-	view := newFleetView(status, c.nav("overview"), c.r.URL.Query().Get("find"))
-	view.BackgroundErrors = c.fleet.BackgroundErrors()
-	title := ""
-	if status.Run != nil {
-		title = label(status.Run.State)
-	}
-	fleetTemplate.Write(c.w, c.r, http.StatusOK, c.frame(title), view)
+	positions := c.fleet.Positions(c.ctx, request.visitOf(fleet))
+	page := view.NewOverviewPage(request.Page, fleet, positions, c.fleet.BackgroundErrors())
+	view.Overview.Write(c.w, c.r, request.status, c.frame(page.Title(), request.live), page)
+	return nil
 }
 
-type planView struct {
-	nav
-	Run   *rollout.Run
-	Waves []rollout.PlannedWave
+// visitOf returns the visit of a page whose results depend on the start and the end of runs, and on their waves passing.
+func (r pageRequest) visitOf(fleet *overview.Overview) supervisor.Visit {
+	times := []time.Time{{}}
+	for _, run := range fleet.Runs {
+		times = append(times, run.Started, run.Ended)
+		for _, wave := range run.Waves {
+			times = append(times, wave.Passed)
+		}
+	}
+	return supervisor.Visit{Opened: r.opened, Changed: slices.MaxFunc(times, time.Time.Compare)}
 }
 
-// planPage shows the plan. The overview loads it with ?wave= to show the changes next to the Approve button.
-func (c call) planPage() {
-	status, err := c.progress()
+func (c call) runPage(request pageRequest) error {
+	run, status, err := c.findRun(request.Query.Get("id"))
 	if err != nil {
-		c.writeErrorPage(err)
-		return
+		return err
 	}
-	var plan *rollout.Plan
-	if run := status.Run; run != nil && run.Ended.IsZero() {
-		plan, err = c.fleet.PlanRun(c.ctx, *run)
-	} else {
-		plan, err = c.plan(runRequest{})
+	page := view.NewRunPage(request.Page, *run, status)
+	if wave := run.AwaitedApproval(); wave != nil {
+		plan := rollout.Request{Run: run.ID, Wave: wave.Name, ListCommits: true}
+		page.SetPlan(c.fleet.Review(c.ctx, plan, standingOf(*wave), supervisor.Visit{Opened: request.opened}))
 	}
+	view.Run.Write(c.w, c.r, request.status, c.frame(page.Title(), request.live), page)
+	return nil
+}
+
+func (c call) findRun(id string) (*overview.Run, *rollout.Status, error) {
+	run, status, err := c.fleet.Driver().Overview().Run(c.ctx, id, c.fleet.Checks())
+	if err == nil && run == nil {
+		err = &refusal{Message: fmt.Sprintf("there is no run %.20q among the last 200; see the history", id), status: http.StatusNotFound}
+	}
+	return run, status, err
+}
+
+// standingOf returns a digest that changes with what a run has left to do in some waves.
+func standingOf(waves ...overview.RunWave) string {
+	digest := sha256.New()
+	for _, wave := range waves {
+		fmt.Fprintln(digest, wave.State)
+		for _, step := range wave.Steps {
+			isLeftOut := step.State == rollout.Skipped || step.State == rollout.Suspended || step.HasFailed
+			if isLeftOut || step.State == rollout.Pending && step.Message != "" {
+				fmt.Fprintln(digest, step.Cluster, step.State, step.Message)
+			}
+		}
+	}
+	return fmt.Sprintf("%.8x", digest.Sum(nil))
+}
+
+// planKey keeps the plan of a page from being that of an open run which could advance, as the page's own key does for its rollout.
+const planKey = "page"
+
+func (c call) planPage(request pageRequest) error {
+	fleet, err := c.overview(noBody{})
 	if err != nil {
-		c.writeErrorPage(err)
-		return
+		return err
 	}
-	wave := c.r.URL.Query().Get("wave")
-	waves := slices.DeleteFunc(slices.Clone(plan.Waves), func(w rollout.PlannedWave) bool { return wave != "" && w.Name != wave })
-	planTemplate.Write(c.w, c.r, http.StatusOK, c.frame("plan"), planView{c.nav("plan"), status.Run, waves})
+	options := optionsIn[runRequest](request.Query)
+	var in runRequest
+	result := supervisor.Result[*review.Review]{Err: decodeForm(options, &in)}
+	if result.Err == nil {
+		in.ListCommits = true
+		standing := ""
+		if index := slices.IndexFunc(fleet.Runs, func(run overview.Run) bool { return run.ID == in.Run }); index >= 0 {
+			standing = standingOf(fleet.Runs[index].Waves...)
+		}
+		result = c.fleet.Review(c.ctx, in.forDriver(planKey), standing, request.visitOf(fleet))
+	}
+	view.Plan.Write(c.w, c.r, request.status, c.frame("Plan", request.live), view.NewRolloutPage(request.Page, fleet, options, result))
+	return nil
 }
 
-type historyView struct {
-	nav
-	historyPage
-	Cluster string
-}
-
-func (c call) historyPage() {
-	page, err := c.history(noBody{})
+func (c call) rollbackPage(request pageRequest) error {
+	fleet, err := c.overview(noBody{})
 	if err != nil {
-		c.writeErrorPage(err)
-		return
+		return err
 	}
-	historyTemplate.Write(c.w, c.r, http.StatusOK, c.frame("history"), historyView{c.nav("history"), page, c.r.URL.Query().Get("cluster")})
+	options := optionsIn[rollbackRequest](request.Query)
+	var in rollbackRequest
+	result := supervisor.Result[*review.Review]{Err: decodeForm(options, &in)}
+	if result.Err == nil {
+		in.ListCommits = true
+		result = c.fleet.ReviewRollback(c.ctx, in.forDriver(""), request.visitOf(fleet))
+	}
+	view.Plan.Write(c.w, c.r, request.status, c.frame("Roll back", request.live), view.NewRollbackPage(request.Page, fleet, options, result))
+	return nil
 }
 
-// tones maps the label of a state to the CSS class that colors it.
-var tones = map[string]string{
-	"healthy": "good", "succeeded": "good", "unhealthy": "bad", "unreachable": "bad", "failed": "bad", "updating": "busy", "running": "busy",
-	"awaiting approval": "waiting", "paused": "waiting", "soaking": "waiting", "suspended": "waiting",
-	"queued": "waiting", "awaiting window": "waiting", "frozen": "waiting", "skipped": "warn", "aborted": "warn", "unlisted": "warn",
+// clusterHistorySize is how many entries of the history a cluster's page shows.
+const clusterHistorySize = 12
+
+func (c call) clusterPage(request pageRequest) error {
+	name := request.Query.Get("name")
+	cluster, check, err := c.checkedCluster(name, request.opened, 0)
+	if err != nil {
+		return err
+	}
+	page := view.NewClusterPage(request.Page, cluster, check)
+	if page.ShowsDrift() {
+		page.SetDrift(c.fleet.Drift(c.ctx, name, supervisor.Visit{Opened: request.opened, Changed: cluster.Touched}))
+	}
+	page.History, _ = c.historyList(rollout.Page{Cluster: name, Limit: clusterHistorySize + 1}, cluster.Syncs)
+	view.Cluster.Write(c.w, c.r, request.status, c.frame(name+" "+string(cluster.Status.State), request.live), page)
+	return nil
 }
 
-// tone and label accept any state type, of a run, a cluster or a history entry, because a template cannot
-// convert between them.
-func tone(state any) string { return cmp.Or(tones[label(state)], "idle") }
-
-func label(state any) string { return strings.ReplaceAll(fmt.Sprint(state), "-", " ") }
-
-func revisions(bySync map[string]string) string {
-	var all []string
-	for _, sync := range slices.Sorted(maps.Keys(bySync)) {
-		all = append(all, sync+"@"+health.Short(bySync[sync]))
+func (c call) historyPage(request pageRequest) error {
+	wanted, err := historyRequest(request.Query)
+	if err != nil {
+		return err
 	}
-	return strings.Join(all, " ")
+	fleet, err := c.overview(noBody{})
+	if err != nil {
+		return err
+	}
+	page := view.HistoryPage{Page: request.Page}
+	page.History, page.Next = c.historyList(wanted, fleet.Syncs)
+	view.History.Write(c.w, c.r, request.status, c.frame("History", request.live), page)
+	return nil
+}
+
+// historyList returns some entries, and the value of ?before= for those that follow. The syncs describe their revisions.
+func (c call) historyList(wanted rollout.Page, syncs []overview.Sync) (list view.HistoryList, next int) {
+	result := c.fleet.History(c.ctx, wanted)
+	page := newHistoryPage(result.Value, wanted)
+	list = view.NewHistoryList(page.Entries, syncs)
+	list.IsPending = result.IsPending
+	list.Err = result.Err
+	return list, page.Next
 }

@@ -69,6 +69,9 @@ type Fleet struct {
 	// Watch, if set, is how often to check the fleet's sources, description and referenced stacks for a
 	// change. A change starts a run. See rollout.Request.IfChanged.
 	Watch time.Duration
+	// HealthInterval is how often each cluster's health is checked in the background. The default is 30s. At most five checks
+	// begin each second, so a large fleet is checked less often.
+	HealthInterval time.Duration
 }
 
 // Portal is an http.Handler. It is safe for concurrent use.

@@ -1,7 +1,6 @@
 package portal
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -52,43 +51,9 @@ func endpoint[In, Out any](method, path string, role Role, doc operation, do fun
 	return route{method, path, role, handle, &doc}
 }
 
-// form turns the same kind of function into the handler of an HTML form, which redirects to the overview.
-func form[In, Out any](do func(call, In) (Out, error)) func(call) {
-	return func(c call) {
-		var in In
-		if err := decodeForm(c.r, &in); err != nil {
-			c.writeErrorPage(err)
-			return
-		}
-		if _, err := do(c, in); err != nil {
-			c.writeErrorPage(err)
-			return
-		}
-		c.w.Header().Set("Location", "./")
-		c.w.WriteHeader(http.StatusSeeOther)
-	}
-}
-
-// decodeForm decodes a form's fields as if they were those of a JSON object: lists where the input has one, and otherwise strings.
-func decodeForm[In any](r *http.Request, into *In) error {
-	if err := r.ParseForm(); err != nil {
-		return classifyBodyError(err)
-	}
-	if len(r.PostForm) == 0 {
-		return nil
-	}
-	fields := map[string]any{}
-	for name := range r.PostForm {
-		fields[name] = r.PostForm.Get(name)
-	}
-	for field := range reflect.TypeFor[In]().Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if field.Type.Kind() == reflect.Slice && r.PostForm.Has(name) {
-			fields[name] = r.PostForm[name]
-		}
-	}
-	encoded, _ := json.Marshal(fields) // strings always encode
-	return decode(bytes.NewReader(encoded), into)
+// command returns the two routes of a function that changes something: that of the API, and that of its form.
+func command[In, Out any](role Role, doc operation, do func(call, In) (Out, error)) []route {
+	return []route{endpoint("POST", apiPath+doc.id, role, doc, do), {"POST", pagePath + doc.id, role, form(do), nil}}
 }
 
 // decode reads one JSON object, and treats an empty body as an empty object. A field without omitempty

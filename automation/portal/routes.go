@@ -1,13 +1,16 @@
 package portal
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/fluxfleet/fluxfleet/automation/portal/internal/supervisor"
+	"github.com/fluxfleet/fluxfleet/automation/portal/internal/view"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/internal/httpauth"
 	"github.com/fluxfleet/fluxfleet/internal/webpage"
@@ -39,6 +42,8 @@ type call struct {
 	caller httpauth.Identity
 	// fleet is nil for a route that is not about one fleet.
 	fleet *supervisor.Supervisor
+	// key is the idempotency key of a form, which cannot send a header.
+	key string
 }
 
 func routeTable() []route {
@@ -54,30 +59,25 @@ func routeTable() []route {
 			id: "events", summary: "Stream the history. Each event's data is an Entry, and its id is that entry's ID", mediaType: "text/event-stream", parameters: eventParameters,
 		}},
 		endpoint("POST", apiPath+"plan", Viewer, operation{id: "plan", summary: "Get what a rollout would change. Failed pre-checks are part of the plan"}, call.plan),
-		endpoint("POST", apiPath+"rollout", Operator, operation{id: "rollout", summary: "Start a run, which continues in the background", parameters: keyParameters}, call.rollout),
-		endpoint("POST", apiPath+"rollback", Operator, operation{id: "rollback", summary: "Start a run that rolls back the latest change, and abort the runs that would ship it again", parameters: keyParameters}, call.rollback),
-		endpoint("POST", apiPath+"approve", Approver, operation{id: "approve", summary: "Approve a wave of a run"}, call.approve),
+		endpoint("POST", apiPath+"plan-rollback", Viewer, operation{id: "plan-rollback", summary: "Get what a rollback would change"}, call.planRollback),
+		endpoint("GET", apiPath+"overview", Viewer, operation{id: "overview", summary: "Get what runs where, what is on its way, and how each run's waves have fared"}, call.overview),
+		endpoint("GET", apiPath+"cluster", Viewer, operation{id: "cluster", summary: "Check one cluster now, and get its syncs, pins and tree of objects", parameters: clusterParameters}, call.cluster),
 
-		{"GET", "/portal.css", anyone, call.asset, nil},
-		{"GET", "/portal.js", anyone, call.asset, nil},
+		{"GET", "/portal.css", anyone, func(c call) { view.Stylesheet(c.w, c.r) }, nil},
 		{"GET", "/{$}", Viewer, call.indexPage, nil},
-		{"GET", pagePath + "{$}", Viewer, call.fleetPage, nil},
-		{"GET", pagePath + "plan", Viewer, call.planPage, nil},
-		{"GET", pagePath + "history", Viewer, call.historyPage, nil},
-		{"POST", pagePath + "rollout", Operator, form(call.rollout), nil},
-		{"POST", pagePath + "rollback", Operator, form(call.rollback), nil},
-		{"POST", pagePath + "approve", Approver, form(call.approve), nil},
 	}
 	for _, path := range webpage.AssetPaths {
 		table = append(table, route{"GET", path, anyone, func(c call) { webpage.Asset(c.w, c.r) }, nil})
 	}
-	for _, c := range runCommands {
-		table = append(table, c.routes()...)
+	for _, p := range fleetPages() {
+		table = append(table, route{"GET", pagePath + cmp.Or(p.name, "{$}"), Viewer, func(c call) { c.show(p, c.r.URL.Query(), nil) }, nil})
 	}
-	for _, c := range clusterCommands {
-		table = append(table, c.routes()...)
-	}
-	return table
+	return slices.Concat(
+		table,
+		command(Operator, operation{id: "rollout", summary: "Start a run, which continues in the background", parameters: keyParameters}, call.rollout),
+		command(Operator, operation{id: "rollback", summary: "Start a run that rolls back the latest change, and abort the runs that would ship it again", parameters: keyParameters}, call.rollback),
+		steeringRoutes(),
+	)
 }
 
 func (p *Portal) routes() http.Handler {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/fleettest"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/tests/lab/browser"
 )
 
 // site is a portal mounted under a prefix of another server. A caller's name lists their roles, as operator+approver.
@@ -32,6 +33,8 @@ type site struct {
 	schemas  *jsonschema.Compiler
 	// errors counts those that the portal has logged.
 	errors *lineCounter
+	// browser is the first tab of the site's browser, once a page has been opened.
+	browser *browser.Tab
 }
 
 type lineCounter struct{ atomic.Int32 }
@@ -56,7 +59,7 @@ func newSite(t *testing.T, w *fleettest.World, watch time.Duration) *site {
 		}
 		return identity, name != ""
 	}})}
-	require.NoError(t, s.Add(w.Context(), Fleet{Load: w.Load, Options: w.Options, Watch: watch}))
+	require.NoError(t, s.Add(w.Context(), Fleet{Load: w.Load, Options: w.Options, Watch: watch, HealthInterval: 200 * time.Millisecond}))
 	host := http.NewServeMux()
 	host.Handle("/a/b/", http.StripPrefix("/a/b", s.Portal))
 	server := httptest.NewServer(host)

@@ -15,6 +15,8 @@ type Status struct {
 	RollbackDue []string `json:"rollbackDue,omitempty"`
 	// Freezes are those that are in force.
 	Freezes []Freeze `json:"freezes,omitempty"`
+	// Version changes when someone pauses, freezes, suspends or unsuspends, and when a wave needs a new approval. See rollout.IfVersion.
+	Version string `json:"version"`
 	// Clusters are in the order of their waves.
 	Clusters []ClusterStatus `json:"clusters"`
 }
@@ -46,8 +48,9 @@ type Run struct {
 	SoakEnds time.Time `json:"soakEnds,omitzero"`
 	// HeldUntil is when the window that it waits for opens, or when its freeze expires.
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
-	// By is who started it.
-	By string `json:"by,omitempty"`
+	// By is who started it, and PausedBy who has paused it.
+	By       string `json:"by,omitempty"`
+	PausedBy string `json:"pausedBy,omitempty"`
 	// Started and Ended are its times. Ended is zero while it is unfinished.
 	Started time.Time `json:"started"`
 	Ended   time.Time `json:"ended,omitzero"`
@@ -88,12 +91,14 @@ type ClusterStatus struct {
 	Wave string `json:"wave"`
 	// State is its state.
 	State ClusterState `json:"state"`
-	// Health is the result of the health check that Status ran: Healthy, Unhealthy or Unreachable. It differs
+	// Health is the result of the health check that Status or a portal ran: Healthy, Unhealthy or Unreachable. It differs
 	// from State where a healthy cluster is still pending or was skipped, and while a run changes it.
 	Health ClusterState `json:"health,omitempty"`
+	// CheckedAt is when that check ran.
+	CheckedAt time.Time `json:"checkedAt,omitzero"`
 	// Notes say what Status could not check, and which pinned commit its repository has lost.
 	Notes []string `json:"notes,omitempty"`
-	// Revisions are the commits or digests that its sources hold, by sync.
+	// Revisions are the commits or digests that it was last seen to run, by sync. One that is being written is missing.
 	Revisions map[string]string `json:"revisions"`
 	// Pins are the commits, digests and versions of nested sources, charts and values that were last written to it.
 	Pins map[string]string `json:"pins,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/notify"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/state"
 )
 
@@ -15,6 +16,23 @@ type Drift struct {
 	Changes []string `json:"changes,omitempty"`
 	// Error says why the cluster could not be compared.
 	Error string `json:"error,omitempty"`
+}
+
+// ClusterDrift is Drift for one cluster. It returns what it could not check, instead of reporting it to Options.OnEvent.
+func (d *Driver) ClusterDrift(ctx context.Context, cluster string) (drift Drift, unchecked []string, err error) {
+	known, err := d.deployedCluster(ctx, cluster)
+	if err != nil {
+		return Drift{}, nil, err
+	}
+	w := d.newWorkspace()
+	defer w.Close()
+	found, err := d.previewer.Drift(ctx, map[string]rulebook.Cluster{cluster: known}, d.newSources(), w, func(_, note string) {
+		unchecked = append(unchecked, note)
+	})
+	if len(found) == 0 {
+		return Drift{Cluster: cluster}, unchecked, err
+	}
+	return Drift(found[0]), unchecked, err
 }
 
 // Drift returns the clusters that were changed by hand, or could not be compared. It changes nothing. Whatever this

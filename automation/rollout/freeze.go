@@ -24,6 +24,27 @@ type FreezeRequest struct {
 	Select string
 }
 
+// ParseUntil reads the end of a freeze: a duration from now, a time in now's zone, or RFC 3339. It returns the zero time for an
+// empty text. It takes no bare date, which could mean the start or the end of that day.
+func ParseUntil(text string, now time.Time) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if duration, err := time.ParseDuration(text); err == nil {
+		return now.Add(duration), nil
+	}
+	normalized := strings.Replace(text, " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+		if until, err := time.ParseInLocation(layout, normalized, now.Location()); err == nil {
+			return until, nil
+		}
+	}
+	var problems problem.List
+	problems.Add(problem.Path{"--until"}, "%.40q is not a time; give a duration such as 72h, a time in %s such as '2027-01-04 09:00', or 2027-01-04T09:00:00+01:00", text, now.Format("MST"))
+	return time.Time{}, problems.Err()
+}
+
 // Freeze keeps rollouts from starting on some clusters, including any that match later. Writes that have begun finish. It stops
 // neither a rollback nor Flux itself.
 func (d *Driver) Freeze(ctx context.Context, request FreezeRequest) error {

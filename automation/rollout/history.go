@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/await"
+	"github.com/fluxfleet/fluxfleet/automation/internal/overview"
+	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 )
 
@@ -29,6 +31,8 @@ type Entry struct {
 	State string `json:"state,omitempty"`
 	// Revisions are what the cluster was running then, by sync.
 	Revisions map[string]string `json:"revisions,omitempty"`
+	// Commits are the revisions of a run that starts.
+	Commits []SyncCommit `json:"commits,omitempty"`
 	// Pins are the nested sources, charts and values that its step moved, each with its new revision.
 	Pins map[string]string `json:"pins,omitempty"`
 	// Message is the cause of a failure, the reason for a command, or the flags that a run was started with.
@@ -42,8 +46,10 @@ type Entry struct {
 type Page struct {
 	// Cluster, if given, omits the entries about other clusters.
 	Cluster string
-	// Before, if given, takes only the entries with a lower ID.
-	Before int
+	// Run, if given, takes only the entries of that run.
+	Run string
+	// Before and After, if given, take only the entries with a lower ID, and those with a higher one.
+	Before, After int
 	// Limit is the most entries to return. The default is 100.
 	Limit int
 }
@@ -61,13 +67,15 @@ func (d *Driver) History(ctx context.Context, page Page) ([]Entry, error) {
 	if err := d.fleet.ValidateWith(); err != nil {
 		return nil, err
 	}
-	entries := []Entry{}
+	entries, urls := []Entry{}, overview.GitURLs(d.fleet)
 	err := d.shared.record.Backwards(ctx, page.Before, func(number int, e rulebook.Event) bool {
 		isAboutOtherCluster := page.Cluster != "" && e.Cluster != "" && e.Cluster != page.Cluster
-		if !isBookkeeping(e) && e.Kind != rulebook.ClusterStarted && !isAboutOtherCluster {
-			entries = append(entries, entryOf(number, e))
+		isOfOtherRun := page.Run != "" && page.Run != strconv.Itoa(e.Run)
+		if number > page.After && !isBookkeeping(e) && e.Kind != rulebook.ClusterStarted && !isAboutOtherCluster && !isOfOtherRun {
+			entries = append(entries, entryOf(number, e, urls))
 		}
-		return len(entries) < cmp.Or(page.Limit, defaultPageLimit)
+		isStartOfRun := page.Run != "" && !isOfOtherRun && e.Kind == rulebook.RunStarted
+		return len(entries) < cmp.Or(page.Limit, defaultPageLimit) && number > page.After+1 && !isStartOfRun
 	})
 	slices.Reverse(entries)
 	return entries, err
@@ -80,12 +88,13 @@ const followInterval = time.Second / 4
 // History, it includes the start of each cluster's step. It returns when the context ends or visit fails. A slow
 // visit delays nothing else.
 func (d *Driver) Follow(ctx context.Context, after int, visit func(Entry) error) error {
+	urls := overview.GitURLs(d.fleet)
 	for {
 		var visitErr error
 		readErr := d.shared.record.Forwards(ctx, after, func(number int, e rulebook.Event) bool {
 			after = number
 			if !isBookkeeping(e) {
-				visitErr = visit(entryOf(number, e))
+				visitErr = visit(entryOf(number, e, urls))
 			}
 			return visitErr == nil && ctx.Err() == nil
 		})
@@ -98,7 +107,8 @@ func (d *Driver) Follow(ctx context.Context, after int, visit func(Entry) error)
 	}
 }
 
-func entryOf(number int, e rulebook.Event) Entry {
+// entryOf describes an event. urls is the result of overview.GitURLs.
+func entryOf(number int, e rulebook.Event, urls map[string]string) Entry {
 	entry := Entry{ID: number, At: e.At, By: e.By, What: string(e.Kind), Wave: e.Wave, Cluster: e.Cluster, State: string(e.Outcome), Message: e.Message}
 	if e.Run != 0 {
 		entry.Run = strconv.Itoa(e.Run)
@@ -106,12 +116,13 @@ func entryOf(number int, e rulebook.Event) Entry {
 	switch {
 	case e.Result != nil:
 		entry.State = string(e.Result.State)
-		entry.Revisions = e.Result.Revisions
+		entry.Revisions = releases.NilIfEmpty(e.Result.Running())
 		entry.Pins = e.Result.Pins
 		entry.Message = e.Result.Message
 	case e.Plan != nil:
 		entry.Message = e.Plan.Request
 		entry.Notes = e.Plan.Notes
+		entry.Commits = overview.CommitsOf(e.Plan, urls)
 	case e.Freeze != nil:
 		entry.Notes = []string{e.Freeze.Subject()}
 		if !e.Freeze.Until.IsZero() {

@@ -16,10 +16,14 @@ import (
 type Plan struct {
 	// Run is the ID of the open run whose plan it is. It is empty for a run that has not started.
 	Run string `json:"run,omitempty"`
+	// Digest identifies what the run would do. See Request.Expect.
+	Digest string `json:"digest"`
 	// Notes concern the run as a whole: what it would wait for, which runs it would end, and what a rollback restores.
 	Notes []string `json:"notes,omitempty"`
 	// Summary sums up the waves.
 	Summary change.Summary `json:"summary"`
+	// Shipments are the moves of revisions, with their commits, if the request has ListCommits.
+	Shipments []Shipment `json:"shipments,omitempty"`
 	// Waves are in order.
 	Waves []PlannedWave `json:"waves"`
 }
@@ -45,6 +49,8 @@ type PlannedCluster struct {
 	Revisions map[string]string `json:"revisions"`
 	// Pins are the commits, digests and versions at which it would hold nested sources, charts and values, by name.
 	Pins map[string]string `json:"pins,omitempty"`
+	// LeftOut says why the run would not write to it: it is suspended, was skipped, or has failed. It then has no changes.
+	LeftOut string `json:"leftOut,omitempty"`
 	// Changes name each part of the cluster's release that would change. If there are none, a healthy cluster
 	// is not written to, unless its step finds a change in a part that Notes name as not predicted.
 	Changes []string `json:"changes,omitempty"`
@@ -74,6 +80,9 @@ func (w PlannedWave) Groups() []Group {
 	indexOf := map[string]int{}
 	for _, c := range w.Clusters {
 		lines := slices.Concat(prefixed("! ", c.Failures), prefixed("* changes ", c.Changes), c.Resources, c.Workloads, prefixed("# ", c.Notes))
+		if c.LeftOut != "" {
+			lines = append(lines, "# left out, since "+c.LeftOut)
+		}
 		text := strings.Join(lines, "\n")
 		index, exists := indexOf[text]
 		if !exists {
@@ -109,7 +118,7 @@ func planOf(previewed *dispatch.Preview, err error) (*Plan, error) {
 	if previewed == nil {
 		return nil, err
 	}
-	plan := &Plan{Notes: previewed.Notes, Waves: []PlannedWave{}}
+	plan := &Plan{Digest: previewed.Digest, Notes: previewed.Notes, Shipments: previewed.Shipments, Waves: []PlannedWave{}}
 	if previewed.Run != 0 {
 		plan.Run = strconv.Itoa(previewed.Run)
 	}

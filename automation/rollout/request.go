@@ -43,11 +43,17 @@ type Request struct {
 
 	// Key is an idempotency key: if one of the last 200 runs was started with it, no other run is started.
 	Key string
+	// Expect is the Digest of a plan that someone has read. If the run would differ from that plan, it fails with ErrConflict.
+	Expect string
 	// IfChanged starts a run only if a source, the fleet or a referenced stack has changed since the last
 	// run, and never with a revision that has failed, been aborted or been rolled back.
 	IfChanged bool
 	// NoWait returns ErrWaiting at a soak. It is not part of the run, and may differ between calls.
 	NoWait bool
+
+	// Wave limits the plan of an open run to one wave, and ListCommits adds Shipments to a plan. Only Plan reads them.
+	Wave        string
+	ListCommits bool
 }
 
 // String returns the request as flags of the rollout command.
@@ -67,8 +73,10 @@ type RollbackRequest struct {
 	AllowDelete []string
 	// SkipChecks proceeds even if this machine cannot download or build the earlier revision.
 	SkipChecks bool
-	// Key is as in Request.
-	Key string
+	// Key, Expect and ListCommits are as in Request. What Expect fixes is the change that is undone and the runs that are
+	// aborted, because a run that is still writing may reach more clusters.
+	Key, Expect string
+	ListCommits bool
 }
 
 // String returns the request as a command line.

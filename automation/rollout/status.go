@@ -1,9 +1,7 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"strconv"
 	"time"
 
@@ -14,7 +12,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/preview"
 	"github.com/fluxfleet/fluxfleet/automation/internal/recordview"
-	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 )
 
 // pinCheckTimeout limits the time that Status spends on the Git hosts.
@@ -70,32 +67,10 @@ func (d *Driver) Status(ctx context.Context) (*Status, error) {
 		if queue := d.fleet.Clusters[c.Name].TaskQueue; queue != "" {
 			c.Notes = append(c.Notes, preview.Unchecked+"its health now, since only the workers of task queue "+queue+" reach it")
 		} else {
-			run := steps[c.Name].Run
 			now := d.deployer.CheckHealth(ctx, known, sources, deploy.RoutineReconcile)
-			addHealth(&c, now, run != nil && run.Ended.IsZero(), run != nil && run.State == Running)
+			recordview.AddHealth(&c, steps[c.Name], now, time.Now().UTC())
 		}
 		status.Clusters[n] = c
 	})
 	return status, ctx.Err()
-}
-
-// addHealth combines the cluster's current health with what the run has recorded.
-func addHealth(c *ClusterStatus, now rulebook.Result, isInUnfinishedRun, runIsRunning bool) {
-	c.Revisions = map[string]string{}
-	maps.Copy(c.Revisions, now.Revisions)
-	c.Health = ClusterState(now.State)
-
-	// In these states the cluster can be healthy on its earlier release, which must not look like the run's success.
-	lacksChange := c.State == Pending && isInUnfinishedRun || c.State == Skipped || c.State == NotApplied || c.State == Updating
-	switch {
-	case c.State == Updating && runIsRunning:
-	case c.Health == Healthy && lacksChange:
-		c.Message = cmp.Or(c.Message, now.Message)
-	case c.State == NotApplied && now.Message != "":
-		c.State = c.Health
-		c.Message = now.Message + " (its last write failed: " + c.Message + ")"
-	default:
-		c.State = c.Health
-		c.Message = now.Message
-	}
 }

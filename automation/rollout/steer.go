@@ -6,15 +6,24 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/runner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/state"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
 // The commands in this file work from any process, whether or not another one is working on a run. Each is recorded with
-// its actor. None starts any work: a run that has stopped resumes at the next Rollout or Continue.
+// its actor, and only once if it is repeated. None starts any work: a run that has stopped resumes at the next Rollout or Continue.
 //
 // Those that take a run's ID accept an empty one, which means the only open run. If several are open, that is an error.
+
+// IfVersion returns a context in which these commands, and Freeze and Unfreeze, fail with ErrConflict unless Status.Version still
+// has a value. A person then cannot undo a pause, a freeze or a suspension that they have not seen. An empty value matches any.
+func IfVersion(ctx context.Context, version string) context.Context {
+	return runner.WithVersion(ctx, version)
+}
 
 // Approve lets a run enter a wave, once the waves before it have passed. The approval applies only to that run.
 func (d *Driver) Approve(ctx context.Context, run, wave string) error {
@@ -39,6 +48,14 @@ func (d *Driver) AbortRun(ctx context.Context, run string) error {
 // SkipIn excludes a pending or failed cluster from a run. If that cluster is what failed the run, the run becomes open again.
 func (d *Driver) SkipIn(ctx context.Context, run, cluster string) error {
 	return d.steer(ctx, run, rulebook.Event{Kind: rulebook.ClusterSkipped, Cluster: cluster})
+}
+
+// IgnoreWindows lets a run start clusters outside their waves' windows. The reason is required.
+func (d *Driver) IgnoreWindows(ctx context.Context, run, reason string) error {
+	if err := (planner.Request{IgnoreWindows: true, Reason: reason}).ValidateOverride(); err != nil {
+		return err
+	}
+	return d.steer(ctx, run, rulebook.Event{Kind: rulebook.WindowsIgnored, Message: redact.Line(reason, maxReasonLength)})
 }
 
 // Pause is PauseRun for the only open run.
@@ -72,10 +89,14 @@ func (d *Driver) Unsuspend(ctx context.Context, cluster string) error {
 	if err != nil {
 		return err
 	}
+	command := rulebook.Event{Kind: rulebook.ClusterUnsuspended, Cluster: cluster}
+	if err := d.runner.CheckCommand(ctx, command); err != nil {
+		return err
+	}
 	if err := d.deployer.Suspend(ctx, known, false); err != nil {
 		return err
 	}
-	return d.runner.Steer(ctx, rulebook.Event{Kind: rulebook.ClusterUnsuspended, Cluster: cluster})
+	return d.runner.Steer(IfVersion(ctx, ""), command) // Flux has resumed, so the record must say so
 }
 
 // Unlock removes Pulumi's locks on a cluster's stacks. A rollout itself removes the locks of processes that it can

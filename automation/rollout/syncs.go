@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/overview"
 	"github.com/fluxfleet/fluxfleet/automation/internal/position"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/state"
@@ -24,6 +25,8 @@ type (
 	Shipment = position.Shipment
 	// CommitList is the newest of some commits, and their number.
 	CommitList = position.List
+	// SyncCommit is a commit of one sync.
+	SyncCommit = overview.SyncCommit
 	// Commit is a commit with its subject, author and time.
 	Commit = position.Commit
 )

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,7 +19,7 @@ finish. A freeze stops neither a rollback nor Flux's drift correction.`,
 		Example: "  fluxfleet freeze --reason 'quarter end' --select env=prod --until 72h",
 		Args:    cobra.NoArgs,
 		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, _ []string) (err error) {
-			request.Until, err = parseUntil(until, time.Now())
+			request.Until, err = rollout.ParseUntil(until, time.Now())
 			if err != nil {
 				return err
 			}
@@ -31,23 +30,6 @@ finish. A freeze stops neither a rollback nor Flux's drift correction.`,
 	command.Flags().StringVar(&until, "until", "", "expire at `TIME`: a duration such as 72h, '2027-01-04 09:00' in local time, or RFC 3339")
 	command.Flags().StringVar(&request.Select, "select", "", "freeze only the clusters that the label `SELECTOR` matches")
 	return command
-}
-
-// parseUntil returns the zero time for an empty text. It takes no bare date, which could mean the start or the end of that day.
-func parseUntil(text string, now time.Time) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
-	}
-	if duration, err := time.ParseDuration(text); err == nil {
-		return now.Add(duration), nil
-	}
-	normalized := strings.Replace(strings.TrimSpace(text), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if until, err := time.ParseInLocation(layout, normalized, now.Location()); err == nil {
-			return until, nil
-		}
-	}
-	return time.Time{}, badInput("--until: %.40q is not a time; give a duration such as 72h, a local time such as '2027-01-04 09:00', or 2027-01-04T09:00:00+01:00", text)
 }
 
 func (a *app) unfreezeCommand() *cobra.Command {

@@ -43,7 +43,9 @@ func (identify Identify) Require(role Role, next http.Handler) http.Handler {
 		caller, authenticated := identify(r)
 		switch {
 		case !authenticated:
-			w.Header().Set("WWW-Authenticate", `Basic realm="fluxfleet", charset="UTF-8"`)
+			if r.Header.Get("X-Requested-With") == "" { // a browser would hold a page's own refresh, and prompt for a token out of nowhere
+				w.Header().Set("WWW-Authenticate", `Basic realm="fluxfleet", charset="UTF-8"`)
+			}
 			http.Error(w, "sign in: send your token as a bearer token, or as the password with any user name", http.StatusUnauthorized)
 		case !caller.Has(role):
 			http.Error(w, fmt.Sprintf("%s lacks the role %s; ask someone who has it", caller.Name, role), http.StatusForbidden)

@@ -20,10 +20,21 @@ func badge(tone string, word any) (template.HTML, error) {
 
 var lineClasses = map[byte]string{'+': "added", '-': "removed", '~': "changed", '@': "hunk", '!': "failure", '#': "remark"}
 
+// classOf returns the class of a line by its symbol. Nested objects are indented by fours, which tells them from the context
+// lines of a text, whose own content may begin with a symbol.
+func classOf(line string) string {
+	content := strings.TrimLeft(line, " ")
+	indent := len(line) - len(content)
+	if content == "" || indent%4 != 0 || indent > 0 && content[0] == '!' {
+		return ""
+	}
+	return lineClasses[content[0]]
+}
+
 func diff(text string) template.HTML {
 	var block strings.Builder
 	for line := range strings.Lines(text) {
-		fmt.Fprintf(&block, `<span class="%s">%s</span>`, lineClasses[line[0]], template.HTMLEscapeString(line))
+		fmt.Fprintf(&block, `<span class="%s">%s</span>`, classOf(line), template.HTMLEscapeString(line))
 	}
 	return template.HTML(`<pre class="diff" tabindex="0">` + block.String() + `</pre>`)
 }

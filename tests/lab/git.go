@@ -2,6 +2,7 @@ package lab
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
@@ -150,6 +151,8 @@ func NewSSHKey() (ssh.Signer, string, error) {
 
 // Repository is a working copy on main, whose origin is on the lab's servers.
 type Repository struct {
+	// Message, if set, is that of the commits that Push makes.
+	Message string
 	// Dir is the working copy.
 	Dir string
 	// Path can be appended to the base URL of any of the servers. URL is the full URL on the HTTP server.
@@ -181,7 +184,7 @@ func (r *Repository) Push(ctx context.Context, files map[string]string) (string,
 	}
 	return r.Run(ctx,
 		[]string{"add", "--all"},
-		[]string{"commit", "--allow-empty", "--no-verify", "--message", "Change the manifests"},
+		[]string{"commit", "--allow-empty", "--no-verify", "--message", cmp.Or(r.Message, "Change the manifests")},
 		[]string{"push", "--set-upstream", "origin", "HEAD"},
 		[]string{"rev-parse", "HEAD"})
 }

@@ -30,15 +30,36 @@ func (d *Deployer) connect(ctx context.Context, known rulebook.Cluster, sources 
 // CheckHealth checks a cluster against the release that was last written to it, and gives it some time to become
 // healthy. It changes nothing.
 func (d *Deployer) CheckHealth(ctx context.Context, known rulebook.Cluster, sources stacks.Sources, timeout time.Duration) rulebook.Result {
+	return d.Inspect(ctx, known, sources, timeout, false).Result
+}
+
+// Inspection is the result of a health check, with what Flux has applied. It contains no secret.
+type Inspection struct {
+	rulebook.Result
+	Tree        []health.Object
+	FluxVersion string
+	// Following names what Flux updates without a run, each with the reason.
+	Following []string
+}
+
+// Inspect is CheckHealth with more detail. The tree and Flux's version take more requests, so they are optional.
+func (d *Deployer) Inspect(ctx context.Context, known rulebook.Cluster, sources stacks.Sources, timeout time.Duration, withTree bool) Inspection {
 	r, connection, err := d.connect(ctx, known, sources)
 	if err != nil {
-		return rulebook.Result{State: rulebook.Unreachable, Message: r.Message(err.Error())}
+		return Inspection{Result: rulebook.Result{State: rulebook.Unreachable, Message: r.Message(err.Error())}}
 	}
-	report := health.Await(ctx, connection.HealthCheck(r.Want()), timeout, nil)
-	if report.Verdict == health.Healthy && len(report.Held) > 0 { // those syncs have gate: false
-		report.Message = "sync " + strings.Join(report.Held, ", ") + " " + health.OnHold
+	want := r.Want()
+	want.WithTree = withTree
+	found := health.Await(ctx, connection.HealthCheck(want), timeout, nil)
+	if found.Verdict == health.Healthy && len(found.Held) > 0 { // those syncs have gate: false
+		found.Message = "sync " + strings.Join(found.Held, ", ") + " " + health.OnHold
 	}
-	return r.Result(report)
+	r.MaskTree(found.Tree)
+	inspection := Inspection{Result: r.Result(found), Tree: found.Tree, FluxVersion: r.Message(found.FluxVersion)}
+	for _, follower := range r.Tree.Followers(want.Syncs) {
+		inspection.Following = append(inspection.Following, follower.String())
+	}
+	return inspection
 }
 
 // Suspend stops Flux from applying a cluster's syncs or, if suspend is false, resumes it.

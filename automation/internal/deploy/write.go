@@ -166,6 +166,7 @@ func (s *step) explainTimeout(ctx context.Context, failure error) error {
 	}
 	s.result.State = rulebook.Unhealthy
 	s.result.Revisions = report.Revisions
+	s.result.Lagging = releases.NilIfEmpty(report.Lagging)
 	if wasKilled {
 		return fmt.Errorf("%w: %s", failure, s.resolved.Describe(report))
 	}

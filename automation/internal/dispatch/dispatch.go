@@ -78,6 +78,8 @@ func (d *Dispatcher) choose(ctx context.Context, request planner.Request) (Choic
 	switch {
 	case err != nil:
 		return Choice{}, err
+	case request.Expect != "" && request.Expect != digestOfChoice(open, run):
+		return Choice{}, errPlanChanged
 	case open == nil:
 		return d.startPlanned(ctx, run, request, w)
 	case isWider(open, request) && runner.IsLive(open.Lease):

@@ -16,10 +16,12 @@ import (
 
 // StartRollback returns the rollback that a request leads to. If failed is not 0, it undoes that run.
 func (d *Dispatcher) StartRollback(ctx context.Context, request rollback.Request, failed int) (Choice, error) {
-	return retryIfOvertaken(func() (Choice, error) { return d.chooseRollback(ctx, request, failed) })
+	var aborted []int
+	return retryIfOvertaken(func() (Choice, error) { return d.chooseRollback(ctx, request, failed, &aborted) })
 }
 
-func (d *Dispatcher) chooseRollback(ctx context.Context, request rollback.Request, failed int) (Choice, error) {
+// chooseRollback is one attempt of StartRollback. It adds the runs that it aborts to those of the earlier attempts.
+func (d *Dispatcher) chooseRollback(ctx context.Context, request rollback.Request, failed int, aborted *[]int) (Choice, error) {
 	earlier, err := d.Planner.StartedWithKey(ctx, request.Key, request.String())
 	if err != nil || earlier != 0 {
 		return Choice{Run: earlier}, err
@@ -29,7 +31,10 @@ func (d *Dispatcher) chooseRollback(ctx context.Context, request rollback.Reques
 		return Choice{}, err
 	}
 	if open != nil {
-		return Choice{Run: open.Number}, nil
+		return Choice{Run: open.Number}, checkDigest(request.Expect, digestOfOpen(open.Number))
+	}
+	if err := checkDigest(request.Expect, digestOfRollback(aim, request, *aborted)); err != nil {
+		return Choice{}, err
 	}
 
 	// A run that is being worked on is aborted before the planning, because all that it writes must be undone too. One that
@@ -41,6 +46,7 @@ func (d *Dispatcher) chooseRollback(ctx context.Context, request rollback.Reques
 		}
 	}
 	if len(driven) > 0 {
+		*aborted = append(*aborted, driven...)
 		err := d.Runner.Abort(ctx, func(run *rulebook.Run) bool { return slices.Contains(driven, run.Number) })
 		return Choice{}, cmp.Or(err, runner.ErrOvertaken)
 	}

@@ -131,6 +131,9 @@ func (w *World) Git(args ...string) {
 	require.NoError(w.t, err)
 }
 
+// Repository returns the fleet's repository.
+func (w *World) Repository() *lab.Repository { return w.repo }
+
 // RepositoryURL returns the URL that the fleet file gives for its repository.
 func (w *World) RepositoryURL() string { return w.repo.URL }
 

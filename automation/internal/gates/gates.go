@@ -5,7 +5,6 @@
 package gates
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -106,6 +105,7 @@ func (c Checker) After(ctx context.Context, wave Wave) (Result, error) {
 		if err != nil {
 			return result, failure(ctx, custom.Name, c.masker().newError(err, ""))
 		}
+		result.Passed = append(result.Passed, custom.Name)
 	}
 	return result, nil
 }
@@ -138,6 +138,9 @@ func (c Checker) run(ctx context.Context, g runplan.Gate, wave Wave, result *Res
 	default:
 		err = errors.New("this version of fluxfleet does not know its kind; use the version that started the run")
 	}
+	if err == nil {
+		result.Passed = append(result.Passed, g.Name)
+	}
 	return failure(ctx, g.Name, err)
 }
 
@@ -158,12 +161,12 @@ func isBefore(g runplan.Gate) bool { return g.Before }
 
 func isSampled(g runplan.Gate) bool { return g.Prometheus != nil && !g.Before }
 
-// gates returns the gates that include selects. One without a name is named by its position among all of them.
+// gates returns the gates that include selects, each with a name.
 func (w Wave) gates(include func(runplan.Gate) bool) []runplan.Gate {
 	var selected []runplan.Gate
 	for n, g := range w.Gates {
 		if include(g) {
-			g.Name = cmp.Or(g.Name, strconv.Itoa(n+1))
+			g.Name = g.NameAt(n)
 			selected = append(selected, g)
 		}
 	}

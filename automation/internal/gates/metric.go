@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -35,7 +36,7 @@ func maxGap(p *runplan.PrometheusGate, soak time.Duration) time.Duration {
 
 // verdict is what one reading of a target showed.
 type verdict struct {
-	points []Point
+	points []runplan.Point
 	// problem is nil if the target passes.
 	problem *Error
 	// isFinal says that no later reading can make the problem go away.
@@ -173,8 +174,10 @@ func (r *Result) addSeries(g runplan.Gate, all []*target, verdicts []verdict) {
 		if len(verdicts[n].points) == 0 {
 			continue
 		}
-		for _, cluster := range t.clusters {
-			r.Series = append(r.Series, Series{Gate: g.Name, Cluster: cluster, Min: g.Prometheus.Min, Max: g.Prometheus.Max, Points: verdicts[n].points})
+		series := Series{Gate: g.Name, Clusters: t.clusters, Points: verdicts[n].points, margin: math.Inf(1)}
+		for _, point := range series.Points {
+			series.margin = min(series.margin, margin(g.Prometheus, point.Value))
 		}
+		r.Series = append(r.Series, series)
 	}
 }

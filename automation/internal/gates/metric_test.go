@@ -183,7 +183,7 @@ func TestALongSoakMissesNoSpike(t *testing.T) {
 		assert.Equal(t, "query: error_ratio{cluster=\"us\"}\n"+at.Format(time.RFC3339)+`  2  {pod="p0"}`, failed(t, err).Output)
 		require.Len(t, result.Series, 1)
 		assert.LessOrEqual(t, len(result.Series[0].Points), MaxSeriesPoints)
-		assert.Contains(t, result.Series[0].Points, Point{At: at, Value: 2})
+		assert.Contains(t, result.Series[0].Points, runplan.Point{At: at, Value: 2})
 	}
 }
 

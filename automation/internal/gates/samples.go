@@ -42,18 +42,18 @@ func newSamples(gate *runplan.PrometheusGate) *samples {
 }
 
 // margin returns how far a value is from the nearest limit. It is negative beyond a limit, and highest for NaN.
-func (s *samples) margin(value float64) float64 {
-	margin := math.Inf(1)
+func margin(gate *runplan.PrometheusGate, value float64) float64 {
+	nearest := math.Inf(1)
 	if math.IsNaN(value) {
-		return margin
+		return nearest
 	}
-	if s.gate.Max != nil {
-		margin = min(margin, *s.gate.Max-value)
+	if gate.Max != nil {
+		nearest = min(nearest, *gate.Max-value)
 	}
-	if s.gate.Min != nil {
-		margin = min(margin, value-*s.gate.Min)
+	if gate.Min != nil {
+		nearest = min(nearest, value-*gate.Min)
 	}
-	return margin
+	return nearest
 }
 
 // add includes the points of a response that are not before a time. A caching proxy may return earlier ones.
@@ -65,7 +65,7 @@ func (s *samples) add(response []model.SampleStream, from time.Time) {
 			}
 			value := float64(point.Value)
 			worst, exists := s.byTime[point.Timestamp]
-			if !exists || s.margin(value) < s.margin(worst.value) {
+			if !exists || margin(s.gate, value) < margin(s.gate, worst.value) {
 				worst.at = point.Timestamp.Time().UTC()
 				worst.value = value
 				worst.series = series.Metric
@@ -99,7 +99,7 @@ func (s *samples) inOrder() []sample {
 
 // checkLimits fails if any sample is beyond a limit, and then lists the first such samples.
 func (s *samples) checkLimits() (listing string, err error) {
-	beyond := slices.DeleteFunc(s.inOrder(), func(each sample) bool { return s.margin(each.value) >= 0 })
+	beyond := slices.DeleteFunc(s.inOrder(), func(each sample) bool { return margin(s.gate, each.value) >= 0 })
 	if len(beyond) == 0 {
 		return "", nil
 	}
@@ -159,12 +159,12 @@ func missing(invalid float64, when string) error {
 }
 
 // points returns at most MaxSeriesPoints finite samples, each the worst of its neighbours.
-func (s *samples) points() []Point {
+func (s *samples) points() []runplan.Point {
 	finite := slices.DeleteFunc(s.inOrder(), func(each sample) bool { return !isFinite(each.value) })
-	var points []Point
+	var points []runplan.Point
 	for neighbours := range slices.Chunk(finite, max(1, (len(finite)+MaxSeriesPoints-1)/MaxSeriesPoints)) {
-		worst := slices.MinFunc(neighbours, func(a, b sample) int { return cmp.Compare(s.margin(a.value), s.margin(b.value)) })
-		points = append(points, Point{At: worst.at, Value: worst.value})
+		worst := slices.MinFunc(neighbours, func(a, b sample) int { return cmp.Compare(margin(s.gate, a.value), margin(s.gate, b.value)) })
+		points = append(points, runplan.Point{At: worst.at, Value: worst.value})
 	}
 	return points
 }

@@ -35,6 +35,8 @@ type Want struct {
 	ValuesChanged bool
 	// IgnoreHold is for a caller that knows of a hold. The report then gives the underlying cause instead.
 	IgnoreHold bool
+	// WithTree asks for Report.Tree.
+	WithTree bool
 }
 
 // Nested is a Kustomization that another applies.
@@ -74,6 +76,12 @@ type Report struct {
 	Held []string
 	// Revisions are the commits or digests that the sources have fetched, by sync.
 	Revisions map[string]string
+	// Lagging holds, for a sync with a Kustomization that has not applied that revision, the one that it has.
+	Lagging map[string]string
+	// Tree has a root for each sync, and one for the controllers. FluxVersion is the version that those are labelled with.
+	// Both are set only if Want.WithTree is.
+	Tree        []Object
+	FluxVersion string
 }
 
 // String returns the message, followed by the detail if there is one.

@@ -98,6 +98,14 @@ func (p *Planner) Unfinished(ctx context.Context, open *rulebook.Run) (*Run, err
 		if step.State == rulebook.Pending && step.Message != "" {
 			run.Unplanned[name] = step.Message
 		}
+		switch {
+		case step.State == rulebook.Skipped:
+			run.Done[name] = "it was skipped"
+		case step.State == rulebook.Suspended:
+			run.Done[name] = "it was suspended when its turn came"
+		case step.State.IsFailure():
+			run.Done[name] = "its step has failed"
+		}
 	}
 	run.Plan = open.Plan
 	run.Plan.Waves = slices.Clone(run.Plan.Waves) // the originals belong to the record

@@ -78,6 +78,8 @@ type Run struct {
 	Unchecked, Warnings, Failures map[string][]string
 	// Unplanned describes, by cluster, a change that an unfinished run's step found and that awaits approval.
 	Unplanned map[string]string
+	// Done says, by cluster, why an unfinished run will not write to it again.
+	Done map[string]string
 
 	// rolledBack and seen are as in rulebook.State.
 	rolledBack []string
@@ -101,6 +103,7 @@ func (p *Planner) NewRun(ctx context.Context, scope desired.Scope) (*Run, error)
 		Warnings:     map[string][]string{},
 		Failures:     map[string][]string{},
 		Unplanned:    map[string]string{},
+		Done:         map[string]string{},
 		commits:      map[string][]runplan.Commit{},
 	}
 	err := p.Record.Read(ctx, func(s *rulebook.State) {

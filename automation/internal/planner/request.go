@@ -32,8 +32,12 @@ type Request struct {
 	IgnoreWindows bool
 
 	Key       string
+	Expect    string
 	IfChanged bool
 	NoWait    bool
+
+	Wave        string
+	ListCommits bool
 }
 
 // String returns the request as flags of the rollout command. The record stores the result, and compares it

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
+	"github.com/fluxfleet/fluxfleet/automation/internal/clusterlines"
 	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
@@ -112,7 +113,7 @@ func (d *draft) checkLeftOut() error {
 }
 
 func (d *draft) leftOutNotes() []string {
-	notes := ClusterLines{}
+	notes := clusterlines.Set{}
 	for _, name := range d.leftOut {
 		notes.Add(name, "is left out, since it has no Flux yet; a rollout without --sync installs it")
 	}

@@ -53,9 +53,12 @@ type Commit struct {
 	Author  string `json:"author,omitempty"`
 	// Time is when it was committed or built.
 	Time time.Time `json:"time,omitzero"`
+	// URL is the commit's page on its Git host. It is empty for an artifact, and if the repository's URL is secret.
+	URL string `json:"url,omitempty"`
 }
 
-func commitOf(hash string, c desired.Commit) Commit {
+// CommitOf returns a commit as the run record or its source describes it.
+func CommitOf(hash string, c desired.Commit) Commit {
 	c = desired.NewCommit(c.Subject, c.Author, c.Time)
 	return Commit{Revision: line(hash), Subject: c.Subject, Author: c.Author, Time: c.Time}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/memo"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
+	"github.com/fluxfleet/fluxfleet/internal/commitpage"
 	"github.com/fluxfleet/fluxfleet/internal/environ"
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 	"github.com/fluxfleet/fluxfleet/internal/ocisource"
@@ -37,6 +38,7 @@ func (rs *repositories) at(s source) *repository {
 		rs.byURL[s.url] = r
 	}
 	r.sources = append(r.sources, s)
+	r.hasSecretURL = r.hasSecretURL || s.shownURL() != s.url
 	return r
 }
 
@@ -61,6 +63,8 @@ type repository struct {
 	// sources all have its URL. One cluster may lack the credentials that another has.
 	sources []source
 	queue   []func(context.Context)
+	// hasSecretURL says that some cluster has the URL from a secret.
+	hasSecretURL bool
 
 	// Once it is open, git or registry is set, or else err.
 	git      *pin.Repository
@@ -162,7 +166,20 @@ func (r *repository) historyWith(ctx context.Context, hashes ...string) (*gitsou
 // commit describes a revision from the run record or, if that lacks the description, from the source. With an error,
 // the result still has the hash.
 func (r *repository) commit(ctx context.Context, revision desired.Revision) (Commit, error) {
-	recorded := commitOf(revision.Hash, revision.Commit)
+	commit, err := r.describe(ctx, revision)
+	return r.linked(commit), err
+}
+
+// linked returns a commit with the URL of its page.
+func (r *repository) linked(commit Commit) Commit {
+	if !r.hasSecretURL {
+		commit.URL = commitpage.URL(r.sources[0].url, commit.Revision)
+	}
+	return commit
+}
+
+func (r *repository) describe(ctx context.Context, revision desired.Revision) (Commit, error) {
+	recorded := CommitOf(revision.Hash, revision.Commit)
 	if !revision.Commit.IsZero() {
 		return recorded, nil
 	}
@@ -171,7 +188,7 @@ func (r *repository) commit(ctx context.Context, revision desired.Revision) (Com
 	}
 	if r.isOCI() {
 		found, err := r.artifacts.Get(revision.Hash, func() (desired.Commit, error) { return pin.ArtifactCommit(ctx, *r.registry, revision.Hash) })
-		return commitOf(revision.Hash, found), err
+		return CommitOf(revision.Hash, found), err
 	}
 	history, err := r.historyWith(ctx, revision.Hash)
 	if err != nil {
@@ -182,7 +199,7 @@ func (r *repository) commit(ctx context.Context, revision desired.Revision) (Com
 }
 
 func commitFromGit(c gitsource.Commit) Commit {
-	return commitOf(c.Hash, desired.Commit{Subject: c.Subject, Author: c.Author, Time: c.Time})
+	return CommitOf(c.Hash, desired.Commit{Subject: c.Subject, Author: c.Author, Time: c.Time})
 }
 
 // reason returns an error from reading the repository as a line for people, without secrets.

@@ -175,16 +175,16 @@ func (s *shipment) list(ctx context.Context, r *repository) {
 			s.Note = r.reason(err)
 			return
 		}
-		s.Ships = listOf(history, s.from.Hash, s.to.Hash)
-		s.TakesBack = listOf(history, s.to.Hash, s.from.Hash)
+		s.Ships = r.listOf(history, s.from.Hash, s.to.Hash)
+		s.TakesBack = r.listOf(history, s.to.Hash, s.from.Hash)
 	}
 }
 
-func listOf(history *gitsource.History, from, to string) *List {
+func (r *repository) listOf(history *gitsource.History, from, to string) *List {
 	newest, total := history.Range(from, to, MaxCommits)
 	list := &List{Commits: []Commit{}, Total: total}
 	for _, commit := range newest {
-		list.Commits = append(list.Commits, commitFromGit(commit))
+		list.Commits = append(list.Commits, r.linked(commitFromGit(commit)))
 	}
 	return list
 }

@@ -158,6 +158,14 @@ func (in *inspection) finish() {
 	in.live = nil
 }
 
+// leaveOutIfSuspended drops the changes of a cluster that the run would not write to. Its pre-checks stay, because the run does
+// write to it if it is unsuspended before its turn.
+func (in *inspection) leaveOutIfSuspended() {
+	if in.known.Suspended {
+		*in.result = Cluster{Name: in.result.Name, Revisions: map[string]string{}, LeftOut: "it is suspended", Failures: in.result.Failures, Notes: in.result.Notes}
+	}
+}
+
 func (in *inspection) changesControllers() bool {
 	return slices.ContainsFunc(in.changes, func(d desired.Difference) bool {
 		return d.Part == desired.ControllersPart || d.Part == desired.SecretPart && desired.IsInstallSecret(d.Name)

@@ -12,6 +12,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
+	"github.com/fluxfleet/fluxfleet/automation/internal/clusterlines"
 	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/state"
@@ -51,6 +52,7 @@ type Cluster struct {
 	Name            string
 	Revisions       map[string]string
 	Pins            map[string]string
+	LeftOut         string
 	Changes         []string
 	Resources       []string
 	Workloads       []string
@@ -104,6 +106,10 @@ func (p *Previewer) preview(ctx context.Context, run *planner.Run, w *workspace.
 		waves = append(waves, Wave{Name: wave.Name, Concurrency: wave.Limit(0), Approval: wave.Approval, Clusters: results})
 		for n := range wave.Targets {
 			target := &wave.Targets[n]
+			if reason := run.Done[target.Cluster]; reason != "" {
+				results[n] = Cluster{Name: target.Cluster, Revisions: map[string]string{}, LeftOut: reason}
+				continue
+			}
 			in := &inspection{
 				releases: p.Releases, backend: p.Backend, workspace: w,
 				mode: mode, run: run, target: target, known: run.Known[target.Cluster], result: &results[n],
@@ -119,6 +125,9 @@ func (p *Previewer) preview(ctx context.Context, run *planner.Run, w *workspace.
 		return nil, err
 	}
 	p.refuseDuplicates(run, inspections)
+	for _, in := range inspections {
+		in.leaveOutIfSuspended()
+	}
 	return waves, nil
 }
 
@@ -146,8 +155,8 @@ func failuresOf(waves []Wave) error {
 	return failures.Err(ErrChecks)
 }
 
-func collect(waves []Wave, linesOf func(Cluster) []string) planner.ClusterLines {
-	lines := planner.ClusterLines{}
+func collect(waves []Wave, linesOf func(Cluster) []string) clusterlines.Set {
+	lines := clusterlines.Set{}
 	for _, wave := range waves {
 		for _, c := range wave.Clusters {
 			lines.Add(c.Name, linesOf(c)...)

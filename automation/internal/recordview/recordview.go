@@ -28,6 +28,9 @@ type View struct {
 	outcomes    map[int]rulebook.RunState
 	freezes     []report.Freeze
 	rollbackDue []string
+	version     string
+	// seen holds the revisions that each cluster was last seen to run.
+	seen map[string]map[string]string
 }
 
 type runView struct {
@@ -37,33 +40,41 @@ type runView struct {
 }
 
 // Read reads the record.
-func Read(ctx context.Context, r *record.Record) (*View, error) {
-	view := new(View)
-	err := r.Read(ctx, func(s *rulebook.State) {
-		view.Known = s.AllKnown(nil)
-		view.outcomes = maps.Clone(s.Outcomes)
-		for _, f := range s.ActiveFreezes(time.Now()) {
-			view.freezes = append(view.freezes, report.Freeze{Select: f.Select, Reason: f.Reason, By: f.By, Since: f.Since, Until: f.Until})
-		}
-		for _, run := range s.Runs {
-			viewed := runView{Run: runOf(s, run), steps: []report.ClusterStatus{}}
-			for _, wave := range run.Plan.Waves {
-				for _, target := range wave.Targets {
-					step := stepStatus(target.Cluster, wave.Name, run.Steps[target.Cluster])
-					step.Pins = releases.Pins(view.Known[target.Cluster].LastWritten())
-					viewed.steps = append(viewed.steps, step)
-				}
-			}
-			view.runs = append(view.runs, viewed)
-			if s.RollbackIsDue(run) {
-				view.rollbackDue = append(view.rollbackDue, viewed.ID)
-			}
-		}
-	})
+func Read(ctx context.Context, r *record.Record) (view *View, err error) {
+	err = r.Read(ctx, func(s *rulebook.State) { view = Of(s) })
 	return view, err
 }
 
-func runOf(s *rulebook.State, stored *rulebook.Run) report.Run {
+// Of returns the view of a state.
+func Of(s *rulebook.State) *View {
+	view := &View{Known: s.AllKnown(nil), outcomes: maps.Clone(s.Outcomes), version: s.Version(), seen: map[string]map[string]string{}}
+	for name, entry := range s.Clusters {
+		written := view.Known[name].LastWritten()
+		view.seen[name] = entry.LastSeen()
+		maps.DeleteFunc(view.seen[name], func(sync, hash string) bool { return hash == "" || !slices.Contains(written.Pieces(), sync) })
+	}
+	for _, f := range s.ActiveFreezes(time.Now()) {
+		view.freezes = append(view.freezes, report.Freeze{Select: f.Select, Reason: f.Reason, By: f.By, Since: f.Since, Until: f.Until})
+	}
+	for _, run := range s.Runs {
+		viewed := runView{Run: RunOf(s, run), steps: []report.ClusterStatus{}}
+		for _, wave := range run.Plan.Waves {
+			for _, target := range wave.Targets {
+				step := stepStatus(target.Cluster, wave.Name, run.Steps[target.Cluster])
+				step.Pins = releases.Pins(view.Known[target.Cluster].LastWritten())
+				viewed.steps = append(viewed.steps, step)
+			}
+		}
+		view.runs = append(view.runs, viewed)
+		if s.RollbackIsDue(run) {
+			view.rollbackDue = append(view.rollbackDue, viewed.ID)
+		}
+	}
+	return view
+}
+
+// RunOf returns the status of one of a state's runs.
+func RunOf(s *rulebook.State, stored *rulebook.Run) report.Run {
 	next := s.Next(stored, time.Now())
 	run := report.Run{
 		ID:         strconv.Itoa(stored.Number),
@@ -78,6 +89,9 @@ func runOf(s *rulebook.State, stored *rulebook.Run) report.Run {
 		By:         stored.By,
 		Started:    stored.Started,
 		Ended:      stored.Ended,
+	}
+	if stored.Paused && stored.Unfinished() {
+		run.PausedBy = cmp.Or(stored.PausedBy, "someone") // an older snapshot lacks the name
 	}
 	if wave := stored.CurrentWave(); wave != nil {
 		run.Wave = wave.Name
@@ -113,7 +127,7 @@ func stepStatus(name, wave string, step *rulebook.Step) report.ClusterStatus {
 
 // newStatus returns a status with the open runs and the freezes.
 func (v *View) newStatus() *report.Status {
-	status := &report.Status{Clusters: []report.ClusterStatus{}, Freezes: v.freezes, RollbackDue: v.rollbackDue}
+	status := &report.Status{Clusters: []report.ClusterStatus{}, Freezes: v.freezes, RollbackDue: v.rollbackDue, Version: v.version}
 	for _, run := range v.runs {
 		if run.Ended.IsZero() {
 			status.Runs = append(status.Runs, run.Run)
@@ -208,11 +222,7 @@ func (v *View) withEarlierRuns(step Step) report.ClusterStatus {
 	c, known := step.ClusterStatus, v.Known[step.Name]
 	hasScope := step.Run != nil && len(step.Run.Syncs) > 0
 	c.Pins = releases.Pins(known.LastWritten())
-	c.Revisions = emptyIfNil(c.Revisions)
-	if (len(c.Revisions) == 0 || hasScope) && known.Verified != nil {
-		c.Revisions = releases.Hashes(known.Verified)
-		maps.Copy(c.Revisions, step.Revisions)
-	}
+	c.Revisions = emptyIfNil(v.seen[step.Name])
 
 	wasNotReached := c.State == "" || c.State == report.Suspended || c.State == report.Pending && !step.Run.Ended.IsZero()
 	hasOtherUnhealthySync := hasScope && c.State == report.Healthy && known.HealthySince.IsZero()
@@ -220,13 +230,11 @@ func (v *View) withEarlierRuns(step Step) report.ClusterStatus {
 	case known.Suspended:
 		c.State = report.Suspended
 		c.Message = "is suspended; resume it with `fluxfleet unsuspend " + c.Name + "`"
-		c.Revisions = releases.Hashes(known.Target)
 	case !wasNotReached && !hasOtherUnhealthySync || known.Target == nil:
 		c.State = cmp.Or(c.State, report.Pending)
 	case known.HealthySince.IsZero():
 		c.State = report.Unhealthy
 		c.Message = "has not been healthy since it was last changed"
-		c.Revisions = releases.Hashes(known.Target)
 	default:
 		c.State = report.Healthy
 		c.Message = ""

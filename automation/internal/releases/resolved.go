@@ -2,6 +2,7 @@ package releases
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
@@ -60,7 +61,7 @@ func addNested(all map[string]health.Nested, parent string, nodes []pin.Node) {
 
 // Result converts a health report into a result that can be displayed and recorded.
 func (r *Resolved) Result(report health.Report) rulebook.Result {
-	result := rulebook.Result{State: rulebook.Unhealthy, Message: r.Describe(report), Revisions: report.Revisions}
+	result := rulebook.Result{State: rulebook.Unhealthy, Message: r.Describe(report), Revisions: report.Revisions, Lagging: NilIfEmpty(report.Lagging)}
 	switch report.Verdict {
 	case health.Healthy:
 		result.State = rulebook.Healthy
@@ -78,6 +79,27 @@ func (r *Resolved) Describe(report health.Report) string {
 		report.Message = cmp.Or(report.Summary, report.Message)
 	}
 	return r.Message(report.String())
+}
+
+// MaskTree removes the secrets from a health report's tree, as Describe does from its message.
+func (r *Resolved) MaskTree(objects []health.Object) { r.maskTree(objects, 0) }
+
+func (r *Resolved) maskTree(objects []health.Object, depth int) {
+	const firstDepthFromGit = 2 // above it are the syncs, and their own objects
+	for i := range objects {
+		o := &objects[i]
+		o.Problem = r.Message(o.Problem)
+		o.Detail = r.Message(r.RedactReport(o.Detail))
+		o.Revision = r.Message(o.Revision)
+		qualified := strings.TrimPrefix(r.Mask(change.Name(o.Kind, o.Namespace, o.Name)), o.Kind+" ")
+		if depth >= firstDepthFromGit && r.LacksSecretValues() && !r.Target.FullyBuilt {
+			qualified = ""
+		}
+		masked := change.Named("", "Object "+qualified)
+		o.Namespace = masked.Namespace
+		o.Name = masked.Name
+		r.maskTree(o.Children, depth+1)
+	}
 }
 
 // Message masks the secrets in a text, and shortens it for display and for the record. A nil Resolved only

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
+	"github.com/fluxfleet/fluxfleet/automation/internal/clusterlines"
 	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/deployed"
@@ -28,7 +29,7 @@ type Aim struct {
 	since, after int
 	// nextNumber is that of the next run when the record was read.
 	nextNumber int
-	notes      planner.ClusterLines
+	notes      clusterlines.Set
 }
 
 // changes are what a rollback undoes on one cluster.
@@ -55,7 +56,7 @@ func Choose(ctx context.Context, p *planner.Planner, request Request, failed int
 	if err != nil {
 		return nil, err
 	}
-	aim := &Aim{Scope: desired.NewScope(request.Syncs...), after: failed, clusters: map[string]changes{}, notes: planner.ClusterLines{}}
+	aim := &Aim{Scope: desired.NewScope(request.Syncs...), after: failed, clusters: map[string]changes{}, notes: clusterlines.Set{}}
 	if request.To != "" {
 		if err := aim.addVerified(ctx, p.Record, request.To, selected); err != nil {
 			return nil, err
@@ -82,6 +83,19 @@ func Choose(ctx context.Context, p *planner.Planner, request Request, failed int
 		aim.findConflicts(s)
 	})
 	return aim, cmp.Or(err, refusal)
+}
+
+// Changes yields each piece that is undone on some cluster, with the run that changed it there.
+func (a *Aim) Changes() iter.Seq2[string, int] {
+	return func(yield func(string, int) bool) {
+		for _, undone := range a.clusters {
+			for piece, change := range undone.pieces {
+				if !yield(piece, change.Run) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // latestOf returns the latest of some changes, or a zero one.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
+	"github.com/fluxfleet/fluxfleet/automation/internal/clusterlines"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/deployed"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
@@ -70,7 +70,7 @@ func (a *Aim) addVerified(ctx context.Context, r *record.Record, id string, sele
 	a.Scope = a.Scope.Within(run.plan.Scope)
 	a.since = number + 1
 
-	unverified := planner.ClusterLines{}
+	unverified := clusterlines.Set{}
 	for index, wave := range run.plan.Waves {
 		for _, target := range wave.Targets {
 			if _, isSelected := slices.BinarySearch(selected, target.Cluster); !isSelected {

@@ -19,7 +19,8 @@ type Request struct {
 
 	AllowDelete []string
 	SkipChecks  bool
-	Key         string
+	Key, Expect string
+	ListCommits bool
 }
 
 // String returns the request as a command line.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/clusterlines"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pinning"
@@ -97,7 +98,7 @@ type restorer struct {
 	key       []byte
 
 	run   *planner.Run
-	notes planner.ClusterLines
+	notes clusterlines.Set
 }
 
 // target returns the target that undoes some changes on a cluster, or nil if the cluster is to stay as it is.

@@ -42,6 +42,44 @@ func (s *State) CheckCommand(e *Event) error {
 	}
 }
 
+// Repeats reports whether a command has had its effect already, as after a double click or a retried request.
+func (s *State) Repeats(e Event) bool {
+	switch e.Kind {
+	case ClusterSuspended, ClusterUnsuspended:
+		return s.isSuspended(e.Cluster) == (e.Kind == ClusterSuspended)
+	case FleetFrozen:
+		return slices.ContainsFunc(s.ActiveFreezes(e.At), func(f Freeze) bool { return f.isRepeatedBy(e) })
+	case FleetUnfrozen:
+		return false
+	}
+	r, err := s.commandedRun(e)
+	if err != nil {
+		return false
+	}
+	switch e.Kind {
+	case WaveApproved:
+		return r.ApprovedBy != "" && r.checkApproval(e) == nil
+	case RunPaused, RunResumed:
+		return r.Paused == (e.Kind == RunPaused)
+	case WindowsIgnored:
+		return r.IgnoresWindows
+	case ClusterSkipped:
+		return r.Steps[e.Cluster] != nil && r.Steps[e.Cluster].State == Skipped
+	default:
+		return false
+	}
+}
+
+// MaySkip reports whether a cluster can be skipped in a run now.
+func (s *State) MaySkip(r *Run, cluster string) bool {
+	step := r.Steps[cluster]
+	if step == nil || !r.Unfinished() && (r.Outcome != Failed || r.HasSuccessor) {
+		return false
+	}
+	isSuspended := step.State == Suspended || (step.State == Healthy && s.isSuspended(cluster))
+	return step.State == Pending || step.State.IsFailure() || isSuspended
+}
+
 // commandedRun returns the run that a command is for. That is an open one or, for a skip, a failed one that can go on.
 func (s *State) commandedRun(e Event) (*Run, error) {
 	candidates := s.Open()
@@ -92,11 +130,8 @@ func (s *State) Describe(r *Run, now time.Time) string {
 }
 
 func (s *State) checkSkip(r *Run, cluster string) error {
-	if step := r.Steps[cluster]; step != nil {
-		isSuspended := step.State == Suspended || (step.State == Healthy && s.isSuspended(cluster))
-		if step.State == Pending || step.State.IsFailure() || isSuspended {
-			return nil
-		}
+	if s.MaySkip(r, cluster) {
+		return nil
 	}
 	return fmt.Errorf("run %d has no cluster %s that is pending, suspended or has failed; see `fluxfleet status`", r.Number, cluster)
 }
@@ -137,6 +172,7 @@ func (s *State) applyCommand(r *Run, e Event) {
 		r.ApprovedBy = e.By
 	case RunPaused, RunResumed:
 		r.Paused = e.Kind == RunPaused
+		r.PausedBy = e.By
 	case RunAborted:
 		s.endRun(r, Aborted, e)
 	case WindowsIgnored:
@@ -146,6 +182,7 @@ func (s *State) applyCommand(r *Run, e Event) {
 	case ClusterSuspended, ClusterUnsuspended:
 		if c := s.Clusters[e.Cluster]; c != nil {
 			c.Suspended = e.Kind == ClusterSuspended
+			c.Touched = e.At
 		}
 	case FleetFrozen, FleetUnfrozen:
 		s.applyFreeze(e)
@@ -155,8 +192,14 @@ func (s *State) applyCommand(r *Run, e Event) {
 // skip marks a cluster as skipped. If that brings a failed run's wave back within its failure budget, the
 // run becomes unfinished again and can be resumed.
 func (r *Run) skip(e Event) {
+	step := r.Steps[e.Cluster]
+	step.HadFailed = step.State.IsFailure()
+	if step.HadFailed {
+		step.Message = "skipped by " + e.By + " after it failed: " + step.Message
+	} else {
+		step.Message = "skipped by " + e.By
+	}
 	r.setStepState(e.Cluster, Skipped)
-	r.Steps[e.Cluster].Message = "skipped by " + e.By
 	if r.Outcome == Failed && r.CurrentWave() != nil && !r.waveHasFailed() {
 		r.Outcome = ""
 		r.AwaitsRollback = false

@@ -65,7 +65,10 @@ func (s *State) supersede(r, successor *Run, e Event) {
 	s.endRun(r, Superseded, e)
 	r.Cause = e.Message
 	s.takeOverChanges(successor)
-	successor.Paused = successor.Paused || r.Paused
+	if r.Paused && !successor.Paused {
+		successor.Paused = true
+		successor.PausedBy = r.PausedBy
+	}
 	for piece, digest := range r.Plan.Digests {
 		if s.Seen[piece] == digest && successor.Plan.Digests[piece] == "" { // no run is left to ship it
 			delete(s.Seen, piece)

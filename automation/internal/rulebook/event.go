@@ -1,9 +1,11 @@
 package rulebook
 
 import (
+	"maps"
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/runplan"
 )
 
 // Kind is the type of an event.
@@ -71,6 +73,8 @@ type Event struct {
 	Successor int      `json:"successor,omitempty"` // RunSuperseded
 	Output    string   `json:"output,omitempty"`    // GateFailed: what the gate printed, masked
 	Freeze    *Freeze  `json:"freeze,omitempty"`    // FleetFrozen, FleetUnfrozen
+	// Gates holds, for WaveEntered, WavePassed and GateFailed, the results of the gates that have just run.
+	Gates []runplan.GateResult `json:"gates,omitempty"`
 	// Migrated holds, for RunStarted, the clusters that the record has in its first format, with digests added.
 	Migrated map[string]Cluster `json:"migrated,omitempty"`
 
@@ -111,8 +115,18 @@ type Result struct {
 	Fingerprints map[string]string `json:"fingerprints,omitempty"`
 	// Revisions are the revisions that the cluster was seen to run, by sync.
 	Revisions map[string]string `json:"revisions,omitempty"`
+	// Lagging holds, for a sync whose source has fetched a revision that Flux has not applied, the one that it still runs.
+	Lagging map[string]string `json:"lagging,omitempty"`
 	// Pins holds the revision of each pin that the step moved, by its name.
 	Pins map[string]string `json:"pins,omitempty"`
+}
+
+// Running returns the revision that Flux has applied, by sync.
+func (r Result) Running() map[string]string {
+	running := map[string]string{}
+	maps.Copy(running, r.Revisions)
+	maps.Copy(running, r.Lagging)
+	return running
 }
 
 // ClusterState is a cluster's status in a run.

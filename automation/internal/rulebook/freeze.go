@@ -49,7 +49,14 @@ func (f Freeze) Begun(by, reason string, at time.Time) Freeze {
 	return f
 }
 
-func (f Freeze) covers(target *Target) bool {
+// isRepeatedBy reports whether an event asks for the same freeze again. An end that is given as a duration moves a little each time.
+func (f Freeze) isRepeatedBy(e Event) bool {
+	endsAlike := f.Until.Sub(e.Freeze.Until).Abs() < time.Minute
+	return f.Select == e.Freeze.Select && slices.Equal(f.Clusters, e.Freeze.Clusters) && f.Reason == e.Message && f.By == e.By && endsAlike
+}
+
+// Covers reports whether the freeze applies to a target's cluster.
+func (f Freeze) Covers(target *Target) bool {
 	if _, wasMatched := slices.BinarySearch(f.Clusters, target.Cluster); wasMatched || f.Select == "" {
 		return true
 	}
@@ -100,10 +107,13 @@ func (s *State) ClosureOf(wave *Wave, ignoreWindows bool, now time.Time) Closure
 	return closure
 }
 
+// Window returns the hold of the wave's windows, or nil if one is open.
+func (c Closure) Window() *Action { return c.window }
+
 // Hold returns the action that keeps a rollout from starting on a cluster of the wave, or nil if it may.
 func (c Closure) Hold(target *Target) *Action {
 	for _, freeze := range c.freezes {
-		if freeze.covers(target) {
+		if freeze.Covers(target) {
 			cause := fmt.Sprintf("cluster %s is %s", target.Cluster, freeze)
 			return &Action{Verb: Hold, Wave: c.wave, State: Frozen, Until: freeze.Until, Cause: cause}
 		}

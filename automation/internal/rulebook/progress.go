@@ -51,6 +51,7 @@ func (s *State) beginWrite(r *Run, e Event) {
 		}
 		c.WrittenSincePromotion = true
 	})
+	entry.BeginWrite(e.At, r.Target(e.Cluster).Revisions)
 }
 
 // finishStep records the result of a cluster's step.
@@ -64,6 +65,9 @@ func (s *State) finishStep(r *Run, e Event) {
 	entry := s.Clusters[e.Cluster]
 	if entry == nil {
 		return
+	}
+	if e.Result.State != Suspended {
+		entry.Observe(e.At, e.Result.Running())
 	}
 	entry.Update(r.Plan.Scope, func(c *Cluster) {
 		for name, fingerprint := range e.Result.Fingerprints {

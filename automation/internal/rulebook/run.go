@@ -1,6 +1,7 @@
 package rulebook
 
 import (
+	"maps"
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
@@ -30,7 +31,8 @@ type Run struct {
 	// Candidates are the revisions that it introduced, as entries of State.Rejected. They are rejected if it fails or is aborted.
 	Candidates []string `json:"candidates,omitempty"`
 
-	Paused bool `json:"paused,omitempty"`
+	Paused   bool   `json:"paused,omitempty"`
+	PausedBy string `json:"pausedBy,omitempty"`
 	// IgnoresWindows is true once someone has overridden the windows of all its waves.
 	IgnoresWindows bool `json:"ignoresWindows,omitempty"`
 	// HasEntered is true once work on the current wave has begun, and HasPassedEntryGates once the gates before it have passed.
@@ -42,6 +44,9 @@ type Run struct {
 	GateFailure string `json:"refusal,omitempty"`
 	// GateOutput is what that gate printed.
 	GateOutput string `json:"gateOutput,omitempty"`
+
+	// Results holds what has happened to each wave as a whole, by its name.
+	Results map[string]WaveResult `json:"results,omitempty"`
 
 	// Wave is the index of the current wave, which is the first that has not passed.
 	Wave int `json:"wave"`
@@ -64,6 +69,8 @@ type Step struct {
 
 	State   ClusterState `json:"state"`
 	Message string       `json:"message,omitempty"`
+	// HadFailed is true if the step failed, and was then skipped.
+	HadFailed bool `json:"hadFailed,omitempty"`
 	// Revisions are the revisions that the cluster was seen to run, by sync.
 	Revisions map[string]string `json:"revisions,omitempty"`
 	// Found is the release as the step found it. It is nil if that is the planned release.
@@ -94,6 +101,7 @@ func (r *Run) Unfinished() bool { return r != nil && r.Outcome == "" }
 // Clone returns a copy of the run that later events do not change.
 func (r *Run) Clone() *Run {
 	clone := *r
+	clone.Results = maps.Clone(r.Results)
 	clone.Steps = map[string]*Step{}
 	for cluster, step := range r.Steps {
 		clone.Steps[cluster] = new(*step)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/deployed"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
@@ -26,6 +27,9 @@ type State struct {
 	Outcomes map[int]RunState `json:"outcomes,omitempty"`
 	// Freezes holds the freezes that have not been lifted. Some may have expired.
 	Freezes []Freeze `json:"freezes,omitempty"`
+
+	// SteeredAt is the time of the latest event that a person should see before they approve, resume, unfreeze or unsuspend.
+	SteeredAt time.Time `json:"steeredAt,omitzero"`
 
 	// Clusters holds, by name, each cluster that has been written to and not removed since.
 	Clusters map[string]*deployed.Entry `json:"clusters,omitempty"`
@@ -67,6 +71,9 @@ func (s *State) Latest() *Run {
 // NextNumber returns the number that the next run gets.
 func (s *State) NextNumber() int { return cmp.Or(s.Latest(), &Run{}).Number + 1 }
 
+// Version identifies the commands that people have given so far. See SteeredAt.
+func (s *State) Version() string { return s.SteeredAt.UTC().Format("20060102T150405.999999999") }
+
 // Open returns the runs that have not ended, oldest first.
 func (s *State) Open() []*Run {
 	return slices.DeleteFunc(slices.Clone(s.Runs), func(r *Run) bool { return !r.Unfinished() })
@@ -98,6 +105,12 @@ func (s *State) Apply(e Event) {
 	r := s.Find(e.Run)
 	if r != nil {
 		r.Updated = e.At
+	}
+	switch e.Kind {
+	case WaveApproved, WaveEntered, WavePassed, GateFailed:
+		r.recordResult(e)
+	case RunPaused, FleetFrozen, ClusterSuspended, ClusterUnsuspended, WaveReopened:
+		s.SteeredAt = e.At
 	}
 	switch e.Kind {
 	case Leased, Released:

@@ -48,8 +48,8 @@ func (r *Runner) judgeWave(ctx context.Context, record appender, run int, verb r
 	}
 
 	name := current.wave.Name
-	verdict := rulebook.Event{Run: run, Wave: name}
 	failure, hasFailed := errors.AsType[*gates.Error](gateErr)
+	verdict := rulebook.Event{Run: run, Wave: name, Gates: result.Verdicts(failure)}
 	switch {
 	case hasFailed:
 		verdict.Kind = rulebook.GateFailed

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,18 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
+var errStale = errors.New("a run was paused or changed, or a cluster was frozen, suspended or unsuspended, after you read the status; " +
+	"check the status, and try again")
+
+type versionKey struct{}
+
+// WithVersion returns a context in which Steer refuses a command unless the record has a State.Version. An empty one matches any.
+func WithVersion(ctx context.Context, version string) context.Context {
+	return context.WithValue(ctx, versionKey{}, version)
+}
+
 // Steer records a person's command, such as an approval or a freeze. A command for a run that names none applies to the only
-// open run. It needs no lease.
+// open run. One that is repeated is recorded once. It needs no lease.
 func (r *Runner) Steer(ctx context.Context, command rulebook.Event) error {
 	if command.Kind == rulebook.FleetFrozen { // it may be the record's first event
 		if err := r.Backend.Prepare(ctx); err != nil {
@@ -23,16 +34,34 @@ func (r *Runner) Steer(ctx context.Context, command rulebook.Event) error {
 		}
 	}
 	return r.append(ctx, func(s *rulebook.State) (*rulebook.Event, error) {
-		event := r.stamp(ctx, command)
-		err := s.CheckCommand(event)
-		if errors.Is(err, rulebook.ErrAmbiguous) {
-			err = problem.Errorf("%v", err)
-		}
-		if err != nil {
-			return nil, planner.Conflict(err)
-		}
-		return event, nil
+		return r.admitCommand(ctx, s, command)
 	})
+}
+
+// CheckCommand returns the error that Steer would return now, and records nothing.
+func (r *Runner) CheckCommand(ctx context.Context, command rulebook.Event) error {
+	var refusal error
+	err := r.Record.Read(ctx, func(s *rulebook.State) { _, refusal = r.admitCommand(ctx, s, command) })
+	return cmp.Or(err, refusal)
+}
+
+// admitCommand returns the event to record for a command, or nil if the command has had its effect already.
+func (r *Runner) admitCommand(ctx context.Context, s *rulebook.State, command rulebook.Event) (*rulebook.Event, error) {
+	event := r.stamp(ctx, command)
+	if s.Repeats(*event) {
+		return nil, nil
+	}
+	err := s.CheckCommand(event)
+	if errors.Is(err, rulebook.ErrAmbiguous) {
+		err = problem.Errorf("%v", err)
+	}
+	if err != nil {
+		return nil, planner.Conflict(err)
+	}
+	if version, _ := ctx.Value(versionKey{}).(string); version != "" && version != s.Version() {
+		return nil, planner.Conflict(errStale)
+	}
+	return event, nil
 }
 
 // Abort aborts each open run that is selected. It needs no lease.

@@ -52,28 +52,33 @@ func (h *healthChecker) check(ctx context.Context) health.Report {
 	worst := health.Report{Verdict: health.Healthy}
 	revisions := map[string]string{}
 	drifted := false
+	var tree []health.Object
 	for _, name := range slices.Sorted(maps.Keys(h.want.Syncs)) {
 		sync := h.want.Syncs[name]
 		configuration, err := h.cluster.getConfiguration(ctx, sync.ObjectName)
-		report := health.Report{Verdict: health.Healthy}
+		result := health.Report{Verdict: health.Healthy}
 		switch {
 		case errors.Is(err, arm.ErrNotFound):
-			report = reportOn(sync.ObjectName, health.Unhealthy, "is missing", "")
+			result = reportOn(sync.ObjectName, health.Unhealthy, "is missing", "")
 			drifted = true
 		case err != nil:
 			return health.Report{Verdict: health.Unknown, Message: "cannot read the cluster: " + err.Error()}
 		case sync.Awaited():
-			report = h.checkConfiguration(ctx, configuration, h.want.Revisions[name])
+			result = h.checkConfiguration(ctx, configuration, h.want.Revisions[name])
+		}
+		if h.want.WithTree {
+			tree = append(tree, treeOf(name, configuration, result))
 		}
 		if synced := configuration.Properties.SourceSyncedCommitID; synced != "" {
 			revisions[name] = health.HashOf(synced)
 		}
-		if worst.Verdict == health.Healthy || report.Verdict == health.Unhealthy {
-			worst = report
+		if worst.Verdict == health.Healthy || result.Verdict == health.Unhealthy {
+			worst = result
 		}
 	}
 	worst.Revisions = revisions
 	worst.Drifted = drifted
+	worst.Tree = tree
 	return worst
 }
 

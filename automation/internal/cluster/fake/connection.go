@@ -21,7 +21,17 @@ type connection struct {
 	name string
 }
 
-func (c connection) Identify(context.Context) (identity string, err error) {
+func (c connection) Identify(ctx context.Context) (identity string, err error) {
+	c.kind.mu.Lock()
+	stalled := c.kind.stateOf(c.name).stalled
+	c.kind.mu.Unlock()
+	if stalled != nil {
+		select {
+		case <-stalled:
+		case <-ctx.Done():
+			return "", ctx.Err()
+		}
+	}
 	err = c.kind.request(c.name, func(s *clusterState) error {
 		identity = cmp.Or(s.faults.Identity, "uid-of-"+c.name)
 		return nil
@@ -56,6 +66,9 @@ func (c connection) HealthCheck(want health.Want) health.Check {
 		var report health.Report
 		err := c.kind.request(c.name, func(s *clusterState) error {
 			report = s.health(want, c.kind.badRevisions)
+			if want.WithTree {
+				report.Tree = treeOf(want, report)
+			}
 			return nil
 		})
 		if err != nil {
@@ -92,6 +105,25 @@ func (s *clusterState) health(want health.Want, badRevisions map[string]bool) he
 		}
 	}
 	return report
+}
+
+// treeOf gives each sync one Kustomization with one Deployment, which has any problem of the cluster.
+func treeOf(want health.Want, result health.Report) []health.Object {
+	var roots []health.Object
+	for _, name := range slices.Sorted(maps.Keys(want.Syncs)) {
+		deployment := health.Object{Kind: "Deployment", Namespace: "default", Name: "web", State: health.ObjectReady}
+		if result.Verdict != health.Healthy {
+			deployment.State = health.ObjectNotReady
+			deployment.Problem = "is not ready"
+			deployment.Detail = result.Message
+		}
+		kustomization := health.Object{Kind: "Kustomization", Namespace: want.Namespace, Name: name, State: health.ObjectReady, Revision: result.Revisions[name]}
+		kustomization.Add(deployment)
+		root := health.Object{Kind: "Sync", Name: name, State: health.ObjectReady}
+		root.Add(kustomization)
+		roots = append(roots, root)
+	}
+	return roots
 }
 
 func (connection) Live() (*live.Cluster, error) { return nil, nil }

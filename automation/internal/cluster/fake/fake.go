@@ -65,6 +65,8 @@ type Faults struct {
 type clusterState struct {
 	State
 	faults Faults
+	// stalled, if set, keeps the cluster from being identified until it is closed.
+	stalled chan struct{}
 }
 
 // NewKind returns a kind whose clusters are all empty and working.
@@ -137,6 +139,15 @@ func (k *Kind) SetFaults(name string, faults Faults) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.stateOf(name).faults = faults
+}
+
+// Stall makes each new connection to a cluster wait until it is released, or its context ends.
+func (k *Kind) Stall(name string) (release func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	stalled := make(chan struct{})
+	k.stateOf(name).stalled = stalled
+	return func() { close(stalled) }
 }
 
 // BreakRevision makes a workload fail on every cluster that runs a revision, or has it in a patch.

@@ -17,6 +17,10 @@ type Entry struct {
 	Syncs map[string]Cluster `json:"syncs,omitempty"`
 	// Undo holds the latest change to each piece of the cluster's release.
 	Undo map[string]Undo `json:"undo,omitempty"`
+	// Seen holds the revision that each sync was last seen to run. Read it through LastSeen.
+	Seen map[string]string `json:"seen,omitempty"`
+	// Touched is when a step last began to write to the cluster, or ended on it, or when it was suspended or unsuspended.
+	Touched time.Time `json:"touched,omitzero"`
 }
 
 // View returns a copy of the cluster's state, as far as it concerns a scope. The entry may be nil.

@@ -203,6 +203,12 @@ func (r Release) SyncStackDigest() string {
 	return digest(r.Resources, mapText(syncs), mapText(secrets), mapText(outputs))
 }
 
+// PlainDigest returns a digest of the release without its secrets, which may differ each time they are read.
+func (r Release) PlainDigest() string {
+	r.Secrets = nil
+	return digest(r.FluxStackDigest(), r.SyncStackDigest())
+}
+
 // mapText formats a map for a digest. A nil map and an empty one give the same text.
 func mapText(m map[string]string) string { return fmt.Sprintf("%q", m) }
 

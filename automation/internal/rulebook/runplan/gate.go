@@ -1,6 +1,10 @@
 package runplan
 
-import "time"
+import (
+	"cmp"
+	"strconv"
+	"time"
+)
 
 // Gate is a command, an HTTP check or a Prometheus query that must succeed for a wave to start or to pass. It is
 // stored in the run record, and so holds no secret.
@@ -13,6 +17,9 @@ type Gate struct {
 	Before     bool            `json:"before,omitempty"`
 	Prometheus *PrometheusGate `json:"prometheus,omitempty"`
 }
+
+// NameAt returns the name of a wave's gate with an index. One without a name is named by its position.
+func (g Gate) NameAt(index int) string { return cmp.Or(g.Name, strconv.Itoa(index+1)) }
 
 // PrometheusGate has the fields of fleet.Prometheus, which documents them.
 type PrometheusGate struct {
@@ -37,4 +44,27 @@ type PrometheusGate struct {
 type GateReference struct {
 	Env  string `json:"env,omitempty"`
 	File string `json:"file,omitempty"`
+}
+
+// GateResult is how one gate of a wave ended.
+type GateResult struct {
+	Name   string `json:"name"`
+	Failed bool   `json:"failed,omitempty"`
+	// Series are those of a Prometheus gate that came nearest to its limits, the nearest first.
+	Series []Series `json:"series,omitempty"`
+}
+
+// Series is the course of a gate's metric on one cluster.
+type Series struct {
+	Cluster string `json:"cluster"`
+	// Others counts the other clusters that have the same query, and so the same points.
+	Others int `json:"others,omitempty"`
+	// Points are in order of time.
+	Points []Point `json:"points"`
+}
+
+// Point is one sample.
+type Point struct {
+	At    time.Time `json:"at"`
+	Value float64   `json:"value"`
 }

@@ -1,5 +1,6 @@
 // Package supervisor does a portal's background work on one fleet. It resumes any run that can advance,
-// reloads the fleet's description, and can start a run when something changes. It knows nothing of HTTP.
+// reloads the fleet's description, checks health, computes what pages ask for, and can start a run when something changes.
+// It knows nothing of HTTP.
 package supervisor
 
 import (
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
+	"github.com/fluxfleet/fluxfleet/automation/internal/overview"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 )
 
@@ -19,6 +21,8 @@ type Config struct {
 	Load    func(context.Context) (*fleet.Fleet, error)
 	Options rollout.Options
 	Watch   time.Duration
+
+	HealthInterval time.Duration
 }
 
 // Supervisor owns a fleet's driver and the goroutines that use it. It is safe for concurrent use.
@@ -33,10 +37,10 @@ type Supervisor struct {
 	// active counts the background loops and the requests that are using the driver.
 	active sync.WaitGroup
 	wake   chan struct{}
-	// starting and planning each allow one operation at a time, because both are expensive.
-	starting, planning semaphore
-	// cachedPlans are by the IDs of their runs, and are guarded by planning.
-	cachedPlans map[string]cachedPlan
+	// starting allows one run to be started at a time, because that is expensive.
+	starting semaphore
+	monitor  monitor
+	results
 
 	mu     sync.Mutex
 	driver *rollout.Driver
@@ -59,7 +63,7 @@ func New(ctx context.Context, config Config, log *slog.Logger) (*Supervisor, err
 		return nil, err
 	}
 	lifetime, stop := context.WithCancel(context.WithoutCancel(ctx))
-	return &Supervisor{
+	s := &Supervisor{
 		config:           config,
 		name:             f.Name,
 		log:              log.With("fleet", f.Name),
@@ -67,11 +71,12 @@ func New(ctx context.Context, config Config, log *slog.Logger) (*Supervisor, err
 		stop:             stop,
 		wake:             make(chan struct{}, 1),
 		starting:         make(semaphore, 1),
-		planning:         make(semaphore, 1),
-		cachedPlans:      map[string]cachedPlan{},
+		monitor:          monitor{checks: map[string]overview.Check{}, attempts: map[string]attempt{}},
 		driver:           driver,
 		backgroundErrors: map[string]string{},
-	}, nil
+	}
+	s.results = newResults(s)
+	return s, nil
 }
 
 // Name returns the fleet's name.
@@ -81,6 +86,8 @@ func (s *Supervisor) Name() string { return s.name }
 func (s *Supervisor) Start() {
 	s.active.Go(s.resumeRuns)
 	s.active.Go(s.watch)
+	s.active.Go(s.checkHealth)
+	s.active.Go(s.removeUnusedResults)
 }
 
 // Stop cancels the background loops and the requests in progress, without waiting for them.

@@ -1,4 +1,5 @@
-package planner
+// Package clusterlines collects the notes or failures of many clusters, and prints each once.
+package clusterlines
 
 import (
 	"errors"
@@ -11,18 +12,18 @@ import (
 // maxNamedClusters is how many clusters a line names before it only counts the rest.
 const maxNamedClusters = 3
 
-// ClusterLines groups clusters by a line of text, so that a note or failure that many share is printed once.
-type ClusterLines map[string][]string
+// Set groups clusters by a line of text, so that a note or failure that many share is printed once.
+type Set map[string][]string
 
 // Add says that a line applies to a cluster.
-func (c ClusterLines) Add(clusterName string, lines ...string) {
+func (c Set) Add(clusterName string, lines ...string) {
 	for _, line := range lines {
 		c[line] = append(c[line], clusterName)
 	}
 }
 
 // Lines returns each line once, sorted, prefixed with its clusters.
-func (c ClusterLines) Lines() []string {
+func (c Set) Lines() []string {
 	var lines []string
 	for _, line := range slices.Sorted(maps.Keys(c)) {
 		names := c[line]
@@ -35,7 +36,7 @@ func (c ClusterLines) Lines() []string {
 }
 
 // Err returns an error that matches cause, and prints the lines below it.
-func (c ClusterLines) Err(cause error) error {
+func (c Set) Err(cause error) error {
 	errs := []error{cause}
 	for _, line := range c.Lines() {
 		errs = append(errs, errors.New(line))

@@ -2,7 +2,6 @@ package portal
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -24,13 +23,17 @@ type runRequest struct {
 	AllowDelete   []string          `json:"allowDelete,omitempty" jsonschema_description:"As KIND/NAME, each Namespace, CRD, PersistentVolumeClaim or Flux controller that the run may prune"`
 	SkipChecks    bool              `json:"skipChecks,omitempty"`
 	IgnoreWindows bool              `json:"ignoreWindows,omitempty" jsonschema_description:"Start clusters outside their waves' windows. Requires a reason"`
+	Expect        string            `json:"expect,omitempty" jsonschema_description:"The digest of a plan. The rollout is refused unless its run would be that plan's"`
+	Run           string            `json:"run,omitempty" jsonschema_description:"The ID of an open run to plan or go on with, in place of the other options"`
+	Wave          string            `json:"wave,omitempty" jsonschema_description:"Limits the plan of an open run to one wave"`
+	ListCommits   bool              `json:"listCommits,omitempty" jsonschema_description:"Add the commits to a plan, as shipments"`
 }
 
 func (r runRequest) forDriver(key string) rollout.Request {
 	return rollout.Request{
 		Revisions: r.Revisions, Select: r.Select, Syncs: r.Syncs, From: r.From, KeepRevisions: r.KeepRevisions,
 		Hotfix: r.Hotfix, Reason: r.Reason, AllowRevert: r.AllowRevert, AllowDelete: r.AllowDelete, SkipChecks: r.SkipChecks,
-		IgnoreWindows: r.IgnoreWindows, Key: key,
+		IgnoreWindows: r.IgnoreWindows, Key: key, Expect: r.Expect, Run: r.Run, Wave: r.Wave, ListCommits: r.ListCommits,
 	}
 }
 
@@ -64,6 +67,15 @@ type rollbackRequest struct {
 	To          string   `json:"to,omitempty" jsonschema_description:"The ID of the run whose verified release to return to"`
 	AllowDelete []string `json:"allowDelete,omitempty" jsonschema_description:"As KIND/NAME, each protected object that the rollback may prune"`
 	SkipChecks  bool     `json:"skipChecks,omitempty" jsonschema_description:"Roll back even if the earlier revision cannot be downloaded or built"`
+	Expect      string   `json:"expect,omitempty" jsonschema_description:"The digest of a rollback's plan. The rollback is refused if it would undo another change, or abort another run"`
+	ListCommits bool     `json:"listCommits,omitempty" jsonschema_description:"Add the commits to a plan, as shipments"`
+}
+
+func (r rollbackRequest) forDriver(key string) rollout.RollbackRequest {
+	return rollout.RollbackRequest{
+		Syncs: r.Syncs, Select: r.Select, To: r.To, AllowDelete: r.AllowDelete, SkipChecks: r.SkipChecks,
+		Key: key, Expect: r.Expect, ListCommits: r.ListCommits,
+	}
 }
 
 func (c call) rollback(request rollbackRequest) (started, error) {
@@ -73,15 +85,13 @@ func (c call) rollback(request rollbackRequest) (started, error) {
 		if err := c.checkLatestRun(request.Run, len(request.Syncs) > 0, allowItsRollback); err != nil {
 			return "", false, err
 		}
-		return c.fleet.Driver().StartRollbackWith(c.ctx, rollout.RollbackRequest{
-			Syncs: request.Syncs, Select: request.Select, To: request.To, AllowDelete: request.AllowDelete, SkipChecks: request.SkipChecks, Key: key,
-		})
+		return c.fleet.Driver().StartRollbackWith(c.ctx, request.forDriver(key))
 	})
 }
 
 // start calls begin with the request's idempotency key.
 func (c call) start(begin func(key string) (id string, isNew bool, err error)) (started, error) {
-	key := c.r.Header.Get(keyHeader)
+	key := cmp.Or(c.r.Header.Get(keyHeader), c.key)
 	if len(key) > maxKey {
 		return started{}, badField(keyHeader, "it is longer than %d bytes; use a UUID", maxKey)
 	}
@@ -124,93 +134,4 @@ func parseRun(id string) (int, error) {
 		return 0, badField("run", "use the ID of a run, as shown in the status")
 	}
 	return number, nil
-}
-
-type approval struct {
-	Run  string `json:"run" jsonschema_description:"The ID of the run whose plan the approver reviewed"`
-	Wave string `json:"wave"`
-}
-
-func (c call) approve(a approval) (*rollout.Status, error) {
-	return c.control(a.Run, func(d *rollout.Driver) error { return d.Approve(c.ctx, a.Run, a.Wave) })
-}
-
-// control applies a command to a run, and returns the resulting status.
-func (c call) control(run string, do func(*rollout.Driver) error) (*rollout.Status, error) {
-	driver := c.fleet.Driver()
-	status, err := driver.Progress(c.ctx)
-	if err != nil {
-		return nil, err
-	}
-	isShown := status.Run != nil && status.Run.ID == run || findRun(status, run) != nil
-	if !isShown {
-		if err := c.checkLatestRun(run, true, false); err != nil {
-			return nil, err
-		}
-	}
-	if err := do(driver); err != nil {
-		return nil, err
-	}
-	defer c.fleet.Wake()
-	return driver.Progress(c.ctx)
-}
-
-// findRun returns the open run with an ID, or nil.
-func findRun(status *rollout.Status, id string) *rollout.Run {
-	for _, run := range status.Runs {
-		if run.ID == id {
-			return &run
-		}
-	}
-	return nil
-}
-
-type runCommand struct {
-	Run string `json:"run,omitempty" jsonschema_description:"The ID of an open run. It is required if there are several"`
-}
-
-type clusterCommand struct {
-	Cluster string `json:"cluster"`
-	Run     string `json:"run,omitempty" jsonschema_description:"If given, the command is refused unless this run is open or the latest. A skip requires it if several are open"`
-}
-
-type command[In any] struct {
-	name, summary string
-	do            func(call, In) (*rollout.Status, error)
-}
-
-// routes returns the command's API route and the route of its form.
-func (c command[In]) routes() []route {
-	return []route{
-		endpoint("POST", apiPath+c.name, Operator, operation{id: c.name, summary: c.summary}, c.do),
-		{"POST", pagePath + c.name, Operator, form(c.do), nil},
-	}
-}
-
-var runCommands = []command[runCommand]{
-	{"pause", "Pause the run: clusters that are updating finish, and no others start", onRun((*rollout.Driver).PauseRun)},
-	{"resume", "Resume a paused run", onRun((*rollout.Driver).ResumeRun)},
-	{"abort", "End the run without rolling anything back", onRun((*rollout.Driver).AbortRun)},
-}
-
-var clusterCommands = []command[clusterCommand]{
-	{"skip", "Exclude a cluster from the run, and reopen the run if that cluster made it fail", call.skip},
-	{"suspend", "Suspend Flux on a cluster, and exclude the cluster from runs", onCluster((*rollout.Driver).Suspend)},
-	{"unsuspend", "Undo suspend", onCluster((*rollout.Driver).Unsuspend)},
-}
-
-func (c call) skip(in clusterCommand) (*rollout.Status, error) {
-	return c.control(in.Run, func(d *rollout.Driver) error { return d.SkipIn(c.ctx, in.Run, in.Cluster) })
-}
-
-func onRun(do func(*rollout.Driver, context.Context, string) error) func(call, runCommand) (*rollout.Status, error) {
-	return func(c call, in runCommand) (*rollout.Status, error) {
-		return c.control(in.Run, func(d *rollout.Driver) error { return do(d, c.ctx, in.Run) })
-	}
-}
-
-func onCluster(do func(*rollout.Driver, context.Context, string) error) func(call, clusterCommand) (*rollout.Status, error) {
-	return func(c call, in clusterCommand) (*rollout.Status, error) {
-		return c.control(in.Run, func(d *rollout.Driver) error { return do(d, c.ctx, in.Cluster) })
-	}
 }
