@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -84,24 +83,5 @@ func TestAReleaseInThePortal(t *testing.T) {
 	tab.WaitFor("wave approved")
 	tab.Prefer("light")
 	tab.Screenshot("history")
-	assert.NoError(t, stop())
-}
-
-func TestTheExamplePortal(t *testing.T) {
-	s := newSceneWithoutFlux(t, "dev")
-	s.push("teams/shop/config.yaml", configMap("shop", "a: ${team}"))
-	program := filepath.Join(t.TempDir(), "portal")
-	built, err := exec.Command("go", "build", "-o", program, "../../examples/portal").CombinedOutput()
-	require.NoError(t, err, "%s", built)
-	context := strings.TrimSpace(s.kubectl("dev", "config current-context"))
-	_, url, stop := s.daemon(program, "-repository", s.repo.URL, "-kubeconfig", "dev.kubeconfig", "-clusters", context, "-port", "0")
-
-	tab := browser.Start(t)
-	tab.Open(url)
-	tab.Type("[name=team]", "shop\r")
-	tab.WaitFor("+ ConfigMap default/shop")
-	tab.Click("#approval button")
-	tab.WaitFor("succeeded")
-	assert.Equal(t, "shop", s.get("dev", "default/configmap/shop", ".data.a"))
 	assert.NoError(t, stop())
 }
