@@ -55,8 +55,8 @@ func idOf(choice dispatch.Choice, err error) (id string, isNew bool, _ error) {
 }
 
 // StartChanged starts a run for each sync that has changed since its last run, as Start does with IfChanged, and returns their
-// IDs. If the controllers or the clusters' own values have changed, it starts one run for everything. The error says why a
-// change was not started, and may come together with IDs.
+// IDs. If the controllers or the clusters' own values have changed, it starts one run for everything, without the changes to
+// syncs that fail the pre-checks. The error says why a change was not started, and may come together with IDs.
 func (d *Driver) StartChanged(ctx context.Context) (ids []string, err error) {
 	started, err := d.dispatcher.StartChanged(ctx)
 	for _, number := range started {

@@ -172,7 +172,7 @@ func (d *Dispatcher) Advanceable(ctx context.Context, request planner.Request) (
 // startPlanned records a planned rollout, unless the request is only for changes and there are none.
 func (d *Dispatcher) startPlanned(ctx context.Context, run *planner.Run, request planner.Request, w *workspace.Workspace) (Choice, error) {
 	if request.IfChanged {
-		if err := d.Planner.CheckChanged(ctx, run); err != nil {
+		if err := d.checkChanged(ctx, run); err != nil {
 			return Choice{}, err
 		}
 	}

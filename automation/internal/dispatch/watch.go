@@ -3,9 +3,12 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
+	"github.com/fluxfleet/fluxfleet/automation/internal/preview"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
 	"github.com/fluxfleet/fluxfleet/automation/internal/runner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/workspace"
@@ -18,9 +21,7 @@ func (d *Dispatcher) StartChanged(ctx context.Context) ([]int, error) {
 	defer w.Close()
 	var started []int
 	var errs []error
-	// start reports whether it has started a run.
-	start := func(scope desired.Scope, isWanted func(*planner.Run) bool) bool {
-		choice, err := d.startIfChanged(ctx, scope, w, isWanted)
+	collect := func(choice Choice, err error) {
 		if choice.IsNew {
 			started = append(started, choice.Run)
 		}
@@ -29,18 +30,28 @@ func (d *Dispatcher) StartChanged(ctx context.Context) ([]int, error) {
 		if isProblem && !slices.ContainsFunc(errs, func(other error) bool { return other.Error() == err.Error() }) {
 			errs = append(errs, err)
 		}
-		return choice.IsNew
 	}
 
 	all := planner.SyncsOf(d.Planner.Fleet)
 	changed := all
-	hasStarted := start(nil, func(run *planner.Run) bool {
-		changed = slices.DeleteFunc(run.NewPieces(), func(piece string) bool { return !slices.Contains(all, piece) })
+	var removed []string
+	choice, err := d.startIfChanged(ctx, nil, w, func(run *planner.Run) bool {
+		pieces := run.NewPieces()
+		changed = slices.DeleteFunc(slices.Clone(pieces), func(piece string) bool { return !slices.Contains(all, piece) })
+		removed = slices.DeleteFunc(pieces, func(piece string) bool { return slices.Contains(all, piece) || piece == desired.Shared })
 		return len(all) <= 1 || run.ChangesShared()
 	})
-	if !hasStarted && len(all) > 1 {
+	collect(choice, err)
+
+	if syncCount := len(all) + len(removed); syncCount > 1 && errors.Is(err, preview.ErrChecks) {
+		if failing := d.failingSyncs(ctx, changed, w); len(failing) > 0 && len(failing) < syncCount {
+			collect(d.startHolding(ctx, failing, w))
+			return started, errors.Join(errs...) // a run for one sync would supersede that one
+		}
+	}
+	if !choice.IsNew && len(all) > 1 {
 		for _, sync := range changed {
-			start(desired.Scope{sync}, func(*planner.Run) bool { return true })
+			collect(d.startIfChanged(ctx, desired.Scope{sync}, w, func(*planner.Run) bool { return true }))
 		}
 	}
 	return started, errors.Join(errs...)
@@ -64,4 +75,23 @@ func (d *Dispatcher) startIfChanged(ctx context.Context, scope desired.Scope, w 
 		return Choice{}, nil
 	}
 	return choice, err
+}
+
+// checkChanged returns an error that matches planner.ErrUnchanged if a run would repeat an earlier one, or would ship a
+// revision that has failed or been aborted.
+func (d *Dispatcher) checkChanged(ctx context.Context, run *planner.Run) error {
+	var rejected string
+	err := d.Planner.Record.Read(ctx, func(s *rulebook.State) { rejected = s.RejectedIn(&run.Plan) })
+	// A run that changes no cluster still has to supersede an open one whose change has been taken back.
+	hasNothingToDo := !run.HasChanges() && (len(run.Open) == 0 || run.Repeats() != nil)
+	switch {
+	case err != nil:
+		return err
+	case rejected != "":
+		return fmt.Errorf("%w: %s has failed or was stopped; push another revision, or start a rollout by hand", planner.ErrUnchanged, rejected)
+	case len(run.NewPieces()) == 0 || hasNothingToDo:
+		return planner.ErrUnchanged
+	default:
+		return nil
+	}
 }

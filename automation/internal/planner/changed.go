@@ -1,13 +1,11 @@
 package planner
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
 )
 
@@ -39,7 +37,7 @@ func (r *Run) NewPieces() []string {
 }
 
 // ChangesShared reports whether the plan has a change that only a run without a scope can ship: to what the syncs share,
-// or the removal of a sync from the fleet. Taking back such a change of an open run counts too.
+// or the removal of a sync from the fleet. Taking back such a change of an open run counts too, or a sync that it would add.
 func (r *Run) ChangesShared() bool {
 	planned := r.digests()
 	for target := range r.Plan.Targets() {
@@ -54,28 +52,9 @@ func (r *Run) ChangesShared() bool {
 			}
 		}
 		isShared := func(piece string) bool { return piece == desired.Shared || planned[piece] == "" }
-		if !known.Suspended && slices.ContainsFunc(pieces, isShared) {
+		if !known.Suspended && (slices.ContainsFunc(pieces, isShared) || r.dropsPendingSync(target)) {
 			return true
 		}
 	}
 	return false
-}
-
-// CheckChanged returns an error that matches ErrUnchanged if a run would repeat an earlier one, or would ship a
-// revision that has failed or been aborted.
-func (p *Planner) CheckChanged(ctx context.Context, run *Run) error {
-	var rejected string
-	err := p.Record.Read(ctx, func(s *rulebook.State) { rejected = s.RejectedIn(&run.Plan) })
-	// A run that changes no cluster still has to supersede an open one whose change has been taken back.
-	hasNothingToDo := !run.HasChanges() && (len(run.Open) == 0 || run.Repeats() != nil)
-	switch {
-	case err != nil:
-		return err
-	case rejected != "":
-		return fmt.Errorf("%w: %s has failed or was stopped; push another revision, or start a rollout by hand", ErrUnchanged, rejected)
-	case len(run.NewPieces()) == 0 || hasNothingToDo:
-		return ErrUnchanged
-	default:
-		return nil
-	}
 }

@@ -38,6 +38,9 @@ func (r *Run) Repeats() *OpenRun {
 	}
 	isRepeated := map[int]bool{}
 	for target := range r.Plan.Targets() {
+		if r.dropsPendingSync(target) {
+			return nil
+		}
 		known := r.Known[target.Cluster]
 		changed := known.ChangedPieces(target)
 		for _, piece := range slices.Concat(target.Pieces(), known.LastWritten().Pieces()) {
@@ -61,6 +64,19 @@ func (r *Run) Repeats() *OpenRun {
 		}
 	}
 	return nil
+}
+
+// dropsPendingSync reports whether a target lacks a sync of the run's scope that an open run has yet to add to its cluster.
+func (r *Run) dropsPendingSync(target *rulebook.Target) bool {
+	plannedOrWritten := slices.Concat(target.Pieces(), r.Known[target.Cluster].LastWritten().Pieces())
+	for _, open := range r.Open {
+		for sync := range open.pendingRelease(target.Cluster).Syncs {
+			if r.Plan.Scope.Has(sync) && !slices.Contains(plannedOrWritten, sync) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // openRunWith returns the newest open run that has a piece of a cluster's release, or nil.

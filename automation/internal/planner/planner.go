@@ -48,6 +48,8 @@ type Planner struct {
 	Env environ.Vars
 	// NewSources returns the places that references are read from, with nothing cached.
 	NewSources func() stacks.Sources
+	// Held are the syncs that keep their revisions, as all do with Request.KeepRevisions.
+	Held []string
 }
 
 // Run is a plan together with what it was made from, which the pre-checks need too.

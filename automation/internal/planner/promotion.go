@@ -23,6 +23,7 @@ import (
 type promotion struct {
 	fleet     *fleet.Fleet
 	request   Request
+	held      []string
 	run       *Run
 	resolver  pin.Resolver
 	checkouts *pin.Checkouts
@@ -45,7 +46,7 @@ type track struct{ wave, sync, source string }
 
 func (p *Planner) newPromotion(ctx context.Context, request Request, selected []string, run *Run, w *workspace.Workspace) (*promotion, error) {
 	promo := &promotion{
-		fleet: p.Fleet, request: request, run: run, checkouts: w.Checkouts,
+		fleet: p.Fleet, request: request, held: p.Held, run: run, checkouts: w.Checkouts,
 		resolver: pin.Resolver{Env: p.Env, Repositories: &w.Sources.Repositories},
 		selected: selected, waves: p.Fleet.Members(), waveOf: map[string]string{},
 		passed: map[string]map[string]desired.Revision{}, catchingUp: map[track]bool{},
@@ -129,7 +130,7 @@ func (p *promotion) choose(ctx context.Context, clusterName, syncName string, sy
 	waveHasPassed = waveHasPassed && !isOfOtherBranch
 
 	requested := p.request.Revisions[syncName]
-	isKept := p.request.KeepRevisions
+	isKept := p.request.KeepRevisions || slices.Contains(p.held, syncName)
 	switch {
 	case requested != "":
 	case isKept && hasOwn:
