@@ -2,19 +2,22 @@
 // workloads on a cluster. fluxfleet's portal, mounted at /deploy/, rolls them out once the platform team approves.
 //
 //	go run ./examples/portal -repository https://git.example.com/acme/platform -kubeconfig ~/.kube/config -clusters dev,prod
+//
+// Each team is one sync, of the folder teams/NAME. If that folder is missing or does not build, the portal shows why, and
+// rolls out the other teams' requests. Withdrawing a request removes the sync, and leaves its workloads running.
+//
+// To adapt the example, replace identify with your authentication, and requests.go with your database.
 package main
 
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"log"
 	"net"
 	"net/http"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -22,39 +25,29 @@ import (
 )
 
 func main() {
-	var s site
-	flag.StringVar(&s.repository, "repository", "", "the Git repository, with a folder teams/NAME for each team")
-	flag.StringVar(&s.kubeconfig, "kubeconfig", "", "the kubeconfig")
-	flag.StringVar(&s.dir, "dir", ".", "the folder for the requests and the state")
-	clusters := flag.String("clusters", "", "the comma-separated kubeconfig contexts that teams may request")
-	port := flag.String("port", "8080", "the port, on loopback")
-	flag.Parse()
-	s.clusters = strings.Split(*clusters, ",")
-
 	log.SetOutput(os.Stderr) // Pulumi's SDK silences the standard logger
+	s, err := newSite(os.Args[1:])
+	if err != nil {
+		log.Fatal(err)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if err := s.serve(ctx, *port); err != nil {
+	if err := s.serve(ctx); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func (s *site) serve(ctx context.Context, port string) error {
-	deploy := portal.New(portal.Options{Identify: identify})
+func (s *site) serve(ctx context.Context) error {
+	deploy := newPortal()
 	if err := deploy.Add(ctx, portal.Fleet{Load: s.fleet, Watch: 2 * time.Second}); err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:"+port)
+	listener, err := net.Listen("tcp", "127.0.0.1:"+s.port)
 	if err != nil {
 		closeErr := deploy.Close()
 		return errors.Join(err, closeErr)
 	}
-	// Each pattern includes the host, to reject requests for any other name that resolves to loopback (DNS rebinding).
-	mux := http.NewServeMux()
-	mux.Handle("127.0.0.1/deploy/", http.StripPrefix("/deploy", deploy))
-	mux.HandleFunc("GET 127.0.0.1/{$}", s.showForm)
-	mux.HandleFunc("POST 127.0.0.1/{$}", s.saveRequest)
-	server := &http.Server{Handler: http.NewCrossOriginProtection().Handler(mux), ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Handler: s.routes(deploy), ReadHeaderTimeout: 10 * time.Second}
 	fmt.Printf("Serving at http://%s\n", listener.Addr())
 
 	failed := make(chan error, 1)
@@ -67,6 +60,19 @@ func (s *site) serve(ctx context.Context, port string) error {
 	closeErr := deploy.Close()
 	shutdownErr := server.Shutdown(context.WithoutCancel(ctx))
 	return errors.Join(err, closeErr, shutdownErr)
+}
+
+func newPortal() *portal.Portal {
+	return portal.New(portal.Options{Identify: identify, Home: portal.Link{Text: "Team requests", URL: "/"}})
+}
+
+func (s *site) routes(deploy http.Handler) http.Handler {
+	// Each pattern includes the host, to reject requests for any other name that resolves to loopback (DNS rebinding).
+	mux := http.NewServeMux()
+	mux.Handle("127.0.0.1/deploy/", http.StripPrefix("/deploy", deploy))
+	mux.HandleFunc("GET 127.0.0.1/{$}", s.showPage)
+	mux.HandleFunc("POST 127.0.0.1/{$}", s.submit)
+	return http.NewCrossOriginProtection().Handler(mux)
 }
 
 // identify is where a real site would check its own authentication. Here every caller is the platform team.
