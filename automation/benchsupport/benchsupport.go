@@ -1,5 +1,6 @@
-// Package benchsupport gives the benchmark in tests/bench the parts of the driver that it measures with. Go lets only
-// packages under automation import those. No product code imports this package, and it may change in any release.
+// Package benchsupport gives the benchmark in tests/bench the parts of the driver that it measures with, and the
+// command's tests its fakes. Go lets only packages under automation import those. No product code imports this package, and it
+// may change in any release.
 package benchsupport
 
 import (

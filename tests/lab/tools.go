@@ -44,6 +44,7 @@ func recipes() []recipe {
 		fromConda("helm", []string{"helm"}, "kubernetes-helm=4.2"),
 		temporalRecipe(),
 		prometheusRecipe(),
+		authProxyRecipe(),
 		fromFolder("iam-simulate", []string{"iam-simulate"}, installFromNPM),
 		fromGoModule("kubernetes-provider", []string{"pulumi-resource-kubernetes"}, func(ctx context.Context, module, bin string) error {
 			return goBuild(ctx, module, "-o", bin+"pulumi-resource-kubernetes", ".")
