@@ -25,11 +25,13 @@ type Cell struct {
 	More int
 }
 
-// Deployment is what some clusters run.
+// Deployment is a revision that some clusters run, or the lack of one.
 type Deployment struct {
-	overview.Deployment
-	// Of is the number of clusters that have the sync, if these are not all of them.
-	Of int
+	Commit rollout.Commit
+	// Clusters counts them. Of is the number that have the sync, if these are not all of them.
+	Clusters, Of int
+	// Doubts are the states other than Verified that some of them are in.
+	Doubts []overview.Deployment
 	// Distance says how far the revision is from its branch, if it is known to differ.
 	Distance string
 }
@@ -69,18 +71,26 @@ func newSyncRows(fleet *overview.Overview, positions *rollout.Positions) []SyncR
 }
 
 func newCell(stored overview.Cell, runs []overview.Run) Cell {
-	shown := min(len(stored.Running), maxDeploymentsShown)
-	cell := Cell{Wave: stored.Wave, More: len(stored.Running) - shown}
+	var all []Deployment
 	total := 0
 	for _, d := range stored.Running {
-		total += d.Clusters
-	}
-	for _, d := range stored.Running[:shown] {
-		deployment := Deployment{Deployment: d}
-		if d.Clusters < total {
-			deployment.Of = total
+		index := slices.IndexFunc(all, func(listed Deployment) bool { return listed.Commit.Revision == d.Commit.Revision })
+		if index < 0 {
+			index = len(all)
+			all = append(all, Deployment{Commit: d.Commit})
 		}
-		cell.Running = append(cell.Running, deployment)
+		all[index].Clusters += d.Clusters
+		total += d.Clusters
+		if d.State != overview.Verified {
+			all[index].Doubts = append(all[index].Doubts, d)
+		}
+	}
+	shown := min(len(all), maxDeploymentsShown)
+	cell := Cell{Wave: stored.Wave, Running: all[:shown], More: len(all) - shown}
+	for i, d := range cell.Running {
+		if d.Clusters < total {
+			cell.Running[i].Of = total
+		}
 	}
 	for _, a := range stored.Arriving {
 		cell.Arriving = append(cell.Arriving, newArrival(a, stored.Wave, runs))
