@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"reflect"
 	"strings"
-	"unicode"
 
 	"github.com/fluxfleet/fluxfleet/automation/portal/internal/view"
 )
@@ -57,7 +56,7 @@ func decodeForm[In any](form url.Values, into *In) error {
 	fields := map[string]any{}
 	for name, values := range form {
 		text := strings.TrimSpace(strings.Join(values, " "))
-		words := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+		words := view.Words(values)
 		switch {
 		case text == "":
 		case kinds[name] == reflect.Bool:

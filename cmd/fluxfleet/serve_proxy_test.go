@@ -167,7 +167,9 @@ func TestSigningInThroughAProxyWithTLS(t *testing.T) {
 	tab.WaitFor("lacks the role operator")
 
 	// An expired session leads back to the proxy's form.
+	tab.Open(p.URL + fleetPage)
 	tab.ExpireCookies()
+	tab.WaitFor("Your sign-in has expired")
 	p.signIn(tab, leadUser)
 
 	// Another port is another origin of the same site, so the browser sends the session's cookie.
@@ -179,8 +181,9 @@ func TestSigningInThroughAProxyWithTLS(t *testing.T) {
 
 	// The portal's own page may post. That is the first entry in the stream, which delivers it while it stays open.
 	tab.Open(p.URL + fleetPage)
-	submitForm(tab, pause)
-	tab.WaitFor("Signed in as " + leadUser)
+	tab.Click("#ask-pause-1")
+	tab.Click("#do-pause-1")
+	tab.WaitFor("Paused by " + leadUser)
 	entry := nextEntry(t, bufio.NewReader(events.Body))
 	assert.Equal(t, "run-paused", entry.What)
 	assert.Equal(t, leadUser, entry.By)

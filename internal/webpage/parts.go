@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-var symbols = map[string]string{"good": "✓", "bad": "✕", "warn": "!", "busy": "↻", "waiting": "‖", "idle": "○"}
+var symbols = map[string]string{"good": "✓", "bad": "✕", "warn": "!", "busy": "↻", "waiting": "◷", "idle": "○"}
 
 // badge renders a status label in the colour of a tone. The word may be of any printable type, such as a state.
 func badge(tone string, word any) (template.HTML, error) {

@@ -142,7 +142,7 @@ func TestAMetricIsJudgedOverTheWholeSoak(t *testing.T) {
 				require.NoError(t, sampleErr)
 				require.NoError(t, err)
 				assert.Empty(t, sampled.Pending)
-				assert.Len(t, result.Series, 2)
+				assert.Len(t, clustersOf(result), 2)
 				return
 			}
 			want := "^the gate errors failed for cluster us: the query .*" + c.want
@@ -270,7 +270,7 @@ func TestTheLastSampleOutlastsAShortOutage(t *testing.T) {
 	result, err := newChecker(t).After(t.Context(), wave)
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, requests.Load(), "clusters with the same query share a request")
-	assert.Len(t, result.Series, 2)
+	assert.Len(t, clustersOf(result), 2)
 }
 
 func TestCredentialsReachOnlyTheServerAndNoError(t *testing.T) {
@@ -381,4 +381,34 @@ func TestSampleIntervalFollowsTheSoak(t *testing.T) {
 		assert.Equal(t, want, SampleInterval(gates, soak), soak)
 	}
 	assert.Zero(t, SampleInterval(gates[:1], time.Hour))
+}
+
+// clustersOf returns the clusters for which a result has a series.
+func clustersOf(result Result) (clusters []string) {
+	for _, series := range result.Series {
+		clusters = append(clusters, series.Clusters...)
+	}
+	return clusters
+}
+
+func TestTheRecordKeepsTheSeriesNearestToALimit(t *testing.T) {
+	gate := runplan.Gate{Name: "errors", Prometheus: &runplan.PrometheusGate{Max: new(1.0)}}
+	var targets []*target
+	var verdicts []verdict
+	for n, value := range []float64{0.1, 0.9, 0.2, 1.5, 0.3, 0.4, 0.5} {
+		targets = append(targets, &target{clusters: []string{fmt.Sprint("c", n)}})
+		verdicts = append(verdicts, verdict{points: []runplan.Point{{Value: 0}, {Value: value}}})
+	}
+	result := Result{Passed: []string{"ticket"}}
+	result.addSeries(gate, targets, verdicts)
+
+	recorded := result.Verdicts(&Error{Gate: "errors"})
+	require.Len(t, recorded, 2)
+	assert.Equal(t, runplan.GateResult{Name: "ticket"}, recorded[0])
+	assert.True(t, recorded[1].Failed)
+	var clusters []string
+	for _, series := range recorded[1].Series {
+		clusters = append(clusters, series.Cluster)
+	}
+	assert.Equal(t, []string{"c3", "c1", "c6", "c5", "c4"}, clusters)
 }

@@ -202,7 +202,7 @@ func TestAHostThatHangsCostsOnlyItsOwnCounts(t *testing.T) {
 	repositories := Reader{}.newRepositories()
 	var errs [2]error
 	for n, url := range []string{hanging.URL + "/apps.git", r.url} {
-		repository := repositories.at(source{url: url})
+		repository := repositories.at(source{url: url, description: &description{redact: strings.Clone}})
 		repository.queue = append(repository.queue, func(ctx context.Context) {
 			errs[n] = repository.open(ctx)
 			cancel()

@@ -86,6 +86,7 @@ func (in *inspection) predict(ctx context.Context, built diff.Result, earlier []
 	}
 	if len(earlier) > 0 {
 		input.WithoutRun = earlier[0].atLatest
+		input.UndoesLatest = in.run.Plan.Rollback && len(earlier[0].built.Failures) == 0
 	}
 	return predict.Predict(ctx, input)
 }

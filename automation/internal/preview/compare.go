@@ -17,10 +17,14 @@ import (
 
 // compareStacks adds the changes to fluxfleet's own resources to the result. earlier has the latest release first.
 func (in *inspection) compareStacks(ctx context.Context, earlier []earlierRelease) error {
-	// The baseline is the last healthy release: a failed one may have been applied in part.
+	// The baseline is the last healthy release: a failed one may have been applied in part. A rollback returns to that one, so
+	// its baseline is what it undoes.
 	var baseline *stacks.Resolved
 	if len(earlier) > 0 {
 		baseline = earlier[len(earlier)-1].resolved
+		if in.run.Plan.Rollback {
+			baseline = earlier[0].resolved
+		}
 		if earlier[0].resolved.ManagesFlux() && !in.resolved.ManagesFlux() {
 			in.note("", "Flux stays installed, and is no longer managed")
 		}

@@ -87,3 +87,18 @@ func TestTheCauseOfAHelmReleaseAsARMShowsIt(t *testing.T) {
 		})
 	}
 }
+
+func TestTheTreeNestsWhatARMReports(t *testing.T) {
+	var configuration arm.Configuration
+	require.NoError(t, json.Unmarshal([]byte(`[
+		{"kind": "HelmRelease", "namespace": "team", "name": "web", "complianceState": "Non-Compliant", "appliedBy": {"namespace": "flux", "name": "apps"},
+		 "statusConditions": [{"type": "Ready", "status": "False", "reason": "InstallFailed", "message": "timed out"}]},
+		{"kind": "GitRepository", "namespace": "flux", "name": "apps", "complianceState": "Compliant"},
+		{"kind": "Kustomization", "namespace": "flux", "name": "apps", "complianceState": "Compliant"}]`), &configuration.Properties.Statuses))
+	root := treeOf("platform", configuration, health.Report{Verdict: health.Unhealthy})
+	require.Len(t, root.Children, 2)
+	assert.Equal(t, health.Object{Kind: "GitRepository", Namespace: "flux", Name: "apps", State: health.ObjectReady}, root.Children[0])
+	assert.Equal(t, health.ObjectNotReady, root.Children[1].State)
+	require.Len(t, root.Children[1].Children, 1)
+	assert.Equal(t, "timed out", root.Children[1].Children[0].Detail)
+}

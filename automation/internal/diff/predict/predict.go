@@ -22,6 +22,8 @@ type Input struct {
 	Built diff.Result
 	// Earlier are the builds that may have written what the cluster runs, the latest first.
 	Earlier []diff.Result
+	// UndoesLatest says that the run takes the first of those back, and that Flux could build it.
+	UndoesLatest bool
 	// WithoutRun is the first of those with the latest revision of each source that follows, where Earlier has the
 	// revision that the cluster has fetched. It is nil if there is no such source, or the cluster cannot be read.
 	WithoutRun *diff.Result
@@ -99,12 +101,13 @@ func Predict(ctx context.Context, in Input) (Prediction, error) {
 }
 
 // baseline returns the earlier build that the cluster most likely runs, or a zero one. Without live objects that is
-// the last healthy one, since a failed one may have been applied only in part.
+// the last healthy one, since a failed one may have been applied only in part. A rollback returns to that one, so
+// it is compared with what it undoes.
 func (p *predictor) baseline() diff.Result {
 	switch {
 	case len(p.Earlier) == 0:
 		return diff.Result{}
-	case p.Live != nil:
+	case p.Live != nil || p.UndoesLatest:
 		return p.Earlier[0]
 	default:
 		return p.Earlier[len(p.Earlier)-1]

@@ -55,7 +55,7 @@ func (s *Supervisor) Status(ctx context.Context) (*rollout.Status, error) {
 // checkHealth checks the clusters in turn, the one that has waited longest first.
 func (s *Supervisor) checkHealth() {
 	interval := cmp.Or(max(0, s.config.HealthInterval), defaultHealthInterval)
-	limiter := rate.NewLimiter(checksPerSecond, int(checksPerSecond*pollInterval/time.Second))
+	limiter := newLimiter()
 	var reader overview.Reader
 	var readerExpires time.Time
 	for {
@@ -72,6 +72,11 @@ func (s *Supervisor) checkHealth() {
 			return
 		}
 	}
+}
+
+// newLimiter allows each poll to begin the checks of its whole interval.
+func newLimiter() *rate.Limiter {
+	return rate.NewLimiter(checksPerSecond, int(checksPerSecond*pollInterval/time.Second))
 }
 
 func (s *Supervisor) startCheck(reader overview.Reader, name string) {

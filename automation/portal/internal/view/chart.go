@@ -57,6 +57,9 @@ func newChart(gate overview.Gate) *Chart {
 		}
 	}
 	low, high := slices.Min(slices.Concat(values, limits)), slices.Max(slices.Concat(values, limits))
+	if low > 0 && gate.Min == nil { // below a maximum alone, the distance from zero matters too
+		low = 0
+	}
 	from, to := slices.MinFunc(times, time.Time.Compare), slices.MaxFunc(times, time.Time.Compare)
 	x := func(at time.Time) string {
 		return scale(at.Sub(from).Seconds(), to.Sub(from).Seconds(), chartLeft, chartRight)

@@ -126,7 +126,8 @@ type PlanPage struct {
 	HasMoreSet         bool
 	// HasOptions is false for the plan of an open run.
 	HasOptions bool
-	Start      Controls
+	// Start submits the form of the options, so one that was edited and not planned again is refused like any other change.
+	Start Controls
 }
 
 // NewRolloutPage returns the plan of a rollout. options are the fields of its request.
@@ -176,14 +177,15 @@ var (
 
 // complete fills the form in from the options, and adds the plan with the control that sends a command to start it.
 func (p *PlanPage) complete(fleet *overview.Overview, options url.Values, result supervisor.Result[*review.Review], command string, start Control) {
+	scope := Words(options["syncs"])
 	for _, sync := range fleet.Syncs {
-		p.Syncs = append(p.Syncs, Choice{Name: "syncs", Value: sync.Name, Label: sync.Name, IsChecked: slices.Contains(options["syncs"], sync.Name)})
+		p.Syncs = append(p.Syncs, Choice{Name: "syncs", Value: sync.Name, Label: sync.Name, IsChecked: slices.Contains(scope, sync.Name)})
 	}
 	for i, input := range p.Inputs {
 		p.Inputs[i].Value = options.Get(input.Name)
 	}
 	for i, input := range p.MoreInputs {
-		p.MoreInputs[i].Value = options.Get(input.Name)
+		p.MoreInputs[i].Value = strings.Join(options[input.Name], " ")
 		p.HasMoreSet = p.HasMoreSet || options.Has(input.Name)
 	}
 	for i, choice := range p.Switches {
@@ -199,8 +201,6 @@ func (p *PlanPage) complete(fleet *overview.Overview, options url.Values, result
 	}
 	p.Subject = p.Plan.Digest
 	start.ID = "start"
-	start.Hidden = maps.Clone(options)
-	start.Hidden.Set("expect", p.Plan.Digest)
 	if len(p.Plan.Summary.Failures) > 0 && !options.Has("skipChecks") {
 		start.WhyNot = "A pre-check has failed, so this would be refused."
 	}

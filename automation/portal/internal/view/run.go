@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 	"net/url"
+	"slices"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/overview"
 	"github.com/fluxfleet/fluxfleet/automation/portal/internal/review"
@@ -17,7 +18,7 @@ type RunCard struct {
 	Awaited  *overview.RunWave
 	Stages   []Stage
 	Controls Controls
-	// RollbackURL leads to the rollback of its syncs. It is empty for a rollback that has not failed or been aborted.
+	// RollbackURL leads to the rollback of its syncs. It is empty if that would not undo this run's change, or finish this rollback.
 	RollbackURL string
 	// IsOwnPage says that the card heads the run's page.
 	IsOwnPage bool
@@ -31,7 +32,7 @@ type Stage struct {
 	// Tone is that of Status, except that a wave which passed with failures does not look clean.
 	Tone   string
 	States map[rollout.ClusterState]int
-	// Done counts the steps that have ended, and Failed those that have failed, even if they were skipped afterwards.
+	// Done counts the steps that have run to their end, and Failed those that have failed, even if they were skipped afterwards.
 	Done, Failed int
 	// Problems are the steps that failed or were left out. FailingNow are the other clusters that it has verified or is
 	// about to update, and that are failing.
@@ -41,12 +42,14 @@ type Stage struct {
 
 func (p Page) newRunCard(run overview.Run, version string) RunCard {
 	card := RunCard{Run: run, Awaited: run.AwaitedApproval(), Controls: p.runControls(run, version), IsOwnPage: p.Name == "run"}
-	isLatestChange := !run.Followed || run.Ended.IsZero()
-	if isLatestChange && (!run.Rollback || run.State == rollout.Failed || run.State == rollout.Aborted) {
-		card.RollbackURL = URL("rollback", url.Values{"syncs": run.Syncs})
-	}
 	for _, wave := range run.Waves {
 		card.Stages = append(card.Stages, newStage(run, wave))
+	}
+	hasBegun := slices.ContainsFunc(card.Stages, func(s Stage) bool { return s.Done > 0 || s.States[rollout.Updating] > 0 })
+	isLatestChange := hasBegun && !run.Rollback && (!run.Followed || run.Ended.IsZero())
+	isUnfinishedRollback := run.Rollback && (run.State == rollout.Failed || run.State == rollout.Aborted)
+	if isLatestChange || isUnfinishedRollback {
+		card.RollbackURL = URL("rollback", url.Values{"syncs": run.Syncs})
 	}
 	return card
 }
@@ -59,7 +62,7 @@ func newStage(run overview.Run, wave overview.RunWave) Stage {
 	var problems []rollout.ClusterStatus
 	for _, step := range wave.Steps {
 		stage.States[step.State]++
-		if step.State != rollout.Pending && step.State != rollout.Updating {
+		if step.State == rollout.Healthy || step.HasFailed {
 			stage.Done++
 		}
 		if step.HasFailed {

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 )
@@ -33,6 +34,11 @@ func short(revision string) string {
 		return health.Short(revision)
 	}
 	return revision
+}
+
+// Words returns the items of a list that a form has as several fields, or as one with commas or spaces.
+func Words(fields []string) []string {
+	return strings.FieldsFunc(strings.Join(fields, " "), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
 func count(n int, noun string) string {
