@@ -2,7 +2,6 @@ package portal
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -113,16 +112,9 @@ func (c call) overviewPage(request pageRequest) error {
 	return nil
 }
 
-// visitOf returns the visit of a page whose results depend on the start and the end of runs, and on their waves passing.
+// visitOf returns the visit of a page whose results depend on the fleet's runs.
 func (r pageRequest) visitOf(fleet *overview.Overview) supervisor.Visit {
-	times := []time.Time{{}}
-	for _, run := range fleet.Runs {
-		times = append(times, run.Started, run.Ended)
-		for _, wave := range run.Waves {
-			times = append(times, wave.Passed)
-		}
-	}
-	return supervisor.Visit{Opened: r.opened, Changed: slices.MaxFunc(times, time.Time.Compare)}
+	return supervisor.Visit{Opened: r.opened, Changed: fleet.LastMilestone()}
 }
 
 func (c call) runPage(request pageRequest) error {
@@ -133,7 +125,7 @@ func (c call) runPage(request pageRequest) error {
 	page := view.NewRunPage(request.Page, *run, status)
 	if wave := run.AwaitedApproval(); wave != nil {
 		plan := rollout.Request{Run: run.ID, Wave: wave.Name, ListCommits: true}
-		page.SetPlan(c.fleet.Review(c.ctx, plan, standingOf(*wave), supervisor.Visit{Opened: request.opened}))
+		page.SetPlan(c.fleet.Review(c.ctx, plan, overview.Standing(*wave), supervisor.Visit{Opened: request.opened}))
 	}
 	view.Run.Write(c.w, c.r, request.status, c.frame(page.Title(), request.live), page)
 	return nil
@@ -145,21 +137,6 @@ func (c call) findRun(id string) (*overview.Run, *rollout.Status, error) {
 		err = &refusal{Message: fmt.Sprintf("there is no run %.20q among the last 200; see the history", id), status: http.StatusNotFound}
 	}
 	return run, status, err
-}
-
-// standingOf returns a digest that changes with what a run has left to do in some waves.
-func standingOf(waves ...overview.RunWave) string {
-	digest := sha256.New()
-	for _, wave := range waves {
-		fmt.Fprintln(digest, wave.State)
-		for _, step := range wave.Steps {
-			isLeftOut := step.State == rollout.Skipped || step.State == rollout.Suspended || step.HasFailed
-			if isLeftOut || step.State == rollout.Pending && step.Message != "" {
-				fmt.Fprintln(digest, step.Cluster, step.State, step.Message)
-			}
-		}
-	}
-	return fmt.Sprintf("%.8x", digest.Sum(nil))
 }
 
 // planKey keeps the plan of a page from being that of an open run which could advance, as the page's own key does for its rollout.
@@ -177,7 +154,7 @@ func (c call) planPage(request pageRequest) error {
 		in.ListCommits = true
 		standing := ""
 		if index := slices.IndexFunc(fleet.Runs, func(run overview.Run) bool { return run.ID == in.Run }); index >= 0 {
-			standing = standingOf(fleet.Runs[index].Waves...)
+			standing = overview.Standing(fleet.Runs[index].Waves...)
 		}
 		result = c.fleet.Review(c.ctx, in.forDriver(planKey), standing, request.visitOf(fleet))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/freeze"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
@@ -55,20 +56,20 @@ func (d *Driver) Freeze(ctx context.Context, request FreezeRequest) error {
 		problems.Add(problem.Path{"--reason"}, "a freeze is recorded with its reason; say why")
 	}
 	if !request.Until.IsZero() && !request.Until.After(time.Now()) {
-		problems.Add(problem.Path{"--until"}, "%s has passed; give a later time, or none", request.Until.Format(rulebook.TimeLayout))
+		problems.Add(problem.Path{"--until"}, "%s has passed; give a later time, or none", request.Until.Format(freeze.TimeLayout))
 	}
 	if err := problems.Err(); err != nil {
 		return d.fleetErrorOr(err)
 	}
-	freeze := &rulebook.Freeze{Select: strings.TrimSpace(request.Select), Until: request.Until}
-	if freeze.Select != "" {
-		freeze.Clusters = selected
+	frozen := &rulebook.Freeze{Select: strings.TrimSpace(request.Select), Until: request.Until}
+	if frozen.Select != "" {
+		frozen.Clusters = selected
 	}
-	return d.steer(ctx, "", rulebook.Event{Kind: rulebook.FleetFrozen, Freeze: freeze, Message: redact.Line(request.Reason, maxReasonLength)})
+	return d.steer(ctx, "", rulebook.Event{Kind: rulebook.FleetFrozen, Freeze: frozen, Message: redact.Line(request.Reason, maxReasonLength)})
 }
 
 // Unfreeze lifts the freezes that were made with a selector or, if that is empty, all. The reason is recorded, and may be empty.
 func (d *Driver) Unfreeze(ctx context.Context, selector, reason string) error {
-	freeze := &rulebook.Freeze{Select: strings.TrimSpace(selector)}
-	return d.steer(ctx, "", rulebook.Event{Kind: rulebook.FleetUnfrozen, Freeze: freeze, Message: redact.Line(reason, maxReasonLength)})
+	frozen := &rulebook.Freeze{Select: strings.TrimSpace(selector)}
+	return d.steer(ctx, "", rulebook.Event{Kind: rulebook.FleetUnfrozen, Freeze: frozen, Message: redact.Line(reason, maxReasonLength)})
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/await"
 	"github.com/fluxfleet/fluxfleet/automation/internal/overview"
-	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/freeze"
 )
 
 // Entry is one event in a fleet's history.
@@ -116,7 +116,7 @@ func entryOf(number int, e rulebook.Event, urls map[string]string) Entry {
 	switch {
 	case e.Result != nil:
 		entry.State = string(e.Result.State)
-		entry.Revisions = releases.NilIfEmpty(e.Result.Running())
+		entry.Revisions = e.Result.Revisions
 		entry.Pins = e.Result.Pins
 		entry.Message = e.Result.Message
 	case e.Plan != nil:
@@ -126,7 +126,7 @@ func entryOf(number int, e rulebook.Event, urls map[string]string) Entry {
 	case e.Freeze != nil:
 		entry.Notes = []string{e.Freeze.Subject()}
 		if !e.Freeze.Until.IsZero() {
-			entry.Notes[0] += ", until " + e.Freeze.Until.Format(rulebook.TimeLayout)
+			entry.Notes[0] += ", until " + e.Freeze.Until.Format(freeze.TimeLayout)
 		}
 	case e.Output != "":
 		entry.Notes = strings.Split(strings.TrimRight(e.Output, "\n"), "\n")

@@ -117,6 +117,12 @@ func TestReleasedRecordsOpenWholeAndGoOn(t *testing.T) {
 				got.Status.Runs = nil
 				got.Status.Run.Request = ""
 			}
+			if want.Status.Version == "" { // nor did it show these
+				got.Status.Version = ""
+				for i := range got.History {
+					got.History[i].Commits = nil
+				}
+			}
 			assert.Equal(t, want, got, from)
 			require.NoError(t, w.Open().Approve(t.Context(), "4", "b"))
 			w.Rollout(request{}, nil)

@@ -165,8 +165,7 @@ func (s *step) explainTimeout(ctx context.Context, failure error) error {
 		return failure
 	}
 	s.result.State = rulebook.Unhealthy
-	s.result.Revisions = report.Revisions
-	s.result.Lagging = releases.NilIfEmpty(report.Lagging)
+	s.result.Revisions = report.Running()
 	if wasKilled {
 		return fmt.Errorf("%w: %s", failure, s.resolved.Describe(report))
 	}

@@ -202,7 +202,7 @@ var scenarios = map[string]struct {
 		status := w.Rollout(request{}, nil)
 		assert.Equal(t, "2", status.Run.ID)
 		assert.Equal(t, "a1:healthy a2:skipped a3:healthy a4:healthy a5:healthy", States(status))
-		assert.Equal(t, "skipped by on-call", status.Clusters[1].Message)
+		assert.Regexp(t, "^skipped by on-call after it failed: .* is not ready$", status.Clusters[1].Message)
 
 		w.Break("a2", false)
 		w.Push()

@@ -5,6 +5,7 @@ package health
 
 import (
 	"context"
+	"maps"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
@@ -82,6 +83,13 @@ type Report struct {
 	// Both are set only if Want.WithTree is.
 	Tree        []Object
 	FluxVersion string
+}
+
+// Running returns the revision that Flux has applied, by sync.
+func (r Report) Running() map[string]string {
+	running := maps.Clone(r.Revisions)
+	maps.Copy(running, r.Lagging)
+	return running
 }
 
 // String returns the message, followed by the detail if there is one.

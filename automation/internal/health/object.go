@@ -27,6 +27,8 @@ const (
 	ObjectReady     ObjectState = "ready"
 	ObjectNotReady  ObjectState = "not-ready"
 	ObjectSuspended ObjectState = "suspended"
+	// ObjectReconciling means that Flux is at work on it, and has no result yet.
+	ObjectReconciling ObjectState = "reconciling"
 	// ObjectUnknown means that it could not be read.
 	ObjectUnknown ObjectState = "unknown"
 )

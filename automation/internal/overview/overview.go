@@ -33,6 +33,18 @@ type Overview struct {
 	Runs []Run `json:"runs"`
 }
 
+// LastMilestone returns when a run last started or ended, or a wave passed.
+func (o *Overview) LastMilestone() time.Time {
+	times := []time.Time{{}}
+	for _, run := range o.Runs {
+		times = append(times, run.Started, run.Ended)
+		for _, wave := range run.Waves {
+			times = append(times, wave.Passed)
+		}
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}
+
 // Wave is one wave of the fleet file.
 type Wave struct {
 	Name string `json:"name"`
@@ -119,12 +131,12 @@ func (r Reader) status(s *rulebook.State, view *recordview.View, checks map[stri
 		}
 		lastSeen := c.Revisions
 		if c.State == report.Suspended { // Flux is not meant to keep it healthy
-			c.Revisions = check.result.Running()
+			c.Revisions = check.result.Revisions
 			c.CheckedAt = check.At
 		} else {
 			recordview.AddHealth(c, steps[c.Name], check.result, check.At)
 		}
-		if check.result.State == rulebook.Unreachable {
+		if len(check.result.Revisions) == 0 {
 			c.Revisions = lastSeen
 		}
 	}
@@ -192,5 +204,5 @@ func (b *builder) wave(members fleet.Members) Wave {
 
 func (b *builder) isFrozen(name string) bool {
 	target := &rulebook.Target{Cluster: name, Labels: b.fleet.Clusters[name].Labels}
-	return slices.ContainsFunc(b.state.ActiveFreezes(b.now), func(f rulebook.Freeze) bool { return f.Covers(target) })
+	return slices.ContainsFunc(b.state.Freezes.Active(b.now), func(f rulebook.Freeze) bool { return f.Covers(target) })
 }

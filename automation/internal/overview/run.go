@@ -2,6 +2,8 @@ package overview
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -213,4 +215,19 @@ func gatesOf(planned []runplan.Gate, results []runplan.GateResult, waveHasPassed
 		}
 	}
 	return gates
+}
+
+// Standing returns a digest that changes with what a run has left to do in some waves.
+func Standing(waves ...RunWave) string {
+	digest := sha256.New()
+	for _, wave := range waves {
+		fmt.Fprintln(digest, wave.State)
+		for _, step := range wave.Steps {
+			isLeftOut := step.State == report.Skipped || step.State == report.Suspended || step.HasFailed
+			if isLeftOut || step.State == report.Pending && step.Message != "" {
+				fmt.Fprintln(digest, step.Cluster, step.State, step.Message)
+			}
+		}
+	}
+	return fmt.Sprintf("%.8x", digest.Sum(nil))
 }

@@ -97,8 +97,10 @@ func (b *builder) syncs(waves []fleet.Members) []Sync {
 
 // syncsOf returns the syncs that a cluster has or should have.
 func (b *builder) syncsOf(cluster string) []string {
-	names := slices.AppendSeq(b.known[cluster].LastWritten().Pieces(), maps.Keys(b.fleet.Clusters[cluster].Syncs))
-	return slices.DeleteFunc(desired.NewScope(names...), func(name string) bool { return name == desired.Shared })
+	written := b.known[cluster].LastWritten()
+	names := slices.Collect(maps.Keys(b.fleet.Clusters[cluster].Syncs))
+	names = slices.AppendSeq(names, maps.Keys(written.Syncs))
+	return desired.NewScope(slices.AppendSeq(names, maps.Keys(written.Revisions))...)
 }
 
 func (b *builder) deployment(cluster, sync string) Deployment {

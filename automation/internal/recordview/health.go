@@ -11,7 +11,7 @@ import (
 // AddHealth combines what the record says of a cluster with the result of a health check at some time. step is the cluster's
 // entry in View.Steps.
 func AddHealth(c *report.ClusterStatus, step Step, now rulebook.Result, at time.Time) {
-	c.Revisions = now.Running()
+	c.Revisions = emptyIfNil(now.Revisions)
 	c.Health = report.ClusterState(now.State)
 	c.CheckedAt = at
 

@@ -51,9 +51,12 @@ func Of(s *rulebook.State) *View {
 	for name, entry := range s.Clusters {
 		written := view.Known[name].LastWritten()
 		view.seen[name] = entry.LastSeen()
-		maps.DeleteFunc(view.seen[name], func(sync, hash string) bool { return hash == "" || !slices.Contains(written.Pieces(), sync) })
+		maps.DeleteFunc(view.seen[name], func(sync, hash string) bool {
+			_, exists := written.Syncs[sync]
+			return hash == "" || !exists && !written.IsFirstFormat() // the first format does not list the syncs
+		})
 	}
-	for _, f := range s.ActiveFreezes(time.Now()) {
+	for _, f := range s.Freezes.Active(time.Now()) {
 		view.freezes = append(view.freezes, report.Freeze{Select: f.Select, Reason: f.Reason, By: f.By, Since: f.Since, Until: f.Until})
 	}
 	for _, run := range s.Runs {

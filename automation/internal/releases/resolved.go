@@ -61,7 +61,7 @@ func addNested(all map[string]health.Nested, parent string, nodes []pin.Node) {
 
 // Result converts a health report into a result that can be displayed and recorded.
 func (r *Resolved) Result(report health.Report) rulebook.Result {
-	result := rulebook.Result{State: rulebook.Unhealthy, Message: r.Describe(report), Revisions: report.Revisions, Lagging: NilIfEmpty(report.Lagging)}
+	result := rulebook.Result{State: rulebook.Unhealthy, Message: r.Describe(report), Revisions: report.Running()}
 	switch report.Verdict {
 	case health.Healthy:
 		result.State = rulebook.Healthy

@@ -3,7 +3,6 @@ package rulebook
 import (
 	"slices"
 
-	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/deployed"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
 )
 
@@ -25,7 +24,7 @@ func (r *Run) Admit(cluster string, known Cluster, planned, found desired.Releas
 	wave := r.Plan.Waves[r.Wave]
 	var unapproved, unplanned []desired.Difference
 	if r.Plan.Rollback {
-		unapproved = newValuesInRollback(known, planned, found)
+		unapproved = known.NewValuesInRollback(planned, found)
 		unplanned = unapproved
 	} else {
 		unapproved = known.Unapproved(found)
@@ -58,31 +57,6 @@ func deviations(planned, found desired.Release) []desired.Difference {
 	return slices.DeleteFunc(found.Changes(planned), func(d desired.Difference) bool {
 		return d.Part == desired.SecretPart && planned.Secrets[d.Name] == UnkeyedFingerprint
 	})
-}
-
-// newValuesInRollback returns the secrets and outputs for which a rollback would write a value that the
-// cluster neither has now nor had in the release that is being restored.
-func newValuesInRollback(known Cluster, restored, found desired.Release) []desired.Difference {
-	held := known.LastWritten()
-	return slices.Concat(
-		newValues(desired.SecretPart, found.Secrets, held.Secrets, restored.Secrets),
-		newValues(desired.ExtraPart, found.Extra, held.Extra, restored.Extra),
-	)
-}
-
-// newValues returns the found fingerprints that match neither the held nor the restored ones. It leaves
-// out those for which the record has nothing to compare with.
-func newValues(part desired.Part, found, held, restored map[string]string) []desired.Difference {
-	var changes []desired.Difference
-	for _, d := range desired.Differences(part, found, held) {
-		name := d.Name
-		restoredIsUnknown := restored[name] == "" || restored[name] == deployed.UnknownFingerprint
-		cannotCompare := held[name] == deployed.UnknownFingerprint || (held[name] == "" && restoredIsUnknown)
-		if found[name] != "" && found[name] != restored[name] && !cannotCompare {
-			changes = append(changes, d)
-		}
-	}
-	return changes
 }
 
 // reopenWave puts the current wave's safeguards into force. If some come before the first write, the

@@ -14,9 +14,6 @@ var ErrSelfApproval = errors.New("this wave must be approved by someone other th
 // ErrAmbiguous is matched when a command names no run, and could be meant for several.
 var ErrAmbiguous = errors.New("name one with --run")
 
-// maxFreezes limits how many freezes can be in force at once.
-const maxFreezes = 100
-
 // CheckCommand checks an operator's command, such as approve, pause or skip, against the state. It returns nil
 // if the command's event may be appended, and otherwise the reason why not. If the command is for a run and names none,
 // it sets the only one that can be meant.
@@ -24,8 +21,10 @@ func (s *State) CheckCommand(e *Event) error {
 	switch e.Kind {
 	case ClusterSuspended, ClusterUnsuspended:
 		return nil
-	case FleetFrozen, FleetUnfrozen:
-		return s.checkFreeze(*e)
+	case FleetFrozen:
+		return s.Freezes.Active(e.At).CheckAdd()
+	case FleetUnfrozen:
+		return s.Freezes.Active(e.At).CheckLift(e.Freeze.Select)
 	}
 	r, err := s.commandedRun(*e)
 	if err != nil {
@@ -48,7 +47,7 @@ func (s *State) Repeats(e Event) bool {
 	case ClusterSuspended, ClusterUnsuspended:
 		return s.isSuspended(e.Cluster) == (e.Kind == ClusterSuspended)
 	case FleetFrozen:
-		return slices.ContainsFunc(s.ActiveFreezes(e.At), func(f Freeze) bool { return f.isRepeatedBy(e) })
+		return s.Freezes.Active(e.At).Has(e.Freeze.Begun(e.By, e.Message, e.At))
 	case FleetUnfrozen:
 		return false
 	}
@@ -146,23 +145,6 @@ func (r *Run) checkApproval(e Event) error {
 		return ErrSelfApproval
 	}
 	return nil
-}
-
-func (s *State) checkFreeze(e Event) error {
-	active := s.ActiveFreezes(e.At)
-	hasSelector := func(f Freeze) bool { return f.Select == e.Freeze.Select }
-	switch {
-	case e.Kind == FleetFrozen && len(active) >= maxFreezes:
-		return fmt.Errorf("%d freezes are in force, which is the limit; lift some with `fluxfleet unfreeze`", maxFreezes)
-	case e.Kind == FleetFrozen:
-		return nil
-	case len(active) == 0:
-		return errors.New("no freeze is in force")
-	case e.Freeze.Select != "" && !slices.ContainsFunc(active, hasSelector):
-		return fmt.Errorf("no freeze has the selector %q; give one that `fluxfleet status` shows, or none to lift them all", e.Freeze.Select)
-	default:
-		return nil
-	}
 }
 
 // applyCommand applies the event of an operator's command.

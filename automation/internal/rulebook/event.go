@@ -1,7 +1,6 @@
 package rulebook
 
 import (
-	"maps"
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
@@ -115,18 +114,8 @@ type Result struct {
 	Fingerprints map[string]string `json:"fingerprints,omitempty"`
 	// Revisions are the revisions that the cluster was seen to run, by sync.
 	Revisions map[string]string `json:"revisions,omitempty"`
-	// Lagging holds, for a sync whose source has fetched a revision that Flux has not applied, the one that it still runs.
-	Lagging map[string]string `json:"lagging,omitempty"`
 	// Pins holds the revision of each pin that the step moved, by its name.
 	Pins map[string]string `json:"pins,omitempty"`
-}
-
-// Running returns the revision that Flux has applied, by sync.
-func (r Result) Running() map[string]string {
-	running := map[string]string{}
-	maps.Copy(running, r.Revisions)
-	maps.Copy(running, r.Lagging)
-	return running
 }
 
 // ClusterState is a cluster's status in a run.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/deployed"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/runplan"
 )
 
 // The functions here apply a run's progress to its clusters: a write, the result of a step, and the passing of a wave.
@@ -67,7 +68,7 @@ func (s *State) finishStep(r *Run, e Event) {
 		return
 	}
 	if e.Result.State != Suspended {
-		entry.Observe(e.At, e.Result.Running())
+		entry.Observe(e.At, e.Result.Revisions)
 	}
 	entry.Update(r.Plan.Scope, func(c *Cluster) {
 		for name, fingerprint := range e.Result.Fingerprints {
@@ -141,4 +142,20 @@ func entriesOf[V any](byWave *map[string]map[string]V, wave string) map[string]V
 		put(byWave, wave, map[string]V{})
 	}
 	return (*byWave)[wave]
+}
+
+// recordResult adds an approval, or a verdict of the gates, to the result of the event's wave.
+func (r *Run) recordResult(e Event) {
+	result := r.Results[e.Wave]
+	isRepeated := func(earlier runplan.GateResult) bool {
+		return slices.ContainsFunc(e.Gates, func(gate runplan.GateResult) bool { return gate.Name == earlier.Name })
+	}
+	result.Gates = append(slices.DeleteFunc(slices.Clone(result.Gates), isRepeated), e.Gates...)
+	switch e.Kind {
+	case WaveApproved:
+		result.ApprovedBy = e.By
+	case WavePassed:
+		result.Passed = e.At
+	}
+	put(&r.Results, e.Wave, result)
 }

@@ -5,6 +5,7 @@ package rulebook
 
 import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/deployed"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/freeze"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/runplan"
 )
 
@@ -17,6 +18,8 @@ type (
 	Safeguards = runplan.Safeguards
 	// Target is a cluster, and the release that it is to run.
 	Target = deployed.Target
+	// Freeze keeps rollouts from starting on some clusters.
+	Freeze = freeze.Freeze
 	// Cluster is what the record holds about a cluster, as far as it concerns one scope.
 	Cluster = deployed.Cluster
 )

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/runplan"
 )
 
 // Run is a plan and its progress.
@@ -46,7 +47,7 @@ type Run struct {
 	GateOutput string `json:"gateOutput,omitempty"`
 
 	// Results holds what has happened to each wave as a whole, by its name.
-	Results map[string]WaveResult `json:"results,omitempty"`
+	Results map[string]runplan.WaveResult `json:"results,omitempty"`
 
 	// Wave is the index of the current wave, which is the first that has not passed.
 	Wave int `json:"wave"`

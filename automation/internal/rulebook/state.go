@@ -9,6 +9,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/deployed"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/freeze"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/rejection"
 )
 
@@ -26,7 +27,7 @@ type State struct {
 	// Outcomes holds how the recent runs that have left Runs ended.
 	Outcomes map[int]RunState `json:"outcomes,omitempty"`
 	// Freezes holds the freezes that have not been lifted. Some may have expired.
-	Freezes []Freeze `json:"freezes,omitempty"`
+	Freezes freeze.List `json:"freezes,omitempty"`
 
 	// SteeredAt is the time of the latest event that a person should see before they approve, resume, unfreeze or unsuspend.
 	SteeredAt time.Time `json:"steeredAt,omitzero"`

@@ -68,3 +68,13 @@ type Point struct {
 	At    time.Time `json:"at"`
 	Value float64   `json:"value"`
 }
+
+// WaveResult is what has happened to one wave of a run, apart from its clusters' steps.
+type WaveResult struct {
+	// ApprovedBy is who last approved it.
+	ApprovedBy string `json:"approvedBy,omitempty"`
+	// Gates are those that have run to a verdict.
+	Gates []GateResult `json:"gates,omitempty"`
+	// Passed is when it passed, if it has.
+	Passed time.Time `json:"passed,omitzero"`
+}

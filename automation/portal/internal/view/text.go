@@ -15,7 +15,7 @@ import (
 var tones = map[string]string{
 	"healthy": "good", "succeeded": "good", "passed": "good", "ready": "good",
 	"unhealthy": "bad", "unreachable": "bad", "failed": "bad", "not ready": "bad",
-	"updating": "busy", "running": "busy", "current": "busy",
+	"updating": "busy", "running": "busy", "current": "busy", "reconciling": "busy",
 	"awaiting approval": "waiting", "paused": "waiting", "soaking": "waiting", "suspended": "waiting",
 	"queued": "waiting", "awaiting window": "waiting", "frozen": "waiting",
 	"skipped": "warn", "aborted": "warn", "stopped": "warn", "unlisted": "warn", "unverified": "warn", "unconfirmed": "warn", "unknown": "warn",

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube/applied"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 )
@@ -25,15 +26,12 @@ func (o *observer) checkHealth(ctx context.Context) health.Report {
 
 func (o *observer) checkPass(ctx context.Context) health.Report {
 	p := o.newPass(ctx)
-	report := health.Report{Verdict: health.Healthy, Revisions: map[string]string{}, Lagging: map[string]string{}}
+	report := health.Report{Verdict: health.Healthy, Revisions: map[string]string{}}
 	worst := p.checkControllers()
 	for _, name := range slices.Sorted(maps.Keys(o.want.Syncs)) {
 		sync := o.want.Syncs[name]
 		if source := p.getFlux(sourceOf(sync)); source != nil && source.Status.Artifact.Revision != "" {
 			report.Revisions[name] = health.HashOf(source.Status.Artifact.Revision)
-		}
-		if applied := p.laggingRevision(sync, report.Revisions[name]); applied != "" {
-			report.Lagging[name] = applied
 		}
 		hold := p.checkHold(sync)
 		isHeld := hold != nil && !o.want.IgnoreHold
@@ -56,10 +54,7 @@ func (o *observer) checkPass(ctx context.Context) health.Report {
 		return health.Report{Verdict: health.Unknown, Message: "cannot read the cluster: " + p.err.Error()}
 	}
 	report.Drifted = p.drifted
-	if o.want.WithTree {
-		report.Tree = p.tree()
-		report.FluxVersion = p.fluxVersion()
-	}
+	applied.Reader{API: p.client.api, Snapshot: p.snapshot, Want: o.want}.Describe(ctx, &report)
 	if worst == nil {
 		return report
 	}
@@ -88,18 +83,6 @@ func (p *pass) checkSync(name string, sync gitops.Sync) *finding {
 		}
 	}
 	return worst
-}
-
-// laggingRevision returns the revision that one of a sync's Kustomizations has applied, if that is not the fetched one.
-func (p *pass) laggingRevision(sync gitops.Sync, fetched string) string {
-	for _, key := range slices.Sorted(maps.Keys(sync.Kustomizations)) {
-		k := sync.Kustomizations[key]
-		o := p.peekFlux(kustomizationOf(sync, k))
-		if o != nil && !k.Suspend && o.appliedRevision() != "" && o.appliedRevision() != fetched {
-			return o.appliedRevision()
-		}
-	}
-	return ""
 }
 
 // awaitPendingInputs keeps the failure of a nested Flux object from being final while a Kustomization or a source is still

@@ -26,7 +26,7 @@ const (
 func TestAHealthyClusterReportsItsRevisionsAndIsNotWrittenTo(t *testing.T) {
 	c := newFakeCluster(t)
 	c.want.AllowWrites = true
-	assert.Equal(t, health.Report{Verdict: health.Healthy, Revisions: map[string]string{"platform": newCommit}, Lagging: map[string]string{}}, c.checkOnce())
+	assert.Equal(t, health.Report{Verdict: health.Healthy, Revisions: map[string]string{"platform": newCommit}}, c.checkOnce())
 	for _, action := range c.fake.Actions() {
 		assert.Equal(t, "list", action.GetVerb())
 	}

@@ -171,19 +171,6 @@ func (p *pass) getFlux(r ref) *fluxObject {
 	return &fluxObject{object}
 }
 
-// peekFlux is getFlux for a caller that only describes the object, and so must not affect the verdict.
-func (p *pass) peekFlux(r ref) *fluxObject {
-	raw, _ := p.getIfAllowed(r)
-	if raw == nil {
-		return nil
-	}
-	object, err := fluxstatus.Parse(raw)
-	if err != nil {
-		return nil
-	}
-	return &fluxObject{object}
-}
-
 // requestReconcile makes Flux reconcile an object now, if writes are allowed.
 func (p *pass) requestReconcile(r ref) {
 	if !p.want.AllowWrites || p.err != nil {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube/fluxstatus"
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube/snapshot"
-	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
@@ -56,13 +55,4 @@ func (o *fluxObject) inventory() []ref {
 		}
 	}
 	return refs
-}
-
-// appliedRevision returns the commit or digest whose manifests a Kustomization has applied. Flux records that only once its own
-// health checks have passed.
-func (o *fluxObject) appliedRevision() string {
-	if attempted := o.Status.LastAttemptedRevision; attempted != "" && o.HasReachedHealthChecks(attempted) {
-		return health.HashOf(attempted)
-	}
-	return health.HashOf(o.Status.LastAppliedRevision)
 }

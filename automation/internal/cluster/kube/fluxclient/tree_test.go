@@ -27,6 +27,7 @@ func TestTheTreeLeadsToTheFailingWorkload(t *testing.T) {
 	c.want.WithTree = true
 	c.set(web, "status.availableReplicas", int64(0))
 	c.set(controller, "metadata.labels", fields{"app.kubernetes.io/version": "v2.9.5"})
+	c.setConditions(nested, failed("HealthCheckFailed", "timeout"))
 	c.setInventory(nested, web, apps, ref{"ConfigMap", "team", "settings"}) // a cycle, and an object without health
 	report := c.checkOnce()
 	assert.Equal(t, "v2.9.5", report.FluxVersion)
@@ -42,6 +43,7 @@ Controllers : ready
 
 	// A Kustomization that does not wait is healthy, and the tree still shows its workloads.
 	c.set(nested, "spec.wait", false)
+	c.setConditions(nested, ready)
 	c.failRequests("list", "statefulsets", apierrors.NewForbidden(schema.GroupResource{}, "", nil))
 	c.setInventory(nested, web, ref{"StatefulSet", "team", "db"})
 	report = c.checkOnce()
@@ -53,8 +55,8 @@ func TestARevisionThatFluxHasNotAppliedIsNotRunning(t *testing.T) {
 	c := newFakeCluster(t)
 	c.set(apps, "status.lastAppliedRevision", oldRevision)
 	c.setConditions(apps, failed("BuildFailed", ""))
-	assert.Equal(t, map[string]string{"platform": health.HashOf(oldRevision)}, c.checkOnce().Lagging)
+	assert.Equal(t, map[string]string{"platform": health.HashOf(oldRevision)}, c.checkOnce().Running())
 
 	c.setConditions(apps, failed("HealthCheckFailed", ""))
-	assert.Empty(t, c.checkOnce().Lagging, "Flux has applied a revision whose health check fails")
+	assert.Equal(t, map[string]string{"platform": newCommit}, c.checkOnce().Running(), "Flux has applied a revision whose health check fails")
 }
