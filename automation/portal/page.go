@@ -152,11 +152,7 @@ func (c call) planPage(request pageRequest) error {
 	result := supervisor.Result[*review.Review]{Err: decodeForm(options, &in)}
 	if result.Err == nil {
 		in.ListCommits = true
-		standing := ""
-		if index := slices.IndexFunc(fleet.Runs, func(run overview.Run) bool { return run.ID == in.Run }); index >= 0 {
-			standing = overview.Standing(fleet.Runs[index].Waves...)
-		}
-		result = c.fleet.Review(c.ctx, in.forDriver(planKey), standing, request.visitOf(fleet))
+		result = c.fleet.Review(c.ctx, in.forDriver(planKey), fleet.StandingFor(in.Run), request.visitOf(fleet))
 	}
 	view.Plan.Write(c.w, c.r, request.status, c.frame("Plan", request.live), view.NewRolloutPage(request.Page, fleet, options, result))
 	return nil

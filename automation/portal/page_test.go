@@ -107,7 +107,7 @@ func TestHealthIsLiveOnEveryPage(t *testing.T) {
 	s := newSite(t, w, 0)
 	overview, cluster := s.open("operator", ""), s.open("operator", "cluster?name=b1")
 	overview.WaitFor("The oldest health check was")
-	cluster.WaitFor("No drift was found")
+	cluster.WaitFor("shows no drift")
 
 	w.Break("b1", true)
 	w.Clusters.SetFaults("b2", fake.Faults{Down: true})
@@ -126,8 +126,8 @@ func TestHealthIsLiveOnEveryPage(t *testing.T) {
 	assert.True(t, w.Clusters.State("b1").Suspended)
 	w.Break("b1", false)
 	w.Break("b2", false)
-	cluster.Click("#ask-unsuspend")
-	cluster.Click("#do-unsuspend")
+	cluster.Click("[id^=ask-unsuspend]")
+	cluster.Click("[id^=do-unsuspend]")
 	overview.WaitFor("3 healthy")
 	assert.False(t, w.Clusters.State("b1").Suspended)
 

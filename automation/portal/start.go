@@ -51,13 +51,18 @@ type started struct {
 }
 
 func (c call) rollout(request runRequest) (started, error) {
-	return c.start(func(key string) (string, bool, error) {
+	key, err := c.idempotencyKey()
+	if err != nil {
+		return started{}, err
+	}
+	id, isNew, err := c.fleet.StartRun(c.ctx, func() (string, bool, error) {
 		d, err := c.fleet.Reload(c.ctx)
 		if err != nil {
 			return "", false, err
 		}
 		return d.Start(c.ctx, request.forDriver(key))
 	})
+	return started{Run: id, New: isNew}, err
 }
 
 type rollbackRequest struct {
@@ -79,7 +84,11 @@ func (r rollbackRequest) forDriver(key string) rollout.RollbackRequest {
 }
 
 func (c call) rollback(request rollbackRequest) (started, error) {
-	return c.start(func(key string) (string, bool, error) {
+	key, err := c.idempotencyKey()
+	if err != nil {
+		return started{}, err
+	}
+	id, isNew, err := c.fleet.StartRollback(c.ctx, func() (string, bool, error) {
 		// When a request with a key is repeated, the latest run is the rollback that it started.
 		allowItsRollback := key != ""
 		if err := c.checkLatestRun(request.Run, len(request.Syncs) > 0, allowItsRollback); err != nil {
@@ -87,16 +96,15 @@ func (c call) rollback(request rollbackRequest) (started, error) {
 		}
 		return c.fleet.Driver().StartRollbackWith(c.ctx, request.forDriver(key))
 	})
+	return started{Run: id, New: isNew}, err
 }
 
-// start calls begin with the request's idempotency key.
-func (c call) start(begin func(key string) (id string, isNew bool, err error)) (started, error) {
+func (c call) idempotencyKey() (string, error) {
 	key := cmp.Or(c.r.Header.Get(keyHeader), c.key)
 	if len(key) > maxKey {
-		return started{}, badField(keyHeader, "it is longer than %d bytes; use a UUID", maxKey)
+		return "", badField(keyHeader, "it is longer than %d bytes; use a UUID", maxKey)
 	}
-	id, isNew, err := c.fleet.StartRun(c.ctx, func() (string, bool, error) { return begin(key) })
-	return started{Run: id, New: isNew}, err
+	return key, nil
 }
 
 // checkLatestRun refuses a command that was meant for an earlier run, as from a page that was left open.

@@ -51,6 +51,12 @@ func TestARepeatedCommandIsRecordedOnce(t *testing.T) {
 	s.post(200, "operator", "unfreeze", "")
 	s.await("2", rollout.Succeeded)
 	s.post(200, "operator", "unlock", `{"cluster": "b1"}`)
+
+	w.Push()
+	s.post(200, "operator", "rollout", "")
+	s.post(200, "operator", "abort", `{"run": "3"}`)
+	s.post(200, "operator", "abort", `{"run": "3"}`)
+	assert.Equal(t, 1, s.entriesOf("run-aborted"))
 }
 
 func TestAFormThatWasLeftOpenUndoesNoNewerDecision(t *testing.T) {
@@ -63,7 +69,7 @@ func TestAFormThatWasLeftOpenUndoesNoNewerDecision(t *testing.T) {
 	for _, c := range []struct{ hold, holdBody, release, releaseBody, field string }{
 		{"pause", `{}`, "resume", `{"run": "2"`, `id="resume-2"`},
 		{"freeze", `{"reason": "audit"}`, "unfreeze", `{"reason": "done"`, `id="unfreeze-`},
-		{"suspend", `{"cluster": "b1"}`, "unsuspend", `{"cluster": "b1"`, `id="unsuspend"`},
+		{"suspend", `{"cluster": "b1"}`, "unsuspend", `{"cluster": "b1"`, `id="unsuspend-`},
 	} {
 		s.post(200, "operator", c.hold, c.holdBody)
 		seen := s.version()

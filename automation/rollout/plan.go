@@ -18,6 +18,8 @@ type Plan struct {
 	Run string `json:"run,omitempty"`
 	// Digest identifies what the run would do. See Request.Expect.
 	Digest string `json:"digest"`
+	// Blocked names the open run that keeps a rollout from starting this plan now, if there is one.
+	Blocked string `json:"blocked,omitempty"`
 	// Notes concern the run as a whole: what it would wait for, which runs it would end, and what a rollback restores.
 	Notes []string `json:"notes,omitempty"`
 	// Summary sums up the waves.
@@ -118,7 +120,7 @@ func planOf(previewed *dispatch.Preview, err error) (*Plan, error) {
 	if previewed == nil {
 		return nil, err
 	}
-	plan := &Plan{Digest: previewed.Digest, Notes: previewed.Notes, Shipments: previewed.Shipments, Waves: []PlannedWave{}}
+	plan := &Plan{Digest: previewed.Digest, Blocked: previewed.Blocked, Notes: previewed.Notes, Shipments: previewed.Shipments, Waves: []PlannedWave{}}
 	if previewed.Run != 0 {
 		plan.Run = strconv.Itoa(previewed.Run)
 	}

@@ -75,11 +75,12 @@ func (d *Dispatcher) choose(ctx context.Context, request planner.Request) (Choic
 	w := d.NewWorkspace()
 	defer w.Close()
 	open, run, err := d.openOrPlanned(ctx, request, w)
+	if err == nil {
+		err = checkChoice(request, open, run)
+	}
 	switch {
 	case err != nil:
 		return Choice{}, err
-	case request.Expect != "" && request.Expect != digestOfChoice(open, run):
-		return Choice{}, errPlanChanged
 	case open == nil:
 		return d.startPlanned(ctx, run, request, w)
 	case isWider(open, request) && runner.IsLive(open.Lease):

@@ -57,11 +57,19 @@ func (d *Dispatcher) startHolding(ctx context.Context, held []string, w *workspa
 }
 
 // holding returns a dispatcher whose runs hold some syncs. It fails if such a run would delete the workloads of a removed sync,
-// because a held one may be meant to replace it.
+// because a held one may be meant to replace it. It also fails if the run would supersede one that has yet to ship a held sync.
 func (d *Dispatcher) holding(ctx context.Context, held []string) (*Dispatcher, error) {
 	recorded, err := d.Planner.NewRun(ctx, nil)
 	if err != nil {
 		return nil, err
+	}
+	for _, open := range recorded.Open {
+		for target := range open.Plan.Targets() {
+			changed := target.ChangedPieces(recorded.Known[target.Cluster].Verified.Only(open.Plan.Scope))
+			if open.HasAhead(target.Cluster) && slices.ContainsFunc(changed, func(sync string) bool { return slices.Contains(held, sync) }) {
+				return nil, fmt.Errorf("%s, and ships an earlier change to a sync that now fails", open.Standing)
+			}
+		}
 	}
 	f := *d.Planner.Fleet
 	f.Clusters = maps.Clone(f.Clusters)

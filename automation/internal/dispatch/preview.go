@@ -23,7 +23,9 @@ type Preview struct {
 	// Run is the open run whose plan it is, or 0 for a new run.
 	Run int
 	// Digest is what a request's Expect is compared with.
-	Digest    string
+	Digest string
+	// Blocked names the open run that keeps the request from starting this one now.
+	Blocked   string
 	Waves     []preview.Wave
 	Shipments []position.Shipment
 	// Notes concern the run as a whole: what it would wait for, and what it would do to other runs.
@@ -32,7 +34,7 @@ type Preview struct {
 
 // previewOptions adjust the preview of a run.
 type previewOptions struct {
-	digest, wave               string
+	digest, blocked, wave      string
 	ignoreWindows, listCommits bool
 }
 
@@ -49,7 +51,7 @@ func (d *Dispatcher) PreviewRollout(ctx context.Context, request planner.Request
 	if err != nil {
 		return nil, err
 	}
-	options := previewOptions{digest: digestOfChoice(open, run), wave: request.Wave, ignoreWindows: request.IgnoreWindows, listCommits: request.ListCommits}
+	options := previewOptions{wave: request.Wave, ignoreWindows: request.IgnoreWindows, listCommits: request.ListCommits}
 	switch {
 	case open == nil:
 	case open.Plan.Rollback && request.String() != "": // whoever asks about a change wants its plan, even if a rollback must finish first
@@ -57,15 +59,21 @@ func (d *Dispatcher) PreviewRollout(ctx context.Context, request planner.Request
 		if err != nil {
 			return nil, err
 		}
-		options.digest = digestOfRollout(run)
+		options.blocked = "the rollback must end first, and " + open.Standing
 	case isWider(open, request):
 		run.Plan.Notes = append(run.Plan.Notes, open.Standing+", and has this change already; a rollout starts no other while it does")
+		options.blocked = open.Standing + ", and has this change already"
+		options.digest = digestOfRollout(run, request)
 		return d.preview(ctx, run, options, w)
 	default:
 		return d.previewOpen(ctx, open.Run, options, w)
 	}
+	options.digest = digestOfRollout(run, request)
 	if err := d.checkGates(ctx, run); err != nil {
-		return nil, err
+		if !request.SkipChecks {
+			return nil, err
+		}
+		run.Plan.Notes = append(run.Plan.Notes, preview.Unchecked+err.Error())
 	}
 	for _, older := range run.Open {
 		if _, isEnded := run.Ends[older.Number]; !isEnded && !older.Plan.Rollback {
@@ -84,7 +92,7 @@ func (d *Dispatcher) PreviewRollback(ctx context.Context, request rollback.Reque
 	w := d.NewWorkspace()
 	defer w.Close()
 	if open != nil {
-		return d.previewOpen(ctx, open.Run, previewOptions{digest: digestOfOpen(open.Number), listCommits: request.ListCommits}, w)
+		return d.previewOpen(ctx, open.Run, previewOptions{listCommits: request.ListCommits}, w)
 	}
 	run, err := rollback.Plan(ctx, d.Planner, aim, request, w)
 	if err != nil {
@@ -105,6 +113,7 @@ func (d *Dispatcher) previewOpen(ctx context.Context, open *rulebook.Run, option
 			return nil, problem.Errorf("run %d has no wave %.100q; see `fluxfleet status`", open.Number, options.wave)
 		}
 	}
+	options.digest = digestOfOpen(open.Number)
 	options.ignoreWindows = options.ignoreWindows || open.IgnoresWindows
 	result, err := d.preview(ctx, run, options, w)
 	if result != nil {
@@ -114,7 +123,7 @@ func (d *Dispatcher) previewOpen(ctx context.Context, open *rulebook.Run, option
 }
 
 func (d *Dispatcher) preview(ctx context.Context, run *planner.Run, options previewOptions, w *workspace.Workspace) (*Preview, error) {
-	result := &Preview{Digest: options.digest, Notes: run.Plan.Notes}
+	result := &Preview{Digest: options.digest, Blocked: options.blocked, Notes: run.Plan.Notes}
 	err := d.Planner.Record.Read(ctx, func(s *rulebook.State) {
 		for _, wave := range run.Plan.Waves {
 			closure := s.ClosureOf(&wave, options.ignoreWindows, time.Now())

@@ -33,6 +33,23 @@ type Overview struct {
 	Runs []Run `json:"runs"`
 }
 
+// StandingFor returns a text that changes with what an open run has left to do or, for any other ID, with the freezes, windows
+// and suspensions that a new run would meet.
+func (o *Overview) StandingFor(run string) string {
+	for _, open := range o.Runs {
+		if open.ID == run {
+			return Standing(open.Waves...)
+		}
+	}
+	standing := fmt.Sprint(o.Waves, o.Status.Freezes)
+	for _, c := range o.Status.Clusters {
+		if c.State == report.Suspended {
+			standing += " " + c.Name
+		}
+	}
+	return standing
+}
+
 // LastMilestone returns when a run last started or ended, or a wave passed.
 func (o *Overview) LastMilestone() time.Time {
 	times := []time.Time{{}}
@@ -61,6 +78,9 @@ type Wave struct {
 type Check struct {
 	// At is when it began.
 	At time.Time `json:"at"`
+	// Health is healthy, unhealthy or unreachable, and Message gives the cause.
+	Health  report.ClusterState `json:"health"`
+	Message string              `json:"message,omitempty"`
 	// Tree is what Flux applies, and FluxVersion is the version that its controllers are labelled with. They are set on request,
 	// as far as the cluster shows them.
 	Tree        []health.Object `json:"tree,omitempty"`
@@ -105,6 +125,8 @@ func (r Reader) Check(ctx context.Context, name string, withTree bool) (Check, e
 	}
 	found := r.Deployer.Inspect(ctx, known, r.Sources, deploy.RoutineReconcile, withTree)
 	check.result = found.Result
+	check.Health = report.ClusterState(found.State)
+	check.Message = found.Message
 	check.Tree = found.Tree
 	check.FluxVersion = found.FluxVersion
 	check.Following = found.Following

@@ -4,12 +4,15 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/recordview"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/deployed"
+	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/runplan"
 	"github.com/fluxfleet/fluxfleet/automation/report"
 )
@@ -19,9 +22,18 @@ type Run struct {
 	report.Run
 	// Commits are the revisions that it brings to some cluster.
 	Commits []SyncCommit `json:"commits,omitempty"`
+	// Undo is the rollback that undoes it or, if it is a rollback that has not succeeded, tries it again. It is nil if there is none.
+	Undo *Undo `json:"undo,omitempty"`
 	// IgnoresWindows says that someone has overridden its waves' windows.
 	IgnoresWindows bool      `json:"ignoresWindows,omitempty"`
 	Waves          []RunWave `json:"waves"`
+}
+
+// Undo holds the options of a rollback.
+type Undo struct {
+	Syncs  []string `json:"syncs,omitempty"`
+	Select string   `json:"select,omitempty"`
+	To     string   `json:"to,omitempty"`
 }
 
 // RunWave is how one wave of a run has fared.
@@ -60,7 +72,7 @@ const (
 // Gate is one gate of a wave in a run.
 type Gate struct {
 	Name string `json:"name"`
-	// State is passed, failed, or pending if it has no verdict.
+	// State is passed, failed, pending, not-run, or unknown if the record is older than gates' results.
 	State string `json:"state"`
 	// Query, Min and Max are those of a Prometheus gate. Series are the five at most that came nearest to its limits.
 	Query  string           `json:"query,omitempty"`
@@ -108,12 +120,42 @@ func (r Reader) Run(ctx context.Context, id string, checks map[string]Check) (ru
 }
 
 func (b *builder) run(stored *rulebook.Run) Run {
-	run := Run{Run: recordview.RunOf(b.state, stored), IgnoresWindows: stored.IgnoresWindows, Waves: []RunWave{}}
+	run := Run{Run: recordview.RunOf(b.state, stored), Undo: b.undo(stored), IgnoresWindows: stored.IgnoresWindows, Waves: []RunWave{}}
 	run.Commits = b.commits.of(&stored.Plan, func(target *rulebook.Target, sync string) bool { return b.isBroughtBy(stored, target, sync) })
 	for index := range stored.Plan.Waves {
 		run.Waves = append(run.Waves, b.runWave(stored, index))
 	}
 	return run
+}
+
+func (b *builder) undo(run *rulebook.Run) *Undo {
+	undo := &Undo{Syncs: run.Plan.Scope, Select: run.Plan.Select, To: run.Plan.To}
+	if run.Plan.Rollback {
+		if run.HasSuccessor || run.Outcome != rulebook.Failed && run.Outcome != rulebook.Aborted {
+			return nil
+		}
+		return undo
+	}
+	// A rollback of the run's scope undoes the latest change to each of its syncs or, without a scope, the latest of all.
+	latest := map[string]deployed.Undo{}
+	for _, entry := range b.state.Clusters {
+		for piece, change := range entry.Undo {
+			if run.Plan.Scope == nil {
+				piece = desired.Shared
+			}
+			if run.Plan.Scope.Has(piece) && change.IsLaterThan(latest[piece]) {
+				latest[piece] = change
+			}
+		}
+	}
+	maps.DeleteFunc(latest, func(_ string, change deployed.Undo) bool { return change.Run != run.Number || change.Before == nil })
+	if len(latest) == 0 {
+		return nil
+	}
+	if run.Plan.Scope != nil {
+		undo.Syncs = slices.Sorted(maps.Keys(latest))
+	}
+	return undo
 }
 
 // isBroughtBy reports whether a run moves a sync's revision on a target's cluster, or has done so.
@@ -145,7 +187,7 @@ func (b *builder) runWave(run *rulebook.Run, index int) RunWave {
 		wave.ApprovedBy = run.ApprovedBy
 	}
 	if !planned.Settled {
-		wave.Gates = gatesOf(planned.Gates, result.Gates, wave.State == WavePassed)
+		wave.Gates = gatesOf(planned.Gates, result.Gates, stateWithoutVerdict(wave))
 	}
 	for _, target := range planned.Targets {
 		stored := run.Steps[target.Cluster]
@@ -187,14 +229,23 @@ func waveState(run *rulebook.Run, index int) WaveState {
 	}
 }
 
+// stateWithoutVerdict returns the state of a wave's gate for which the record has no result.
+func stateWithoutVerdict(wave RunWave) string {
+	switch {
+	case wave.State == WaveCurrent || wave.State == WaveUpcoming:
+		return "pending"
+	case wave.State == WavePassed && wave.Passed.IsZero(): // an older record has no results
+		return "unknown"
+	default:
+		return "not-run"
+	}
+}
+
 // gatesOf returns the planned gates with their results, followed by the caller's own gates, which no plan has.
-func gatesOf(planned []runplan.Gate, results []runplan.GateResult, waveHasPassed bool) []Gate {
+func gatesOf(planned []runplan.Gate, results []runplan.GateResult, otherwise string) []Gate {
 	var gates []Gate
 	for index, g := range planned {
-		gate := Gate{Name: g.NameAt(index), State: "pending"}
-		if waveHasPassed { // an older record has no results
-			gate.State = "passed"
-		}
+		gate := Gate{Name: g.NameAt(index), State: otherwise}
 		if g.Prometheus != nil {
 			gate.Query = g.Prometheus.Query
 			gate.Min = g.Prometheus.Min

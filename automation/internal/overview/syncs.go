@@ -57,6 +57,10 @@ const (
 type Arrival struct {
 	Run      string `json:"run"`
 	Clusters int    `json:"clusters"`
+	// IsNext says that the run has reached their wave.
+	IsNext bool `json:"next,omitempty"`
+	// Removes says that the sync is being removed.
+	Removes bool `json:"removes,omitempty"`
 	// Commit is zero if the revision stays, and only the sync's settings, values or pins change.
 	Commit position.Commit `json:"commit,omitzero"`
 }
@@ -132,11 +136,18 @@ func (b *builder) arrivals(run *rulebook.Run, cluster string) map[string]Arrival
 	}
 	arrivals := map[string]Arrival{}
 	target, known := run.Target(cluster), b.state.Known(cluster, run.Plan.Scope)
-	for _, sync := range slices.Concat(target.ChangedPieces(known.Target), target.ChangedPieces(known.Verified)) {
-		if sync == desired.Shared {
+	changed := slices.Concat(target.ChangedPieces(known.Target), target.ChangedPieces(known.Verified))
+	for _, difference := range known.Changes(target.Release) {
+		if difference.Part == desired.SettingsPart { // this includes the syncs that only inherit a new value
+			changed = append(changed, difference.Name)
+		}
+	}
+	for _, sync := range changed {
+		if sync == desired.Shared || sync == "" {
 			continue
 		}
-		arrival := Arrival{Run: strconv.Itoa(run.Number), Clusters: 1}
+		_, stays := target.Syncs[sync]
+		arrival := Arrival{Run: strconv.Itoa(run.Number), Clusters: 1, IsNext: step.Wave == run.Wave, Removes: !stays && !target.IsFirstFormat()}
 		if hash := target.Revisions[sync].Hash; hash != b.clusters[cluster].Revisions[sync] {
 			arrival.Commit = b.commits.describe(hash)
 		}
@@ -157,7 +168,7 @@ func (c *Cell) addRunning(added Deployment) {
 
 func (c *Cell) addArriving(added Arrival) {
 	for i, a := range c.Arriving {
-		if a.Run == added.Run && a.Commit.Revision == added.Commit.Revision {
+		if a.Run == added.Run && a.IsNext == added.IsNext && a.Removes == added.Removes && a.Commit.Revision == added.Commit.Revision {
 			c.Arriving[i].Clusters++
 			return
 		}

@@ -24,6 +24,8 @@ type Rules struct {
 	Run int
 	// KeepsAll keeps every pin.
 	KeepsAll bool
+	// Held are the syncs that keep theirs.
+	Held []string
 	// From, Hotfix and AllowRevert are as in rollout.Request.
 	From        string
 	Hotfix      bool
@@ -114,7 +116,7 @@ func (c *chooser) choose(ctx context.Context, subject nested.Subject) (nested.Ch
 		return nested.Choice{Pin: own}, nil
 	case subject.IsSuspendedByHand && own.Hash != "":
 		return stay("it was suspended by hand")
-	case c.KeepsAll && held.Hash != "":
+	case (c.KeepsAll || slices.Contains(c.Held, subject.Sync)) && held.Hash != "":
 		return nested.Choice{Pin: held}, nil
 	case chosen.Hash != "" && chosen.Hash != own.Hash && chosen.Run < own.Run && !c.AllowRevert:
 		return stay("that is newer than %s, which was verified; add --allow-revert to go back", pin.Describe(chosen))

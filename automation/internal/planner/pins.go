@@ -10,7 +10,7 @@ import (
 // pinRules returns how a rollout chooses its pins.
 func (p *Planner) pinRules(ctx context.Context, run *Run, request Request, isSelected func(string) bool) (pinning.Rules, error) {
 	rules := pinning.Rules{
-		Run: run.Number, From: request.From,
+		Run: run.Number, From: request.From, Held: p.Held,
 		Hotfix: request.Hotfix, AllowRevert: request.AllowRevert, RolledBack: run.rolledBack,
 		// A hotfix of a given revision skips waves, and must not take other changes with it.
 		KeepsAll: request.KeepRevisions || request.Hotfix && len(request.Revisions) > 0,

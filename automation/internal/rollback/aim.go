@@ -23,6 +23,10 @@ type Aim struct {
 	// Conflicts are the open runs that it must abort: the rollouts that it undoes or that started after those, and any run
 	// that would write to its clusters.
 	Conflicts []planner.OpenRun
+	// Undone holds the changes that it undoes on some cluster.
+	Undone map[Change]bool
+	// Selected are the clusters that the request selects, and that are not suspended.
+	Selected []string
 
 	clusters map[string]changes
 	// since is the oldest run that may have a part in those changes, and after is the failed run, for an automatic rollback.
@@ -30,6 +34,12 @@ type Aim struct {
 	// nextNumber is that of the next run when the record was read.
 	nextNumber int
 	notes      clusterlines.Set
+}
+
+// Change is a run's change to a sync, or to what the syncs share.
+type Change struct {
+	Piece string
+	Run   int
 }
 
 // changes are what a rollback undoes on one cluster.
@@ -81,19 +91,26 @@ func Choose(ctx context.Context, p *planner.Planner, request Request, failed int
 		}
 		aim.nextNumber = s.NextNumber()
 		aim.findConflicts(s)
+		aim.describeReach(s, selected)
 	})
 	return aim, cmp.Or(err, refusal)
 }
 
-// Changes yields each piece that is undone on some cluster, with the run that changed it there.
-func (a *Aim) Changes() iter.Seq2[string, int] {
-	return func(yield func(string, int) bool) {
-		for _, undone := range a.clusters {
-			for piece, change := range undone.pieces {
-				if !yield(piece, change.Run) {
-					return
-				}
-			}
+// describeReach sets Selected and Undone.
+func (a *Aim) describeReach(s *rulebook.State, selected []string) {
+	a.Undone = map[Change]bool{}
+	for _, name := range selected {
+		entry, undone := s.Clusters[name], a.clusters[name]
+		if entry == nil || !entry.Suspended {
+			a.Selected = append(a.Selected, name)
+		}
+		pieces := undone.pieces
+		if undone.isRelease && entry != nil { // it undoes whatever has changed since that release
+			pieces = maps.Clone(entry.Undo)
+			maps.DeleteFunc(pieces, func(piece string, change deployed.Undo) bool { return !a.Scope.Has(piece) || change.Run < a.since })
+		}
+		for piece, change := range pieces {
+			a.Undone[Change{Piece: piece, Run: change.Run}] = true
 		}
 	}
 }

@@ -44,6 +44,8 @@ func Plan(ctx context.Context, p *planner.Planner, aim *Aim, request Request, w 
 	run.Plan.After = aim.after
 	run.Plan.Kept = map[string][]string{}
 	run.Plan.Aim = request.Aim()
+	run.Plan.Select = request.Select
+	run.Plan.To = request.To
 	run.Plan.Key = request.Key
 	run.Plan.AllowDelete = request.AllowDelete
 	r := &restorer{

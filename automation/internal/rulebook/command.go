@@ -50,6 +50,8 @@ func (s *State) Repeats(e Event) bool {
 		return s.Freezes.Active(e.At).Has(e.Freeze.Begun(e.By, e.Message, e.At))
 	case FleetUnfrozen:
 		return false
+	case RunAborted:
+		return s.Find(e.Run) != nil && s.Find(e.Run).Outcome == Aborted
 	}
 	r, err := s.commandedRun(e)
 	if err != nil {

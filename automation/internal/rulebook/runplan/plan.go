@@ -35,6 +35,9 @@ type Plan struct {
 	// Aim is the options by which a rollback's request chose what to undo. After is the failed run, for an automatic one.
 	Aim   string `json:"aim,omitempty"`
 	After int    `json:"after,omitempty"`
+	// Select and To are two of those options.
+	Select string `json:"select,omitempty"`
+	To     string `json:"to,omitempty"`
 	// Kept holds, by cluster, the pieces in a rollback's scope that it leaves as they are.
 	Kept map[string][]string `json:"kept,omitempty"`
 	// RollBackOnFailure is true if a rollback starts automatically when this run fails.

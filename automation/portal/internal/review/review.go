@@ -15,11 +15,11 @@ import (
 
 // Review is a plan as a page shows it.
 type Review struct {
-	// Run, Digest, Notes, Summary and Shipments are the plan's.
-	Run, Digest string
-	Notes       []string
-	Summary     change.Summary
-	Shipments   []rollout.Shipment
+	// Run, Digest, Blocked, Notes, Summary and Shipments are the plan's.
+	Run, Digest, Blocked string
+	Notes                []string
+	Summary              change.Summary
+	Shipments            []rollout.Shipment
 	// Deletions are the objects that are deleted or recreated anywhere, those with data first.
 	Deletions []change.Item
 	Waves     []Wave
@@ -54,7 +54,10 @@ func Of(plan *rollout.Plan) *Review {
 	if plan == nil {
 		return nil
 	}
-	r := &Review{Run: plan.Run, Digest: plan.Digest, Notes: plan.Notes, Summary: plan.Summary, Shipments: plan.Shipments}
+	r := &Review{Run: plan.Run, Digest: plan.Digest, Blocked: plan.Blocked, Notes: plan.Notes, Summary: plan.Summary, Shipments: plan.Shipments}
+	if plan.Run != "" { // they name the freezes and windows of that moment, which the run's own status keeps current
+		r.Notes = nil
+	}
 	var deletions []change.Item
 	indexOf := map[string]int{}
 	for _, planned := range plan.Waves {

@@ -74,7 +74,7 @@ func (s *Supervisor) removeUnusedResults() {
 	}
 }
 
-// Review returns the plan of a rollout. For an open run, standing must change whenever its remaining work does. If a pre-check
+// Review returns the plan of a rollout. standing must change whenever the plan is known to be out of date. If a pre-check
 // fails, the result has both a value and an error, and is computed again like any failure.
 func (s *Supervisor) Review(ctx context.Context, request rollout.Request, standing string, visit Visit) Result[*review.Review] {
 	var reuse time.Duration

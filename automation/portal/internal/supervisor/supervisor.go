@@ -37,9 +37,9 @@ type Supervisor struct {
 	// active counts the background loops and the requests that are using the driver.
 	active sync.WaitGroup
 	wake   chan struct{}
-	// starting allows one run to be started at a time, because that is expensive.
-	starting semaphore
-	monitor  monitor
+	// These each allow one run to be started at a time, because that is expensive.
+	starting, startingRollback semaphore
+	monitor                    monitor
 	results
 
 	mu     sync.Mutex
@@ -70,6 +70,7 @@ func New(ctx context.Context, config Config, log *slog.Logger) (*Supervisor, err
 		lifetime:         lifetime,
 		stop:             stop,
 		wake:             make(chan struct{}, 1),
+		startingRollback: make(semaphore, 1),
 		starting:         make(semaphore, 1),
 		monitor:          monitor{checks: map[string]overview.Check{}, attempts: map[string]attempt{}},
 		driver:           driver,
@@ -144,14 +145,23 @@ func (s *Supervisor) loadDriver(ctx context.Context) (*rollout.Driver, error) {
 	return s.Driver().Reload(f)
 }
 
-// StartRun calls start while no other run of this fleet is being started. The new run then executes in
+// StartRun calls start while no other rollout of this fleet is being started. The new run then executes in
 // the background.
 func (s *Supervisor) StartRun(ctx context.Context, start func() (id string, isNew bool, err error)) (id string, isNew bool, err error) {
+	return s.startOne(ctx, s.starting, start)
+}
+
+// StartRollback is StartRun for a rollback, which never waits for a rollout to be planned.
+func (s *Supervisor) StartRollback(ctx context.Context, start func() (id string, isNew bool, err error)) (id string, isNew bool, err error) {
+	return s.startOne(ctx, s.startingRollback, start)
+}
+
+func (s *Supervisor) startOne(ctx context.Context, turn semaphore, start func() (string, bool, error)) (string, bool, error) {
 	defer s.Wake()
-	if err := s.starting.acquire(ctx); err != nil {
+	if err := turn.acquire(ctx); err != nil {
 		return "", false, err
 	}
-	defer s.starting.release()
+	defer turn.release()
 	return start()
 }
 

@@ -175,14 +175,15 @@ func (p Page) freezeControl() Control {
 	})
 }
 
-func (p Page) unfreezeControl(freeze rollout.Freeze, version string) Control {
+func (p Page) unfreezeControl(freeze rollout.Freeze, status *rollout.Status) Control {
 	explanation := "This lifts every freeze with the selector " + freeze.Select + ". Runs that wait for it go on."
 	if freeze.Select == "" {
 		explanation = "This lifts every freeze of the fleet, including those of some clusters. Runs that wait for them go on."
 	}
+	newest := status.Freezes[len(status.Freezes)-1]
 	return p.control("unfreeze", Control{
-		ID: fmt.Sprint("unfreeze-", freeze.Since.UnixNano()), Label: "Unfreeze…", Explanation: explanation, Confirm: "Unfreeze",
-		Hidden: url.Values{"select": {freeze.Select}, "version": {version}},
+		ID: fmt.Sprint("unfreeze-", freeze.Since.UnixNano(), "-", newest.Since.UnixNano()), Label: "Unfreeze…", Explanation: explanation, Confirm: "Unfreeze",
+		Hidden: url.Values{"select": {freeze.Select}, "version": {status.Version}},
 		Inputs: []Input{{Name: "reason", Label: "Reason", Hint: "It is optional."}},
 	})
 }
@@ -194,6 +195,7 @@ func (p Page) clusterControls(cluster *overview.Cluster) Controls {
 		c.ID = command
 		c.Hidden = url.Values{"cluster": {name}}
 		if command == "unsuspend" {
+			c.ID = fmt.Sprint(command, "-", cluster.Touched.UnixNano())
 			c.Hidden.Set("version", cluster.Version)
 		}
 		if !cluster.Deployed {
@@ -205,6 +207,10 @@ func (p Page) clusterControls(cluster *overview.Cluster) Controls {
 		add("unsuspend", Control{
 			Label: "Unsuspend…", Style: "primary", Confirm: "Unsuspend " + name,
 			Explanation: "Flux applies again, which reverts changes that were made by hand. The cluster catches up in the next run.",
+		})
+		add("suspend", Control{
+			Label: "Suspend again…", Style: "danger", Confirm: "Suspend " + name,
+			Explanation: "Use this if a Kustomization below is not suspended, as when the cluster could not be reached the first time.",
 		})
 	} else {
 		add("suspend", Control{

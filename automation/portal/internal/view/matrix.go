@@ -93,7 +93,7 @@ func newCell(stored overview.Cell, runs []overview.Run) Cell {
 		}
 	}
 	for _, a := range stored.Arriving {
-		cell.Arriving = append(cell.Arriving, newArrival(a, stored.Wave, runs))
+		cell.Arriving = append(cell.Arriving, newArrival(a, runs))
 	}
 	return cell
 }
@@ -110,12 +110,12 @@ func (d *Deployment) complete(position rollout.Position) {
 	}
 }
 
-func newArrival(stored overview.Arrival, wave string, runs []overview.Run) Arrival {
+func newArrival(stored overview.Arrival, runs []overview.Run) Arrival {
 	arrival := Arrival{Arrival: stored}
 	index := slices.IndexFunc(runs, func(run overview.Run) bool { return run.ID == stored.Run })
 	switch {
 	case index < 0:
-	case runs[index].Wave != wave:
+	case !stored.IsNext:
 		arrival.Standing = "after wave " + runs[index].Wave
 	case runs[index].State == rollout.Interrupted:
 		arrival.State = rollout.Running

@@ -69,7 +69,7 @@ func NewOverviewPage(p Page, fleet *overview.Overview, positions *rollout.Positi
 		Syncs: newSyncRows(fleet, positions), Versions: newVersionRows(fleet.Waves, positions),
 	}
 	for _, freeze := range status.Freezes {
-		page.Freezes = append(page.Freezes, FreezeNotice{Freeze: freeze, Controls: Controls{p.unfreezeControl(freeze, status.Version)}})
+		page.Freezes = append(page.Freezes, FreezeNotice{Freeze: freeze, Controls: Controls{p.unfreezeControl(freeze, status)}})
 	}
 	for index, run := range fleet.Runs {
 		isLatest := index == 0 && len(status.Runs) == 0

@@ -178,8 +178,13 @@ var (
 // complete fills the form in from the options, and adds the plan with the control that sends a command to start it.
 func (p *PlanPage) complete(fleet *overview.Overview, options url.Values, result supervisor.Result[*review.Review], command string, start Control) {
 	scope := Words(options["syncs"])
+	names := slices.Clone(scope) // a rollback may be for a sync that has left the fleet
 	for _, sync := range fleet.Syncs {
-		p.Syncs = append(p.Syncs, Choice{Name: "syncs", Value: sync.Name, Label: sync.Name, IsChecked: slices.Contains(scope, sync.Name)})
+		names = append(names, sync.Name)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		p.Syncs = append(p.Syncs, Choice{Name: "syncs", Value: name, Label: name, IsChecked: slices.Contains(scope, name)})
 	}
 	for i, input := range p.Inputs {
 		p.Inputs[i].Value = options.Get(input.Name)
@@ -203,6 +208,9 @@ func (p *PlanPage) complete(fleet *overview.Overview, options url.Values, result
 	start.ID = "start"
 	if len(p.Plan.Summary.Failures) > 0 && !options.Has("skipChecks") {
 		start.WhyNot = "A pre-check has failed, so this would be refused."
+	}
+	if p.Plan.Blocked != "" {
+		start.WhyNot = "This cannot start now: " + p.Plan.Blocked + "."
 	}
 	start = p.control(command, start)
 	start.Action += fmt.Sprintf("&key=%s-%d", p.Plan.Digest, result.At.UnixNano()) // everyone who reads this plan starts the same run

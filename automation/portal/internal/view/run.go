@@ -1,9 +1,11 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"net/url"
-	"slices"
+	"strings"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/overview"
 	"github.com/fluxfleet/fluxfleet/automation/portal/internal/review"
@@ -45,11 +47,10 @@ func (p Page) newRunCard(run overview.Run, version string) RunCard {
 	for _, wave := range run.Waves {
 		card.Stages = append(card.Stages, newStage(run, wave))
 	}
-	hasBegun := slices.ContainsFunc(card.Stages, func(s Stage) bool { return s.Done > 0 || s.States[rollout.Updating] > 0 })
-	isLatestChange := hasBegun && !run.Rollback && (!run.Followed || run.Ended.IsZero())
-	isUnfinishedRollback := run.Rollback && (run.State == rollout.Failed || run.State == rollout.Aborted)
-	if isLatestChange || isUnfinishedRollback {
-		card.RollbackURL = URL("rollback", url.Values{"syncs": run.Syncs})
+	if undo := run.Undo; undo != nil {
+		query := url.Values{"syncs": undo.Syncs, "select": {undo.Select}, "to": {undo.To}}
+		maps.DeleteFunc(query, func(_ string, values []string) bool { return strings.Join(values, "") == "" })
+		card.RollbackURL = URL("rollback", query)
 	}
 	return card
 }
@@ -121,7 +122,12 @@ func NewRunPage(p Page, run overview.Run, status *rollout.Status) RunPage {
 }
 
 // SetPlan adds the plan of the wave that awaits approval.
-func (p *RunPage) SetPlan(result supervisor.Result[*review.Review]) { p.Plan = p.newPlanView(result) }
+func (p *RunPage) SetPlan(result supervisor.Result[*review.Review]) {
+	p.Plan = p.newPlanView(result)
+	if result.IsPending {
+		p.Approve[0].WhyNot = cmp.Or(p.Approve[0].WhyNot, "The plan is still being computed.")
+	}
+}
 
 // Title is the run and its state, for the browser's tab.
 func (p RunPage) Title() string { return "Run " + p.Card.ID + " " + label(p.Card.State) }
