@@ -2,6 +2,9 @@ package portal
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -116,4 +119,22 @@ func TestAGateThatJudgedNoClusterIsNotShownAsPassed(t *testing.T) {
 	require.NoError(t, w.Open().Approve(t.Context(), "2", "a"))
 	require.Equal(t, "b", w.Rollout(rollout.Request{}, rollout.ErrWaiting).Run.Wave)
 	assert.Regexp(t, `Gate ticket \S* not run`, plainText(newSite(t, w, 0).loaded("run?id=2")))
+}
+
+func TestACommitLinksToItsHostUnlessTheURLIsSecret(t *testing.T) {
+	t.Parallel()
+	for _, isSecret := range []bool{false, true} {
+		w := fleettest.New(t, []int{1, 1}, "", "approval: true")
+		outputs := fmt.Appendf(nil, `{"url": {"type": "string", "value": %q, "sensitive": %t}}`, w.RepositoryURL(), isSecret)
+		require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(w.File), "outputs.json"), outputs, 0o600))
+		w.Edit(strconv.Quote(w.RepositoryURL()), "{file: outputs.json, key: url}")
+		w.Ship(rollout.Request{})
+		w.Push()
+		w.Rollout(rollout.Request{}, rollout.ErrWaiting)
+		s := newSite(t, w, 0)
+		require.Eventually(t, func() bool { return strings.Contains(s.loaded(""), "1 behind main") }, time.Minute, 20*time.Millisecond)
+		for _, page := range []string{"", "run?id=2", "cluster?name=a1", "history", "rollback"} {
+			assert.Equal(t, !isSecret, strings.Contains(s.loaded(page), strings.TrimSuffix(w.RepositoryURL(), ".git")), "secret %t on %q", isSecret, page)
+		}
+	}
 }

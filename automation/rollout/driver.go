@@ -77,6 +77,7 @@ type sharedState struct {
 	releases *releases.Catalog
 	events   *notify.Queue
 	keyMutex sync.Mutex
+	gitURLs  sync.Map
 }
 
 // Open returns a driver for a fleet, which the caller must close. It reads and writes nothing. It does not

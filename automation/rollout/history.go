@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/await"
-	"github.com/fluxfleet/fluxfleet/automation/internal/overview"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/freeze"
 )
@@ -67,12 +66,12 @@ func (d *Driver) History(ctx context.Context, page Page) ([]Entry, error) {
 	if err := d.fleet.ValidateWith(); err != nil {
 		return nil, err
 	}
-	entries, urls := []Entry{}, overview.GitURLs(d.fleet)
+	entries := []Entry{}
 	err := d.shared.record.Backwards(ctx, page.Before, func(number int, e rulebook.Event) bool {
 		isAboutOtherCluster := page.Cluster != "" && e.Cluster != "" && e.Cluster != page.Cluster
 		isOfOtherRun := page.Run != "" && page.Run != strconv.Itoa(e.Run)
 		if number > page.After && !isBookkeeping(e) && e.Kind != rulebook.ClusterStarted && !isAboutOtherCluster && !isOfOtherRun {
-			entries = append(entries, entryOf(number, e, urls))
+			entries = append(entries, d.entryOf(ctx, number, e))
 		}
 		isStartOfRun := page.Run != "" && !isOfOtherRun && e.Kind == rulebook.RunStarted
 		return len(entries) < cmp.Or(page.Limit, defaultPageLimit) && number > page.After+1 && !isStartOfRun
@@ -88,13 +87,12 @@ const followInterval = time.Second / 4
 // History, it includes the start of each cluster's step. It returns when the context ends or visit fails. A slow
 // visit delays nothing else.
 func (d *Driver) Follow(ctx context.Context, after int, visit func(Entry) error) error {
-	urls := overview.GitURLs(d.fleet)
 	for {
 		var visitErr error
 		readErr := d.shared.record.Forwards(ctx, after, func(number int, e rulebook.Event) bool {
 			after = number
 			if !isBookkeeping(e) {
-				visitErr = visit(entryOf(number, e, urls))
+				visitErr = visit(d.entryOf(ctx, number, e))
 			}
 			return visitErr == nil && ctx.Err() == nil
 		})
@@ -107,8 +105,7 @@ func (d *Driver) Follow(ctx context.Context, after int, visit func(Entry) error)
 	}
 }
 
-// entryOf describes an event. urls is the result of overview.GitURLs.
-func entryOf(number int, e rulebook.Event, urls map[string]string) Entry {
+func (d *Driver) entryOf(ctx context.Context, number int, e rulebook.Event) Entry {
 	entry := Entry{ID: number, At: e.At, By: e.By, What: string(e.Kind), Wave: e.Wave, Cluster: e.Cluster, State: string(e.Outcome), Message: e.Message}
 	if e.Run != 0 {
 		entry.Run = strconv.Itoa(e.Run)
@@ -122,7 +119,7 @@ func entryOf(number int, e rulebook.Event, urls map[string]string) Entry {
 	case e.Plan != nil:
 		entry.Message = e.Plan.Request
 		entry.Notes = e.Plan.Notes
-		entry.Commits = overview.CommitsOf(e.Plan, urls)
+		entry.Commits = d.Overview().CommitsOf(ctx, e.Plan)
 	case e.Freeze != nil:
 		entry.Notes = []string{e.Freeze.Subject()}
 		if !e.Freeze.Until.IsZero() {

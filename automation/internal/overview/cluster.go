@@ -46,8 +46,9 @@ type Pin struct {
 
 // Cluster returns one cluster, with checks as for Status. It is nil if neither the fleet nor the record has it.
 func (r Reader) Cluster(ctx context.Context, name string, checks map[string]Check) (cluster *Cluster, err error) {
+	urls := r.gitURLs(ctx)
 	err = r.Record.Read(ctx, func(s *rulebook.State) {
-		b := r.newBuilder(s, checks)
+		b := r.newBuilder(s, checks, urls)
 		status := b.clusters[name]
 		if status == nil {
 			return

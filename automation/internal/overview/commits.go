@@ -1,13 +1,13 @@
 package overview
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"github.com/fluxfleet/fluxfleet/automation/fleet"
-	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/position"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
@@ -15,16 +15,16 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/commitpage"
 )
 
-// commits describes revisions from what the record and the fleet file hold.
+// commits describes revisions from what the record holds.
 type commits struct {
 	// recorded holds revisions by their hashes.
 	recorded map[string]desired.Revision
-	// urls holds the Git URLs that the fleet file gives as plain text, by their pin.SourceAt.
+	// urls is the result of urlsOf.
 	urls map[string]string
 }
 
-func newCommits(f *fleet.Fleet, s *rulebook.State, known map[string]rulebook.Cluster) commits {
-	c := commits{recorded: map[string]desired.Revision{}, urls: GitURLs(f)}
+func newCommits(urls map[string]string, s *rulebook.State, known map[string]rulebook.Cluster) commits {
+	c := commits{recorded: map[string]desired.Revision{}, urls: urls}
 	for _, cluster := range known {
 		c.add(cluster.Target, cluster.Verified, cluster.Promoted)
 	}
@@ -51,25 +51,50 @@ func (c commits) describe(hash string) position.Commit {
 	return commit
 }
 
-// GitURLs returns the normalised Git URLs that a fleet gives as plain text, by their pin.SourceAt.
-func GitURLs(f *fleet.Fleet) map[string]string {
-	urls, isListed := map[string]string{}, map[pulumi.String]bool{}
-	for _, cluster := range f.Clusters {
-		for _, sync := range cluster.Syncs {
-			if sync.Git == nil {
-				continue
-			}
-			text, isText := sync.Git.URL.(pulumi.String)
-			if !isText || isListed[text] {
-				continue
-			}
-			isListed[text] = true
-			if url, err := address.Git(string(text)); err == nil {
-				urls[pin.SourceAt(url)] = url
+// gitURLs returns the result of urlsOf for every release that the record has written or plans.
+func (r Reader) gitURLs(ctx context.Context) map[string]string {
+	var targets []*rulebook.Target
+	_ = r.Record.Read(ctx, func(s *rulebook.State) { // the caller's own read reports a failure
+		for name := range s.Clusters {
+			targets = append(targets, s.Known(name, nil).Target)
+		}
+		for _, run := range s.Runs {
+			targets = slices.AppendSeq(targets, run.Plan.Targets())
+		}
+	})
+	return r.urlsOf(ctx, targets)
+}
+
+// urlsOf returns the normalised URLs of some targets' Git repositories, by their Revision.Source. A URL is empty if it is secret,
+// or if its description cannot be read.
+func (r Reader) urlsOf(ctx context.Context, targets []*rulebook.Target) map[string]string {
+	urls := map[string]string{}
+	for _, target := range targets {
+		for sync, revision := range target.ReleaseOrZero().Revisions {
+			if _, isListed := urls[revision.Source]; !isListed {
+				urls[revision.Source] = r.urlOf(ctx, target, sync)
 			}
 		}
 	}
 	return urls
+}
+
+func (r Reader) urlOf(ctx context.Context, target *rulebook.Target, sync string) string {
+	source := target.Revisions[sync].Source
+	if cached, isCached := r.URLCache.Load(source); isCached {
+		return fmt.Sprint(cached)
+	}
+	description, err := r.Deployer.Releases.Description(ctx, target)
+	if err != nil {
+		return ""
+	}
+	url := ""
+	if git := description.Syncs[sync].Git; git != nil {
+		text, _ := git.URL.(pulumi.String) // a secret one is still a reference
+		url, _ = address.Git(string(text))
+	}
+	r.URLCache.Store(source, url)
+	return url
 }
 
 // SyncCommit is a revision of a sync.
@@ -78,10 +103,11 @@ type SyncCommit struct {
 	Commit position.Commit `json:"commit"`
 }
 
-// CommitsOf returns each revision of a plan once, sorted by sync. urls is the result of GitURLs.
-func CommitsOf(plan *rulebook.Plan, urls map[string]string) []SyncCommit {
-	c := commits{recorded: map[string]desired.Revision{}, urls: urls}
-	c.add(slices.Collect(plan.Targets())...)
+// CommitsOf returns each revision of a plan once, sorted by sync.
+func (r Reader) CommitsOf(ctx context.Context, plan *rulebook.Plan) []SyncCommit {
+	targets := slices.Collect(plan.Targets())
+	c := commits{recorded: map[string]desired.Revision{}, urls: r.urlsOf(ctx, targets)}
+	c.add(targets...)
 	return c.of(plan, func(*rulebook.Target, string) bool { return true })
 }
 

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
@@ -100,6 +101,8 @@ type Reader struct {
 	Deployer *deploy.Deployer
 	// Sources are where health checks read references. They cache the outputs of stacks.
 	Sources stacks.Sources
+	// URLCache outlives the reader. It holds the URL of each source that has been looked up.
+	URLCache *sync.Map
 }
 
 // ErrNotCheckable is matched when a cluster has no health that this process can check.
@@ -168,9 +171,9 @@ func (r Reader) status(s *rulebook.State, view *recordview.View, checks map[stri
 // Overview returns the overview, with checks as for Status.
 func (r Reader) Overview(ctx context.Context, checks map[string]Check) (*Overview, error) {
 	overview := &Overview{Waves: []Wave{}, Runs: []Run{}}
-	members := r.Fleet.Members()
+	members, urls := r.Fleet.Members(), r.gitURLs(ctx)
 	err := r.Record.Read(ctx, func(s *rulebook.State) {
-		b := r.newBuilder(s, checks)
+		b := r.newBuilder(s, checks, urls)
 		overview.Status = b.status
 		overview.Syncs = b.syncs(members)
 		for _, wave := range members {
@@ -197,11 +200,11 @@ type builder struct {
 	now      time.Time
 }
 
-func (r Reader) newBuilder(s *rulebook.State, checks map[string]Check) *builder {
+func (r Reader) newBuilder(s *rulebook.State, checks map[string]Check, urls map[string]string) *builder {
 	view := recordview.Of(s)
 	b := &builder{
 		fleet: r.Fleet, state: s, known: view.Known, status: r.status(s, view, checks),
-		clusters: map[string]*report.ClusterStatus{}, commits: newCommits(r.Fleet, s, view.Known), now: time.Now(),
+		clusters: map[string]*report.ClusterStatus{}, commits: newCommits(urls, s, view.Known), now: time.Now(),
 	}
 	for i, c := range b.status.Clusters {
 		b.clusters[c.Name] = &b.status.Clusters[i]

@@ -107,8 +107,9 @@ func (r Run) AwaitedApproval() *RunWave {
 // the outcome. The run is nil if that is not known either.
 func (r Reader) Run(ctx context.Context, id string, checks map[string]Check) (run *Run, status *report.Status, err error) {
 	number, _ := strconv.Atoi(id) // there is no run 0
+	urls := r.gitURLs(ctx)
 	err = r.Record.Read(ctx, func(s *rulebook.State) {
-		b := r.newBuilder(s, checks)
+		b := r.newBuilder(s, checks, urls)
 		status = b.status
 		if stored := s.Find(number); stored != nil {
 			run = new(b.run(stored))
