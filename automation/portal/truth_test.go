@@ -28,7 +28,8 @@ func TestAnOpenUnfreezeFormLiftsNoNewerFreeze(t *testing.T) {
 	tab.WaitFor("An incident")
 
 	browser.Evaluate[any](tab, "document.querySelector('details[open] [id^=do-unfreeze]')?.click() ?? 0")
-	assert.Never(t, func() bool { return s.entriesOf("fleet-unfrozen") > 0 }, time.Second, 50*time.Millisecond)
+	time.Sleep(time.Second) // for the request, if there is one
+	assert.Zero(t, s.entriesOf("fleet-unfrozen"))
 }
 
 func TestTheMatrixSaysThatASyncIsBeingRemoved(t *testing.T) {
@@ -137,4 +138,16 @@ func TestACommitLinksToItsHostUnlessTheURLIsSecret(t *testing.T) {
 			assert.Equal(t, !isSecret, strings.Contains(s.loaded(page), strings.TrimSuffix(w.RepositoryURL(), ".git")), "secret %t on %q", isSecret, page)
 		}
 	}
+}
+
+func TestTheTreeShowsNoSecret(t *testing.T) {
+	t.Parallel()
+	w := fleettest.New(t, []int{1})
+	w.Options.Env["TENANT"] = "default" // the namespace of the stand-in's workload
+	w.Edit("a1: {", "a1: {secrets: {tenant: {env: TENANT}}, ")
+	w.Ship(rollout.Request{})
+	w.Break("a1", true)
+	detail := newSite(t, w, 0).ask(200, "viewer", "GET", apiPath+"cluster?name=a1", "")
+	assert.Contains(t, detail, `"kind":"Deployment","namespace":"[secret]","name":"web"`)
+	assert.NotContains(t, detail, "default")
 }

@@ -167,7 +167,7 @@ func (p page) showsTheWorstState(current string) {
 	p.ask(1, "sync")
 	p.WaitFor(`image: "web:4"`)
 	p.WaitFor("✕ unhealthy")
-	assert.Equal(p.t, "production ✕ unhealthy ‖ paused ‖ waiting", p.js(headline))
+	assert.Equal(p.t, "production ✕ unhealthy ◷ paused ◷ waiting", p.js(headline))
 
 	p.Click("//summary[.='Resume…']")
 	p.Click("//button[.='Resume']")

@@ -78,7 +78,7 @@ func Choose(ctx context.Context, p *planner.Planner, request Request, failed int
 		entries := map[string]*deployed.Entry{}
 		for _, name := range selected {
 			if entry := s.Clusters[name]; entry != nil {
-				entries[name] = &deployed.Entry{Undo: maps.Clone(entry.Undo)}
+				entries[name] = &deployed.Entry{Undo: maps.Clone(entry.Undo), Seen: entry.LastSeen()}
 			}
 		}
 		switch {

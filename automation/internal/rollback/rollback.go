@@ -3,6 +3,7 @@
 package rollback
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,6 +116,8 @@ func (r *restorer) target(ctx context.Context, name string, undone changes) (*ru
 	var kept []string
 	if !undone.isRelease {
 		kept = undone.entry.Kept(known.Target, undone.pieces)
+		// The plan of a rollback that is tried again must show what the first attempt may have left in place.
+		known.Target = cmp.Or(undone.entry.BeforeInterruptedUndo(whole.Target, undone.pieces, kept).Only(r.run.Plan.Scope), known.Target)
 	}
 	for piece, change := range undone.pieces {
 		migrating := sources

@@ -42,6 +42,9 @@ func (s *State) beginWrite(r *Run, e Event) {
 		invalidate(c)
 		c.Verified = cmp.Or(e.Change.Verified, c.Verified)
 		c.Promoted = cmp.Or(e.Change.Promoted, c.Promoted)
+		if r.Plan.Rollback && c.Target != nil {
+			entry.BeginUndo(r.Plan.Scope, r.Plan.Kept[e.Cluster], c.Target)
+		}
 		c.Target = r.Target(e.Cluster)
 		c.HealthySince = time.Time{}
 		if !r.Plan.Rollback && !c.Target.Equal(c.Verified) {

@@ -18,6 +18,8 @@ type Undo struct {
 	// Before is the piece as it was before. For desired.Shared it is the whole release. It is nil if the cluster had no
 	// healthy release, or if the change has been undone.
 	Before *Target `json:"before,omitempty"`
+	// Replaced is what a rollback has begun to replace with Before, and has the same form. The cluster may still run it.
+	Replaced *Target `json:"replaced,omitempty"`
 	// IsUndone is true once a rollback has restored Before.
 	IsUndone bool `json:"undone,omitempty"`
 }
@@ -112,6 +114,41 @@ func (e *Entry) Unverify(run int, view *Cluster) {
 	if len(undo) > 0 {
 		view.Verified = Undone(view.Verified, undo, nil)
 	}
+}
+
+// BeginUndo records that a rollback begins to replace a view's Target, in each piece of its scope that it does not keep.
+func (e *Entry) BeginUndo(scope desired.Scope, kept []string, current *Target) {
+	for piece, change := range e.Undo {
+		if change.Before == nil || change.Replaced != nil || !scope.Has(piece) || slices.Contains(kept, piece) || current.IsFirstFormat() {
+			continue
+		}
+		change.Replaced = current
+		if piece != desired.Shared {
+			change.Replaced = current.Only(desired.Scope{piece})
+		}
+		e.Undo[piece] = change
+	}
+}
+
+// BeforeInterruptedUndo returns a cluster's target as it was before a rollback of some changes began to write, or nil if none did.
+// It is also nil if the cluster has since been seen on the revisions that the rollback wrote.
+func (e *Entry) BeforeInterruptedUndo(written *Target, undo map[string]Undo, kept []string) *Target {
+	replaced := map[string]Undo{}
+	for piece, change := range undo {
+		if change.Replaced != nil {
+			replaced[piece] = Undo{Before: change.Replaced}
+		}
+	}
+	if len(replaced) == 0 {
+		return nil
+	}
+	before := Undone(written, replaced, kept)
+	for sync, revision := range written.Revisions {
+		if revision.Hash != before.Revisions[sync].Hash && revision.Hash == e.Seen[sync] {
+			return nil
+		}
+	}
+	return before
 }
 
 // MarkUndone records that a rollback has undone the latest change to each piece in its scope that it has not kept.
