@@ -38,6 +38,7 @@ race:
 soak: build
 	go test -timeout 30m -count 1 ./automation/rollout -run AnyOneChange -all-inputs
 	go test -timeout 30m -count 1 ./tests/e2e -run TheReleaseLeftWaiting -released 2c66632
+	go test -count 1 ./automation/portal -run ManyRunsLeakNothing -leak-runs 200
 	@rm -f bin/soak.json
 	@go test -timeout 2h -count 1 -v ./tests/e2e -run TestKilledAtAnyMoment -kills 50 -fleet-kills 6 -kill-seed "$${SEED:-$$$$}" -kill-report "$(CURDIR)/bin/soak.json"; \
 		code=$$?; cat bin/soak.json; exit $$code

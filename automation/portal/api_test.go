@@ -3,6 +3,7 @@ package portal
 import (
 	"bufio"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net"
 	"net/http"
@@ -276,14 +277,16 @@ func TestAProtectedDeletionIsRefusedOnceAndAllowedByName(t *testing.T) {
 	s.await("3", rollout.Succeeded)
 }
 
-func TestTwoHundredRunsLeakNothing(t *testing.T) {
+var leakRuns = flag.Int("leak-runs", 40, "how many runs must leak nothing")
+
+func TestManyRunsLeakNothing(t *testing.T) {
 	if testing.Short() {
-		t.Skip("this takes half a minute")
+		t.Skip("this takes several seconds")
 	}
 	t.Setenv("TMPDIR", t.TempDir())
 	s := newSite(t, fleettest.New(t, []int{1, 2}), 0)
 	var check func()
-	for n := 1; n <= 201; n++ {
+	for n := 1; n <= *leakRuns+1; n++ {
 		stream := s.send("viewer", "GET", apiPath+"events", "")
 		if n%2 == 1 {
 			s.Edit("red", "blue")
