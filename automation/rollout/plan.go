@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
 	"github.com/fluxfleet/fluxfleet/automation/internal/dispatch"
 	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rollback"
@@ -28,6 +29,11 @@ type Plan struct {
 	Shipments []Shipment `json:"shipments,omitempty"`
 	// Waves are in order.
 	Waves []PlannedWave `json:"waves"`
+}
+
+// HasUnreachableClusters reports whether some cluster did not respond, so that a later plan may say more.
+func (p *Plan) HasUnreachableClusters() bool {
+	return slices.ContainsFunc(p.Summary.Notes, func(note change.Item) bool { return strings.Contains(note.Text, cluster.ErrUnreachable.Error()) })
 }
 
 // PlannedWave is one wave of a Plan.

@@ -33,20 +33,11 @@ func (d *Deployer) CheckHealth(ctx context.Context, known rulebook.Cluster, sour
 	return d.Inspect(ctx, known, sources, timeout, false).Result
 }
 
-// Inspection is the result of a health check, with what Flux has applied. It contains no secret.
-type Inspection struct {
-	rulebook.Result
-	Tree        []health.Object
-	FluxVersion string
-	// Following names what Flux updates without a run, each with the reason.
-	Following []string
-}
-
 // Inspect is CheckHealth with more detail. The tree and Flux's version take more requests, so they are optional.
-func (d *Deployer) Inspect(ctx context.Context, known rulebook.Cluster, sources stacks.Sources, timeout time.Duration, withTree bool) Inspection {
+func (d *Deployer) Inspect(ctx context.Context, known rulebook.Cluster, sources stacks.Sources, timeout time.Duration, withTree bool) releases.Inspection {
 	r, connection, err := d.connect(ctx, known, sources)
 	if err != nil {
-		return Inspection{Result: rulebook.Result{State: rulebook.Unreachable, Message: r.Message(err.Error())}}
+		return releases.Inspection{Result: rulebook.Result{State: rulebook.Unreachable, Message: r.Message(err.Error())}}
 	}
 	want := r.Want()
 	want.WithTree = withTree
@@ -55,7 +46,7 @@ func (d *Deployer) Inspect(ctx context.Context, known rulebook.Cluster, sources 
 		found.Message = "sync " + strings.Join(found.Held, ", ") + " " + health.OnHold
 	}
 	r.MaskTree(found.Tree)
-	inspection := Inspection{Result: r.Result(found), Tree: found.Tree, FluxVersion: r.Message(found.FluxVersion)}
+	inspection := releases.Inspection{Result: r.Result(found), Tree: found.Tree, FluxVersion: r.Message(found.FluxVersion)}
 	for _, follower := range r.Tree.Followers(want.Syncs) {
 		inspection.Following = append(inspection.Following, follower.String())
 	}

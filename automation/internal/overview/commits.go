@@ -84,7 +84,7 @@ func (r Reader) urlOf(ctx context.Context, target *rulebook.Target, sync string)
 	if cached, isCached := r.URLCache.Load(source); isCached {
 		return fmt.Sprint(cached)
 	}
-	description, err := r.Deployer.Releases.Description(ctx, target)
+	description, err := r.Releases.Description(ctx, target)
 	if err != nil {
 		return ""
 	}

@@ -13,13 +13,12 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
-	"github.com/fluxfleet/fluxfleet/automation/internal/deploy"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/recordview"
+	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/state/record"
 	"github.com/fluxfleet/fluxfleet/automation/report"
-	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
 // Overview is a fleet at one moment.
@@ -98,9 +97,9 @@ type Check struct {
 type Reader struct {
 	Fleet    *fleet.Fleet
 	Record   *record.Record
-	Deployer *deploy.Deployer
-	// Sources are where health checks read references. They cache the outputs of stacks.
-	Sources stacks.Sources
+	Releases *releases.Catalog
+	// Inspect checks the health of a cluster, and only reads.
+	Inspect func(ctx context.Context, known rulebook.Cluster, withTree bool) releases.Inspection
 	// URLCache outlives the reader. It holds the URL of each source that has been looked up.
 	URLCache *sync.Map
 }
@@ -126,7 +125,7 @@ func (r Reader) Check(ctx context.Context, name string, withTree bool) (Check, e
 	case r.Fleet.Clusters[name].TaskQueue != "":
 		return Check{}, fmt.Errorf("%w, since only the workers of task queue %s reach it", ErrNotCheckable, r.Fleet.Clusters[name].TaskQueue)
 	}
-	found := r.Deployer.Inspect(ctx, known, r.Sources, deploy.RoutineReconcile, withTree)
+	found := r.Inspect(ctx, known, withTree)
 	check.result = found.Result
 	check.Health = report.ClusterState(found.State)
 	check.Message = found.Message

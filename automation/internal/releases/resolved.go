@@ -59,6 +59,15 @@ func addNested(all map[string]health.Nested, parent string, nodes []pin.Node) {
 	}
 }
 
+// Inspection is the result of a health check, with what Flux has applied. It contains no secret.
+type Inspection struct {
+	rulebook.Result
+	Tree        []health.Object
+	FluxVersion string
+	// Following names what Flux updates without a run, each with the reason.
+	Following []string
+}
+
 // Result converts a health report into a result that can be displayed and recorded.
 func (r *Resolved) Result(report health.Report) rulebook.Result {
 	result := rulebook.Result{State: rulebook.Unhealthy, Message: r.Describe(report), Revisions: report.Running()}

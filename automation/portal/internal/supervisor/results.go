@@ -5,12 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/await"
-	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
 	"github.com/fluxfleet/fluxfleet/automation/internal/overview"
 	"github.com/fluxfleet/fluxfleet/automation/portal/internal/review"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
@@ -96,9 +93,8 @@ func (s *Supervisor) ReviewRollback(ctx context.Context, request rollout.Rollbac
 
 // reviewOf returns an error beside the review of a plan that could not reach some cluster, so that it is computed again.
 func reviewOf(plan *rollout.Plan, err error) (*review.Review, error) {
-	isAboutUnreachable := func(note change.Item) bool { return strings.Contains(note.Text, cluster.ErrUnreachable.Error()) }
-	if err == nil && slices.ContainsFunc(plan.Summary.Notes, isAboutUnreachable) {
-		err = cluster.ErrUnreachable
+	if err == nil && plan.HasUnreachableClusters() {
+		err = errors.New("some clusters could not be reached")
 	}
 	return review.Of(plan), err
 }
