@@ -173,7 +173,8 @@ async function load() {
     return { problem: "The server is not responding." };
   }
   if (response.ok && text && text === shownText) return {};
-  const page = new DOMParser().parseFromString(text, "text/html");
+  // Parsing a proxy's own page would report its inline styles as violations of this page's security policy.
+  const page = new DOMParser().parseFromString(text.includes('<main id="content"') ? text : "", "text/html");
   if (response.ok && page.querySelector("main[data-live]")) return { page, text };
   // An authenticating proxy answers with a redirect, a refusal, or its own sign-in page.
   if (response.ok || response.type === "opaqueredirect" || response.status === 401) return { problem: "Your sign-in has expired.", link: "Sign in again" };

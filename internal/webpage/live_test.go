@@ -241,7 +241,7 @@ func failuresWarn(t *testing.T, s *site) {
 		{unresponsive, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }},
 		{"The server answered with HTTP status 502.", answer(http.StatusBadGateway, "<h1>Bad Gateway</h1>")},
 		{"The server answered with HTTP status 404.", http.NotFound},
-		{"The server reports an error: the store is down.", answer(http.StatusServiceUnavailable, `<main><p role="alert"> the store is down. </p></main>`)},
+		{"The server reports an error: the store is down.", answer(http.StatusServiceUnavailable, `<main id="content"><p role="alert"> the store is down. </p></main>`)},
 		{expired, func(w http.ResponseWriter, r *http.Request) {
 			if r.Header.Get("X-Requested-With") == "" {
 				w.Header().Set("WWW-Authenticate", `Basic realm="test"`)

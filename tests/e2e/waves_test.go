@@ -52,16 +52,23 @@ func TestAFailedWaveStopsTheRun(t *testing.T) {
 	s.writeFleet(twoWaves)
 	assert.Equal(t, "*\n", s.read(".fluxfleet/.gitignore"))
 
-	for _, bad := range []struct{ file, content, cause string }{
-		{"apps/web.yaml", configMap("script", "run: echo ${TOKEN}"), "$${…}"},
-		{"apps/web.yaml", s.publishCharts() + "---\n" + helmRelease("web", "broken"), "HelmRelease flux-system/web, in Kustomization flux-system/platform-apps, failed"},
-		{"apps/web.yaml", nested("child", "nowhere"), "Kustomization flux-system/child, in Kustomization flux-system/platform-apps, failed"},
+	for _, bad := range []struct {
+		file, content, cause string
+		isApplied            bool
+	}{
+		{"apps/web.yaml", configMap("script", "run: echo ${TOKEN}"), "$${…}", false},
+		{"apps/web.yaml", s.publishCharts() + "---\n" + helmRelease("web", "broken"), "HelmRelease flux-system/web, in Kustomization flux-system/platform-apps, failed", true},
+		{"apps/web.yaml", nested("child", "nowhere"), "Kustomization flux-system/child, in Kustomization flux-system/platform-apps, failed", true},
 	} {
 		commit := s.push(bad.file, bad.content)
 		run := s.fleet(1, "rollout", "--skip-checks")
 		assert.Equal(t, rollout.Failed, run.Run.State)
 		assert.Contains(t, run.of("dev").Message, bad.cause)
-		assert.Equal(t, commit, run.of("dev").Revisions["platform"])
+		running := good // Flux applies nothing of a commit that it cannot build
+		if bad.isApplied {
+			running = commit
+		}
+		assert.Equal(t, running, run.of("dev").Revisions["platform"])
 		assert.Equal(t, rollout.Pending, run.of("prod").State)
 	}
 	now := s.fleet(0, "status")

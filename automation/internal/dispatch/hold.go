@@ -16,7 +16,7 @@ import (
 // such a run can hold the sync: each cluster keeps the settings and the revision that it has, or stays without the sync.
 
 // failingSyncs returns those of the changed syncs that a run for everything must hold to pass its pre-checks. It returns none if
-// holding them all is not enough.
+// holding them all is not enough, or if one of them is being shipped.
 func (d *Dispatcher) failingSyncs(ctx context.Context, changed []string, w *workspace.Workspace) []string {
 	if len(changed) == 0 || d.checkHolding(ctx, changed, w) != nil {
 		return nil
@@ -28,7 +28,28 @@ func (d *Dispatcher) failingSyncs(ctx context.Context, changed []string, w *work
 			held = others
 		}
 	}
+	if d.isBeingShipped(ctx, held) {
+		return nil
+	}
 	return held
+}
+
+// isBeingShipped reports whether an open run has yet to bring an earlier change to one of some syncs to a cluster. A run that holds
+// those syncs would supersede it, and the change would be lost. It is also true if the record cannot be read.
+func (d *Dispatcher) isBeingShipped(ctx context.Context, syncs []string) bool {
+	recorded, err := d.Planner.NewRun(ctx, nil)
+	if err != nil {
+		return true
+	}
+	for _, open := range recorded.Open {
+		for target := range open.Plan.Targets() {
+			changed := target.ChangedPieces(recorded.Known[target.Cluster].Verified.Only(open.Plan.Scope))
+			if open.HasAhead(target.Cluster) && slices.ContainsFunc(changed, func(sync string) bool { return slices.Contains(syncs, sync) }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // checkHolding runs the pre-checks of a run for everything that holds some syncs.
@@ -57,19 +78,11 @@ func (d *Dispatcher) startHolding(ctx context.Context, held []string, w *workspa
 }
 
 // holding returns a dispatcher whose runs hold some syncs. It fails if such a run would delete the workloads of a removed sync,
-// because a held one may be meant to replace it. It also fails if the run would supersede one that has yet to ship a held sync.
+// because a held one may be meant to replace it.
 func (d *Dispatcher) holding(ctx context.Context, held []string) (*Dispatcher, error) {
 	recorded, err := d.Planner.NewRun(ctx, nil)
 	if err != nil {
 		return nil, err
-	}
-	for _, open := range recorded.Open {
-		for target := range open.Plan.Targets() {
-			changed := target.ChangedPieces(recorded.Known[target.Cluster].Verified.Only(open.Plan.Scope))
-			if open.HasAhead(target.Cluster) && slices.ContainsFunc(changed, func(sync string) bool { return slices.Contains(held, sync) }) {
-				return nil, fmt.Errorf("%s, and ships an earlier change to a sync that now fails", open.Standing)
-			}
-		}
 	}
 	f := *d.Planner.Fleet
 	f.Clusters = maps.Clone(f.Clusters)
