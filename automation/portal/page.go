@@ -94,10 +94,7 @@ func (c call) indexPage() {
 		webpage.Redirect(c.w, c.r, "fleets/"+list.Fleets[0].Name+"/")
 		return
 	}
-	index := view.IndexPage{Page: c.basePage("index", nil, nil)}
-	for _, summary := range list.Fleets {
-		index.Fleets = append(index.Fleets, view.FleetSummary(summary))
-	}
+	index := view.IndexPage{Page: c.basePage("index", nil, nil), Fleets: list.Fleets}
 	view.Index.Write(c.w, c.r, http.StatusOK, c.frame("Fleets", "./?all"), index)
 }
 

@@ -27,24 +27,13 @@ func (c call) ready() {
 }
 
 type fleetList struct {
-	Fleets []fleetSummary `json:"fleets"`
-}
-
-type fleetSummary struct {
-	Name string       `json:"name"`
-	Run  *rollout.Run `json:"run,omitempty"`
-	// Runs are all the open runs, oldest first.
-	Runs []rollout.Run `json:"runs,omitempty"`
-	// Clusters counts the clusters by state.
-	Clusters map[rollout.ClusterState]int `json:"clusters"`
-	// Error says why the fleet's run record cannot be read.
-	Error string `json:"error,omitempty"`
+	Fleets []view.FleetSummary `json:"fleets"`
 }
 
 func (c call) fleets(noBody) (fleetList, error) {
-	list := fleetList{[]fleetSummary{}}
+	list := fleetList{[]view.FleetSummary{}}
 	for _, s := range c.visibleFleets() {
-		summary := fleetSummary{Name: s.Name(), Clusters: map[rollout.ClusterState]int{}}
+		summary := view.FleetSummary{Name: s.Name(), Clusters: map[rollout.ClusterState]int{}}
 		status, err := s.Status(c.ctx)
 		if err != nil {
 			summary.Error = err.Error()

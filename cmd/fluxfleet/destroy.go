@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 )
 
 func (a *app) destroyCommand() *cobra.Command {
@@ -47,7 +48,7 @@ func describeRemoval(clusters int, gone bool) string {
 	case clusters == 0:
 		return "No cluster had anything to uninstall."
 	case gone:
-		return fmt.Sprintf("Removed %s from the state. No cluster was contacted.", count(clusters, "cluster"))
+		return fmt.Sprintf("Removed %s from the state. No cluster was contacted.", plural.Count(clusters, "cluster"))
 	case clusters == 1:
 		return "Uninstalled Flux from 1 cluster. Its workloads are still running, unless their sync sets deleteWorkloads."
 	default:

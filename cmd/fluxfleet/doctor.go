@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
@@ -40,7 +41,7 @@ credentials and sources. Nothing is changed. The exit code is 1 if a problem wou
 				}
 			}
 			if failed > 0 {
-				return fmt.Errorf("%s failed", count(failed, "check"))
+				return fmt.Errorf("%s failed", plural.Count(failed, "check"))
 			}
 			return nil
 		}),

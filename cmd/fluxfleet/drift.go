@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 )
 
 func (a *app) driftCommand() *cobra.Command {
@@ -42,9 +43,9 @@ func (a *app) driftCommand() *cobra.Command {
 				for _, d := range drifts {
 					a.textView(w).Diff(d.Cluster, cmp.Or(d.Error, strings.Join(d.Changes, "\n")))
 				}
-				fmt.Fprintf(w, "%s with drift.\n", count(drifted, "cluster"))
+				fmt.Fprintf(w, "%s with drift.\n", plural.Count(drifted, "cluster"))
 				if failed > 0 {
-					fmt.Fprintf(w, "%s could not be compared.\n", count(failed, "cluster"))
+					fmt.Fprintf(w, "%s could not be compared.\n", plural.Count(failed, "cluster"))
 				}
 			})
 		}),

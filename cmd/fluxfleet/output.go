@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"text/tabwriter"
 )
@@ -43,12 +42,4 @@ func (a *app) printPartial(result any, operationErr error, text func(io.Writer))
 		return operationErr
 	}
 	return printErr
-}
-
-// count returns a number with its noun, as in "1 cluster" or "2 clusters".
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

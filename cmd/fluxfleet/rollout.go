@@ -16,6 +16,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/cmd/fluxfleet/internal/statusview"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 )
 
 func requestFlags(command *cobra.Command, r *rollout.Request) {
@@ -132,7 +133,7 @@ func writeWaveSummary(w io.Writer, status *rollout.Status) {
 		}
 	}
 	for _, wave := range waves {
-		fmt.Fprintf(w, "Wave %s: %d of %s healthy.\n", wave, healthy[wave], count(total[wave], "cluster"))
+		fmt.Fprintf(w, "Wave %s: %d of %s healthy.\n", wave, healthy[wave], plural.Count(total[wave], "cluster"))
 	}
 }
 

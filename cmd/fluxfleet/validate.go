@@ -5,6 +5,8 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 )
 
 func (a *app) validateCommand() *cobra.Command {
@@ -30,7 +32,7 @@ rollout, before it changes anything.`,
 				Waves    int `json:"waves"`
 			}{len(f.Clusters), len(f.Members())}
 			return a.print(result, func(w io.Writer) {
-				fmt.Fprintf(w, "%s is valid: %s in %s.\n", a.file, count(result.Clusters, "cluster"), count(result.Waves, "wave"))
+				fmt.Fprintf(w, "%s is valid: %s in %s.\n", a.file, plural.Count(result.Clusters, "cluster"), plural.Count(result.Waves, "wave"))
 			})
 		},
 	}

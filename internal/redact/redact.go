@@ -109,3 +109,7 @@ func Printable(text string) string {
 		return r
 	}, text)
 }
+
+// PrintableLine is Printable with newlines replaced as well, so that text from a manifest or a server cannot pass for other lines
+// of a plan. Unlike Line, it keeps indentation and cuts nothing.
+func PrintableLine(text string) string { return strings.ReplaceAll(Printable(text), "\n", " ") }

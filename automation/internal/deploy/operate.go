@@ -33,7 +33,7 @@ func (d *Deployer) CheckHealth(ctx context.Context, known rulebook.Cluster, sour
 	return d.Inspect(ctx, known, sources, timeout, false).Result
 }
 
-// Inspect is CheckHealth with more detail. The tree and Flux's version take more requests, so they are optional.
+// Inspect is CheckHealth with more detail. The detail takes more requests, so it is optional.
 func (d *Deployer) Inspect(ctx context.Context, known rulebook.Cluster, sources stacks.Sources, timeout time.Duration, withTree bool) releases.Inspection {
 	r, connection, err := d.connect(ctx, known, sources)
 	if err != nil {
@@ -44,6 +44,9 @@ func (d *Deployer) Inspect(ctx context.Context, known rulebook.Cluster, sources 
 	found := health.Await(ctx, connection.HealthCheck(want), timeout, nil)
 	if found.Verdict == health.Healthy && len(found.Held) > 0 { // those syncs have gate: false
 		found.Message = "sync " + strings.Join(found.Held, ", ") + " " + health.OnHold
+	}
+	if !withTree {
+		return releases.Inspection{Result: r.Result(found)}
 	}
 	r.MaskTree(found.Tree)
 	inspection := releases.Inspection{Result: r.Result(found), Tree: found.Tree, FluxVersion: r.Message(found.FluxVersion)}

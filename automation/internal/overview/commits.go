@@ -6,12 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
-
 	"github.com/fluxfleet/fluxfleet/automation/internal/position"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
-	"github.com/fluxfleet/fluxfleet/internal/address"
 	"github.com/fluxfleet/fluxfleet/internal/commitpage"
 )
 
@@ -21,10 +18,16 @@ type commits struct {
 	recorded map[string]desired.Revision
 	// urls is the result of urlsOf.
 	urls map[string]string
+	// described holds the results of describe, since most clusters run the same few revisions.
+	described map[string]position.Commit
 }
 
-func newCommits(urls map[string]string, s *rulebook.State, known map[string]rulebook.Cluster) commits {
-	c := commits{recorded: map[string]desired.Revision{}, urls: urls}
+func newCommits(urls map[string]string) commits {
+	return commits{recorded: map[string]desired.Revision{}, urls: urls, described: map[string]position.Commit{}}
+}
+
+func recordedCommits(urls map[string]string, s *rulebook.State, known map[string]rulebook.Cluster) commits {
+	c := newCommits(urls)
 	for _, cluster := range known {
 		c.add(cluster.Target, cluster.Verified, cluster.Promoted)
 	}
@@ -45,9 +48,13 @@ func (c commits) add(targets ...*rulebook.Target) {
 }
 
 func (c commits) describe(hash string) position.Commit {
+	if commit, isDescribed := c.described[hash]; isDescribed {
+		return commit
+	}
 	revision := c.recorded[hash]
 	commit := position.CommitOf(hash, revision.Commit)
 	commit.URL = commitpage.URL(c.urls[revision.Source], hash)
+	c.described[hash] = commit
 	return commit
 }
 
@@ -89,9 +96,8 @@ func (r Reader) urlOf(ctx context.Context, target *rulebook.Target, sync string)
 		return ""
 	}
 	url := ""
-	if git := description.Syncs[sync].Git; git != nil {
-		text, _ := git.URL.(pulumi.String) // a secret one is still a reference
-		url, _ = address.Git(string(text))
+	if described := description.Syncs[sync]; described.Git != nil {
+		url = position.URLOf(described) // a secret one is still a reference, and so has none
 	}
 	r.URLCache.Store(source, url)
 	return url
@@ -106,7 +112,7 @@ type SyncCommit struct {
 // CommitsOf returns each revision of a plan once, sorted by sync.
 func (r Reader) CommitsOf(ctx context.Context, plan *rulebook.Plan) []SyncCommit {
 	targets := slices.Collect(plan.Targets())
-	c := commits{recorded: map[string]desired.Revision{}, urls: r.urlsOf(ctx, targets)}
+	c := newCommits(r.urlsOf(ctx, targets))
 	c.add(targets...)
 	return c.of(plan, func(*rulebook.Target, string) bool { return true })
 }

@@ -85,7 +85,7 @@ type Check struct {
 	// as far as the cluster shows them.
 	Tree        []health.Object `json:"tree,omitempty"`
 	FluxVersion string          `json:"fluxVersion,omitempty"`
-	// Following names what Flux updates without a run, each with the reason.
+	// Following names what Flux updates without a run, each with the reason. It is set with the tree.
 	Following []string `json:"following,omitempty"`
 
 	result rulebook.Result
@@ -104,9 +104,6 @@ type Reader struct {
 	URLCache *sync.Map
 }
 
-// ErrNotCheckable is matched when a cluster has no health that this process can check.
-var ErrNotCheckable = errors.New("its health is not checked")
-
 // Check checks the health of a cluster now. A cluster that cannot be reached is a result, and not an error.
 func (r Reader) Check(ctx context.Context, name string, withTree bool) (Check, error) {
 	check := Check{At: time.Now().UTC()}
@@ -121,9 +118,9 @@ func (r Reader) Check(ctx context.Context, name string, withTree bool) (Check, e
 	case err != nil:
 		return Check{}, err
 	case known.Target == nil:
-		return Check{}, fmt.Errorf("%w, since nothing has been rolled out to it", ErrNotCheckable)
+		return Check{}, errors.New("its health is not checked, since nothing has been rolled out to it")
 	case r.Fleet.Clusters[name].TaskQueue != "":
-		return Check{}, fmt.Errorf("%w, since only the workers of task queue %s reach it", ErrNotCheckable, r.Fleet.Clusters[name].TaskQueue)
+		return Check{}, fmt.Errorf("its health is not checked, since only the workers of task queue %s reach it", r.Fleet.Clusters[name].TaskQueue)
 	}
 	found := r.Inspect(ctx, known, withTree)
 	check.result = found.Result
@@ -197,14 +194,17 @@ type builder struct {
 	clusters map[string]*report.ClusterStatus
 	commits  commits
 	now      time.Time
+	// freezes are those in force now.
+	freezes []rulebook.Freeze
 }
 
 func (r Reader) newBuilder(s *rulebook.State, checks map[string]Check, urls map[string]string) *builder {
 	view := recordview.Of(s)
 	b := &builder{
 		fleet: r.Fleet, state: s, known: view.Known, status: r.status(s, view, checks),
-		clusters: map[string]*report.ClusterStatus{}, commits: newCommits(urls, s, view.Known), now: time.Now(),
+		clusters: map[string]*report.ClusterStatus{}, commits: recordedCommits(urls, s, view.Known), now: time.Now(),
 	}
+	b.freezes = s.Freezes.Active(b.now)
 	for i, c := range b.status.Clusters {
 		b.clusters[c.Name] = &b.status.Clusters[i]
 	}
@@ -228,5 +228,5 @@ func (b *builder) wave(members fleet.Members) Wave {
 
 func (b *builder) isFrozen(name string) bool {
 	target := &rulebook.Target{Cluster: name, Labels: b.fleet.Clusters[name].Labels}
-	return slices.ContainsFunc(b.state.Freezes.Active(b.now), func(f rulebook.Freeze) bool { return f.Covers(target) })
+	return slices.ContainsFunc(b.freezes, func(f rulebook.Freeze) bool { return f.Covers(target) })
 }

@@ -60,7 +60,7 @@ type source struct {
 // sourceOf returns the source of a sync's revision.
 func (d *description) sourceOf(syncName string, revision desired.Revision) source {
 	sync := d.syncs[syncName]
-	url := urlOf(sync)
+	url := URLOf(sync)
 	var err error
 	switch {
 	case d.loadErr != nil:
@@ -79,7 +79,7 @@ func (d *description) sourceOf(syncName string, revision desired.Revision) sourc
 func (d *description) sourceOfPin(pinned desired.Pin) source {
 	for _, name := range sortedKeys(d.syncs) {
 		sync := d.syncs[name]
-		url := urlOf(sync)
+		url := URLOf(sync)
 		isSame := url == pinned.URL || pinned.URL == "" && pin.SourceAt(url) == pinned.Source
 		if sync.Git != nil && url != "" && isSame {
 			return source{url: url, sync: sync, description: d}
@@ -95,8 +95,8 @@ func (d *description) sourceOfPin(pinned desired.Pin) source {
 // shownURL returns the URL without secrets.
 func (s source) shownURL() string { return line(s.description.redact(s.url)) }
 
-// urlOf returns the normalised URL of a Git or OCI sync. It is empty for any other, and if it was not read.
-func urlOf(sync gitops.Sync) string {
+// URLOf returns the normalised URL of a Git or OCI sync. It is empty for any other, and if it was not read.
+func URLOf(sync gitops.Sync) string {
 	url := ""
 	switch {
 	case sync.Git != nil:

@@ -111,8 +111,8 @@ func diffOf(c rollout.PlannedCluster) Group {
 	for _, part := range c.Changes {
 		group.Lines = append(group.Lines, "# changes "+part)
 	}
-	for i, line := range group.Lines { // a text from a manifest must not pass for other lines
-		group.Lines[i] = strings.ReplaceAll(redact.Printable(line), "\n", " ")
+	for i, line := range group.Lines {
+		group.Lines[i] = redact.PrintableLine(line)
 	}
 	return group
 }

@@ -24,7 +24,7 @@ const (
 	maxDriftAge     = 5 * time.Minute
 	maxPositionsAge = 2 * time.Minute
 	maxTreeAge      = 5 * time.Second
-	// sharedResultAge is how old the diff of an open run, or a cluster's drift, may be when a page is opened.
+	// sharedResultAge is how old the diff of an open run may be when a page is opened.
 	sharedResultAge = time.Minute
 )
 

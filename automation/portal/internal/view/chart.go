@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/overview"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 )
 
 // The chart's plot area, in the units of its SVG.
@@ -108,7 +109,7 @@ func caption(gate overview.Gate) string {
 	}
 	text := "From " + number(slices.Min(values)) + " to " + number(slices.Max(values)) + " on " + worst.Cluster
 	if worst.Others > 0 {
-		text += " and " + count(worst.Others, "other cluster")
+		text += " and " + plural.Count(worst.Others, "other cluster")
 	}
 	if len(gate.Series) > 1 {
 		text += ", the nearest to a limit"

@@ -11,6 +11,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/portal/internal/review"
 	"github.com/fluxfleet/fluxfleet/automation/portal/internal/supervisor"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 )
 
 // RunCard is a run with its controls.
@@ -137,10 +138,10 @@ func (p RunPage) Warnings() []string {
 	var warnings []string
 	for _, stage := range p.Earlier {
 		if stage.Failed > 0 {
-			warnings = append(warnings, fmt.Sprintf("%s of wave %s failed in this run.", count(stage.Failed, "cluster"), stage.Name))
+			warnings = append(warnings, fmt.Sprintf("%s of wave %s failed in this run.", plural.Count(stage.Failed, "cluster"), stage.Name))
 		}
 		if stage.FailingNow.Count > 0 {
-			warnings = append(warnings, fmt.Sprintf("%s of wave %s passed, and failed later.", count(stage.FailingNow.Count, "cluster"), stage.Name))
+			warnings = append(warnings, fmt.Sprintf("%s of wave %s passed, and failed later.", plural.Count(stage.FailingNow.Count, "cluster"), stage.Name))
 		}
 		if stage.States[rollout.Healthy] == 0 {
 			warnings = append(warnings, "No cluster of wave "+stage.Name+" has verified this change.")

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 )
 
 // tones maps the label of a state to the CSS class that colors it.
@@ -39,13 +40,6 @@ func short(revision string) string {
 // Words returns the items of a list that a form has as several fields, or as one with commas or spaces.
 func Words(fields []string) []string {
 	return strings.FieldsFunc(strings.Join(fields, " "), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
 
 var zeroUnits = regexp.MustCompile(`([hm])(0[ms])+$`)
@@ -85,7 +79,7 @@ func fold(message any) string {
 	}
 	for pattern, n := range repeats {
 		if n > maxRepeats && strings.TrimSpace(pattern) != "" {
-			lines[lastIndex[pattern]] += "\n… and " + count(n-maxRepeats, "more line") + " like this"
+			lines[lastIndex[pattern]] += "\n… and " + plural.Count(n-maxRepeats, "more line") + " like this"
 		}
 	}
 	return strings.Join(lines, "\n")

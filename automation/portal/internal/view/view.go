@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 	"github.com/fluxfleet/fluxfleet/internal/webpage"
 )
 
@@ -30,7 +31,7 @@ var (
 
 func parse[T any](name string) webpage.Page[T] {
 	functions := template.FuncMap{
-		"tone": tone, "label": label, "short": short, "count": count, "join": strings.Join, "fold": fold, "duration": duration,
+		"tone": tone, "label": label, "short": short, "count": plural.Count, "join": strings.Join, "fold": fold, "duration": duration,
 		"names": newNames, "minus": func(a, b int) int { return a - b },
 	}
 	return webpage.MustParse[T](files, functions, "templates/parts/*.html", "templates/"+name+".html")
@@ -57,13 +58,16 @@ func URL(page string, query url.Values) string {
 	return strings.TrimSuffix("./"+page+"?"+query.Encode(), "?")
 }
 
-// FleetSummary is one fleet in the list of fleets.
+// FleetSummary is one fleet in the list of fleets. The API serves it, so a JSON name must never change.
 type FleetSummary struct {
-	Name     string
-	Run      *rollout.Run
-	Runs     []rollout.Run
-	Clusters map[rollout.ClusterState]int
-	Error    string
+	Name string       `json:"name"`
+	Run  *rollout.Run `json:"run,omitempty"`
+	// Runs are all the open runs, oldest first.
+	Runs []rollout.Run `json:"runs,omitempty"`
+	// Clusters counts the clusters by state.
+	Clusters map[rollout.ClusterState]int `json:"clusters"`
+	// Error says why the fleet's run record cannot be read.
+	Error string `json:"error,omitempty"`
 }
 
 // IndexPage lists the fleets.

@@ -8,6 +8,8 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
+	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
 const (
@@ -72,9 +74,9 @@ func Markdown(plan *rollout.Plan) string {
 		text.WriteString(b.render(lines))
 	}
 	if omittedLines > 0 || omittedClusters > 0 {
-		fmt.Fprintf(&text, "> [!NOTE]\n> To fit into a comment, this leaves out %s", count(omittedLines, "line"))
+		fmt.Fprintf(&text, "> [!NOTE]\n> To fit into a comment, this leaves out %s", plural.Count(omittedLines, "line"))
 		if omittedClusters > 0 {
-			fmt.Fprintf(&text, " and the whole diff of the last %s", count(omittedClusters, "cluster"))
+			fmt.Fprintf(&text, " and the whole diff of the last %s", plural.Count(omittedClusters, "cluster"))
 		}
 		text.WriteString(". `fluxfleet plan` prints everything, as text or with `-o json`.\n")
 	}
@@ -102,7 +104,7 @@ func waveBlocks(waves []rollout.PlannedWave) []block {
 	for _, wave := range waves {
 		title := "### " + html.EscapeString(waveTitle(wave)) + "\n\n"
 		for _, group := range groupsOf(wave) {
-			names := html.EscapeString(oneLine(clusterNames(group.Clusters)))
+			names := html.EscapeString(redact.PrintableLine(clusterNames(group.Clusters)))
 			b := block{before: title + names + ": no changes\n\n", clusters: len(group.Clusters)}
 			if group.Diff != "" {
 				b.before = title + "<details><summary>" + names + "</summary>\n\n"

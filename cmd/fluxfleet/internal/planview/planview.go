@@ -8,25 +8,19 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
 // maxClusterNames is how many clusters a line of the summary names. For more, it gives the number of the rest.
 const maxClusterNames = 5
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
-
 // headline returns the first sentences of a plan.
 func headline(s change.Summary) string {
 	if s.ChangedClusters == 0 && s.Created+s.Updated+s.Deleted+s.Recreated == 0 {
-		return fmt.Sprintf("Nothing changes on %s.", count(s.Clusters, "cluster"))
+		return fmt.Sprintf("Nothing changes on %s.", plural.Count(s.Clusters, "cluster"))
 	}
-	text := fmt.Sprintf("%d of %s to update. Objects: %d added, %d changed, %d deleted", s.ChangedClusters, count(s.Clusters, "cluster"), s.Created, s.Updated, s.Deleted)
+	text := fmt.Sprintf("%d of %s to update. Objects: %d added, %d changed, %d deleted", s.ChangedClusters, plural.Count(s.Clusters, "cluster"), s.Created, s.Updated, s.Deleted)
 	if s.Recreated > 0 {
 		text += fmt.Sprintf(", %d deleted and created again", s.Recreated)
 	}
@@ -53,7 +47,7 @@ func sections(s change.Summary) []section {
 func itemLines(prefix string, items []change.Item, allClusters int) []string {
 	var lines []string
 	for _, item := range items {
-		line := prefix + oneLine(item.Text)
+		line := prefix + redact.PrintableLine(item.Text)
 		if len(item.Clusters) < allClusters {
 			line += " [" + clusterNames(item.Clusters) + "]"
 		}
@@ -69,15 +63,12 @@ func clusterNames(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxClusterNames], ", "), len(names)-maxClusterNames)
 }
 
-// oneLine keeps a text from a manifest or a server from passing for other lines of the plan.
-func oneLine(text string) string { return strings.ReplaceAll(redact.Printable(text), "\n", " ") }
-
 func waveTitle(wave rollout.PlannedWave) string {
-	title := fmt.Sprintf("Wave %s: %s, %d at a time", wave.Name, count(len(wave.Clusters), "cluster"), min(wave.Concurrency, len(wave.Clusters)))
+	title := fmt.Sprintf("Wave %s: %s, %d at a time", wave.Name, plural.Count(len(wave.Clusters), "cluster"), min(wave.Concurrency, len(wave.Clusters)))
 	if wave.Approval {
 		title += ", after approval"
 	}
-	return oneLine(title)
+	return redact.PrintableLine(title)
 }
 
 // groupsOf groups a wave's clusters by their diffs. The notes and the causes of failures are left out, since each
@@ -87,7 +78,7 @@ func groupsOf(wave rollout.PlannedWave) []rollout.Group {
 	for i, c := range wave.Clusters {
 		wave.Clusters[i].Notes = nil
 		if len(c.Failures) > 0 {
-			wave.Clusters[i].Failures = []string{count(len(c.Failures), "pre-check") + " failed"}
+			wave.Clusters[i].Failures = []string{plural.Count(len(c.Failures), "pre-check") + " failed"}
 		}
 		wave.Clusters[i].Resources = printable(c.Resources)
 		wave.Clusters[i].Workloads = printable(c.Workloads)
@@ -98,7 +89,7 @@ func groupsOf(wave rollout.PlannedWave) []rollout.Group {
 func printable(lines []string) []string {
 	var all []string
 	for _, line := range lines {
-		all = append(all, oneLine(line))
+		all = append(all, redact.PrintableLine(line))
 	}
 	return all
 }
@@ -110,7 +101,7 @@ func runSections(plan *rollout.Plan) []section {
 		lines = append(lines, "# this is the plan of run "+plan.Run+", which is open; later changes wait for the next run")
 	}
 	for _, note := range plan.Notes {
-		lines = append(lines, "# "+oneLine(note))
+		lines = append(lines, "# "+redact.PrintableLine(note))
 	}
 	if len(lines) == 0 {
 		return nil

@@ -47,7 +47,7 @@ func (t Text) Plan(plan *rollout.Plan) {
 
 // Diff writes the lines of a diff under a title.
 func (t Text) Diff(title, diff string) {
-	fmt.Fprintf(t.Out, "  %s\n", t.styled(bold, oneLine(title)))
+	fmt.Fprintf(t.Out, "  %s\n", t.styled(bold, redact.PrintableLine(title)))
 	for line := range strings.SplitSeq(redact.Printable(diff), "\n") {
 		fmt.Fprintln(t.Out, "    "+t.line(line))
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 )
 
 // WriteApproval writes the commits that an approval ships, and those that it takes back. It begins with an empty
@@ -51,10 +52,10 @@ func moveOf(s rollout.Shipment) string {
 	}
 	move := tagged(s.FromTag, s.From) + " -> " + tagged(s.ToTag, s.To)
 	if s.Ships != nil && s.Ships.Total > 0 {
-		move += ", ships " + count(s.Ships.Total, "commit")
+		move += ", ships " + plural.Count(s.Ships.Total, "commit")
 	}
 	if s.TakesBack != nil && s.TakesBack.Total > 0 {
-		move += ", takes back " + count(s.TakesBack.Total, "commit")
+		move += ", takes back " + plural.Count(s.TakesBack.Total, "commit")
 	}
 	return move
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/cmd/fluxfleet/internal/progress"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
@@ -136,7 +137,7 @@ func describeRun(run *rollout.Run, changed int) string {
 	case run.Started.IsZero(): // only its outcome is known
 		return fmt.Sprintf("%s %s.", subject, run.State)
 	case !run.Ended.IsZero():
-		return fmt.Sprintf("%s %s in %s, and changed %s.", subject, run.State, run.Ended.Sub(run.Started).Round(time.Second/10), count(changed, "cluster"))
+		return fmt.Sprintf("%s %s in %s, and changed %s.", subject, run.State, run.Ended.Sub(run.Started).Round(time.Second/10), plural.Count(changed, "cluster"))
 	case run.Message != "":
 		return fmt.Sprintf("%s is %s, at wave %s (%s).", subject, run.State, run.Wave, redact.Line(run.Message, 2*maxTextLength))
 	default:
@@ -151,12 +152,4 @@ func formatRevisions(bySync map[string]string) string {
 		pairs = append(pairs, sync+"="+shortRevision(bySync[sync]))
 	}
 	return strings.Join(pairs, " ")
-}
-
-// count returns a number with its noun, as in "1 cluster" or "2 clusters".
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
