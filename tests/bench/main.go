@@ -1,5 +1,4 @@
-// Command bench measures a rollout beside the stock Automation API loop on real lab clusters, and the driver
-// alone on fake ones. Its last line is JSON.
+// Command bench measures fluxfleet beside other ways to do the same work, in the same run. Its last line is JSON.
 package main
 
 import (
@@ -11,32 +10,39 @@ import (
 	"runtime/pprof"
 	"slices"
 	"strings"
-	"time"
 )
+
+// part is a group of figures that can be measured alone.
+type part struct {
+	name    string
+	measure func(context.Context, *bench) error
+}
+
+var parts = []part{
+	{"change", measureChange},
+
+	{"install", measureInstall},
+
+	{"scale", measureScale},
+}
+
+// children are the programs that a part starts with bench.child, so that each has its own CPU time and memory.
+var children = map[string]func(ctx context.Context, args []string) error{
+	"simulate": simulateOnce,
+}
 
 var (
 	samples  = flag.Int("samples", 5, "how many measurements each median is of")
-	clusters = flag.Int("clusters", 2, "how many real clusters, which is also the concurrency")
-	only     = flag.String("only", "install,change,scale", "the parts to measure")
-	simulate = flag.Int("simulate", 0, "do one rollout on so many fake clusters, and leave its files")
+	clusters = flag.Int("clusters", 2, "how many real clusters a rollout updates, all at once")
+	only     = flag.String("only", "", "the parts to measure, separated by commas (default: all)")
 	verbose  = flag.Bool("events", false, "print the events of our rollouts, with their times")
 	profile  = flag.String("cpuprofile", "", "a file for this process's CPU profile")
 )
 
-// figures holds each line of the result in the order in which it was measured.
-type figures struct {
-	keys   []string
-	values map[string]float64
-}
-
-func (f *figures) add(key string, value float64) {
-	f.keys, f.values[key] = append(f.keys, key), value
-}
-
 func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := measure(ctx)
+	err := profiled(ctx)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err) // Pulumi's SDK silences the log package
@@ -44,14 +50,8 @@ func main() {
 	}
 }
 
-func measure(ctx context.Context) error {
-	dir, err := os.MkdirTemp("", "fluxfleet-bench-")
-	if err != nil {
-		return err
-	}
-	if *simulate == 0 { // the parent removes all at the end: for a while after, the file system is slow to create
-		defer os.RemoveAll(dir)
-	}
+// profiled runs the benchmark or, if the arguments name one, a child.
+func profiled(ctx context.Context) error {
 	if *profile != "" {
 		file, err := os.Create(*profile)
 		if err != nil {
@@ -66,45 +66,46 @@ func measure(ctx context.Context) error {
 	if err := os.Setenv("PULUMI_CONFIG_PASSPHRASE", "only-for-the-benchmark"); err != nil {
 		return err
 	}
-	if *simulate > 0 {
-		return simulateOnce(ctx, dir, *simulate)
+	if flag.NArg() == 0 {
+		return measure(ctx)
 	}
+	child, exists := children[flag.Arg(0)]
+	if !exists {
+		return fmt.Errorf("unexpected argument %q; select parts with -only", flag.Arg(0))
+	}
+	return child(ctx, flag.Args()[1:])
+}
 
-	result := &figures{values: map[string]float64{}}
-	parts := strings.Split(*only, ",")
-	if slices.Contains(parts, "install") || slices.Contains(parts, "change") {
-		err = onTheLab(ctx, dir, result, slices.Contains(parts, "install"), slices.Contains(parts, "change"))
-	}
-	if err == nil && slices.Contains(parts, "scale") {
-		err = atScale(ctx, dir, result)
-	}
+func measure(ctx context.Context) error {
+	selected, err := selectParts(*only)
 	if err != nil {
 		return err
 	}
-	var pairs []string
-	for _, key := range result.keys {
-		pairs = append(pairs, fmt.Sprintf("%q: %.2f", key, result.values[key]))
+	b, err := newBench(ctx)
+	if err != nil {
+		return err
 	}
-	fmt.Printf("{%s}\n", strings.Join(pairs, ", "))
+	defer b.close()
+	for _, p := range selected {
+		if err := p.measure(ctx, b); err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
+		}
+	}
+	b.result.print()
 	return nil
 }
 
-// series is the measurements of one thing, in seconds.
-type series []float64
-
-func (s series) median() float64 {
-	sorted := slices.Sorted(slices.Values(s))
-	return (sorted[len(s)/2] + sorted[(len(s)-1)/2]) / 2
-}
-
-func (s series) show(name string) {
-	fmt.Printf("%-44s %9.4f s   (%.4f to %.4f)\n", name, s.median(), slices.Min(s), slices.Max(s))
-}
-
-// time adds how long some work takes.
-func (s *series) time(work func() error) error {
-	begun := time.Now()
-	err := work()
-	*s = append(*s, time.Since(begun).Seconds())
-	return err
+func selectParts(list string) ([]part, error) {
+	if list == "" {
+		return parts, nil
+	}
+	var selected []part
+	for name := range strings.SplitSeq(list, ",") {
+		i := slices.IndexFunc(parts, func(p part) bool { return p.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("-only: there is no part %q", name)
+		}
+		selected = append(selected, parts[i])
+	}
+	return selected, nil
 }

@@ -80,28 +80,22 @@ func (w *work) timed(ctx context.Context, s side, into *series) error {
 	return nil
 }
 
-func onTheLab(ctx context.Context, dir string, result *figures, install, change bool) error {
-	l, err := lab.Start(ctx, dir)
+// labWithFluxRelease returns the lab, with Flux's manifests in the cache so that no side pays for the download.
+func labWithFluxRelease(ctx context.Context, b *bench) (*lab.Lab, error) {
+	l, err := b.lab(ctx)
+	if err != nil {
+		return nil, err
+	}
+	_, err = release.Bundle(ctx, flux.DefaultVersion)
+	return l, err
+}
+
+func measureChange(ctx context.Context, b *bench) error {
+	l, err := labWithFluxRelease(ctx, b)
 	if err != nil {
 		return err
 	}
-	defer l.Close()
-	if err := l.Enter(); err != nil {
-		return err
-	}
-	if _, err := release.Bundle(ctx, flux.DefaultVersion); err != nil { // so that no side pays for the download
-		return err
-	}
-	if change {
-		err := withClusters(ctx, l, "c", func(clusters []*lab.Cluster) error { return measureChange(ctx, l, clusters, result) })
-		if err != nil {
-			return err
-		}
-	}
-	if !install {
-		return nil
-	}
-	return measureInstall(ctx, l, result)
+	return withClusters(ctx, l, "c", func(clusters []*lab.Cluster) error { return measureChangeOn(ctx, l, clusters, &b.result) })
 }
 
 func withClusters(ctx context.Context, l *lab.Lab, prefix string, use func([]*lab.Cluster) error) error {
@@ -117,8 +111,8 @@ func withClusters(ctx context.Context, l *lab.Lab, prefix string, use func([]*la
 	return use(started)
 }
 
-// measureChange has the sides take turns, so that a slow period of the machine affects them all.
-func measureChange(ctx context.Context, l *lab.Lab, clusters []*lab.Cluster, result *figures) (err error) {
+// measureChangeOn has the sides take turns, so that a slow period of the machine affects them all.
+func measureChangeOn(ctx context.Context, l *lab.Lab, clusters []*lab.Cluster, result *figures) (err error) {
 	works, changes, noops := make([]*work, len(sides)), make([]series, len(sides)), make([]series, len(sides))
 	for i, s := range sides {
 		works[i], err = newWork(ctx, l, s.name, clusters)
@@ -159,7 +153,11 @@ func measureChange(ctx context.Context, l *lab.Lab, clusters []*lab.Cluster, res
 }
 
 // measureInstall gives each measurement new clusters.
-func measureInstall(ctx context.Context, l *lab.Lab, result *figures) error {
+func measureInstall(ctx context.Context, b *bench) error {
+	l, err := labWithFluxRelease(ctx, b)
+	if err != nil {
+		return err
+	}
 	installs := make([]series, len(sides))
 	for sample := range *samples {
 		for i, s := range sides {
@@ -178,6 +176,6 @@ func measureInstall(ctx context.Context, l *lab.Lab, result *figures) error {
 	for i, s := range sides {
 		installs[i].show("install: " + s.name)
 	}
-	result.add("install", installs[0].median()/installs[1].median())
+	b.result.add("install", installs[0].median()/installs[1].median())
 	return nil
 }

@@ -5,12 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/fluxfleet/fluxfleet/automation/benchsupport"
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
@@ -69,8 +66,16 @@ func (s simulation) status(ctx context.Context) error {
 	return s.with(ctx, func(d *rollout.Driver) error { _, err := d.Status(ctx); return err })
 }
 
-// simulateOnce prints the seconds of a whole rollout, pre-checks included.
-func simulateOnce(ctx context.Context, dir string, size int) error {
+// simulateOnce prints the seconds of a whole rollout, pre-checks included. Its argument is the number of clusters.
+func simulateOnce(ctx context.Context, args []string) error {
+	size, err := strconv.Atoi(strings.Join(args, " "))
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "simulation-")
+	if err != nil {
+		return err
+	}
 	s, stop, err := newSimulation(ctx, dir, size)
 	defer stop()
 	if err != nil {
@@ -82,39 +87,30 @@ func simulateOnce(ctx context.Context, dir string, size int) error {
 	return err
 }
 
-// atScale gives each rollout a process, whose peak memory is then the driver's.
-func atScale(ctx context.Context, dir string, result *figures) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
+// measureScale gives each rollout a process, whose peak memory is then the driver's.
+func measureScale(ctx context.Context, b *bench) error {
 	sizes := []int{1000, 10_000}
-	seconds, megabytes := make([]series, len(sizes)), make([]series, len(sizes))
+	seconds := make([]series, len(sizes))
+	costs := make([]usage, len(sizes))
 	for range *samples {
 		for i, size := range sizes {
-			cmd := exec.CommandContext(ctx, self, "-simulate", strconv.Itoa(size))
-			cmd.Env, cmd.Stderr = append(os.Environ(), "TMPDIR="+dir), os.Stderr
-			printed, err := cmd.Output()
+			printed, err := costs[i].run(b.child(ctx, "simulate", strconv.Itoa(size)))
 			if err != nil {
 				return err
 			}
-			took, err := strconv.ParseFloat(strings.TrimSpace(string(printed)), 64)
+			took, err := strconv.ParseFloat(strings.TrimSpace(printed), 64)
 			if err != nil {
 				return err
 			}
-			peak := float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1e6
-			if runtime.GOOS == "linux" { // where it is in kibibytes
-				peak *= 1024
-			}
-			seconds[i], megabytes[i] = append(seconds[i], took), append(megabytes[i], peak)
+			seconds[i] = append(seconds[i], took)
 		}
 	}
 	for i, size := range sizes {
-		seconds[i].show(fmt.Sprintf("%d fake clusters, in %.0f MB", size, megabytes[i].median()))
+		seconds[i].show(fmt.Sprintf("%d fake clusters, with no Pulumi process, in %.0f MB", size, costs[i].megabytes.median()))
 	}
-	result.add("driver_mb", megabytes[0].median())
-	result.add("growth", seconds[1].median()/seconds[0].median())
-	return withAge(ctx, filepath.Join(dir, "aged"))
+	b.result.addAtMost("driver_mb", costs[0].megabytes.median(), 300)
+	b.result.addAtMost("growth", seconds[1].median()/seconds[0].median(), 12)
+	return withAge(ctx, filepath.Join(b.dir, "aged"))
 }
 
 // withAge shows what a status and a run's start cost in a young record and in an old one, by turns.
