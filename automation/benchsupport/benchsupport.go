@@ -12,6 +12,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/fake"
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube"
+	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
@@ -29,6 +30,9 @@ func NewFakes() Fakes { return Fakes{set: fake.NewKind().Seams(nil)} }
 
 // Context returns a context in which rollout.Open uses the fakes.
 func (f Fakes) Context(ctx context.Context) context.Context { return seams.With(ctx, f.set) }
+
+// PulumiSettings returns the variables with which the driver makes Pulumi faster.
+func PulumiSettings() map[string]string { return engine.Tuning() }
 
 // Cluster is a real cluster, with one sync pinned to a commit as a rollout would pin it.
 type Cluster struct {

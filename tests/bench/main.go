@@ -20,6 +20,7 @@ type part struct {
 
 var parts = []part{
 	{"change", measureChange},
+	{"crds", measureChangeWithCRDs},
 
 	{"install", measureInstall},
 
@@ -28,6 +29,9 @@ var parts = []part{
 
 // children are the programs that a part starts with bench.child, so that each has its own CPU time and memory.
 var children = map[string]func(ctx context.Context, args []string) error{
+	stock:      asChild(baseline.stock),
+	careful:    asChild(baseline.careful),
+	floor:      asChild(baseline.floor),
 	"simulate": simulateOnce,
 }
 
@@ -35,7 +39,6 @@ var (
 	samples  = flag.Int("samples", 5, "how many measurements each median is of")
 	clusters = flag.Int("clusters", 2, "how many real clusters a rollout updates, all at once")
 	only     = flag.String("only", "", "the parts to measure, separated by commas (default: all)")
-	verbose  = flag.Bool("events", false, "print the events of our rollouts, with their times")
 	profile  = flag.String("cpuprofile", "", "a file for this process's CPU profile")
 )
 

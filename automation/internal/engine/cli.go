@@ -41,6 +41,16 @@ func (c *CLI) command(ctx context.Context, config Config) (command, error) {
 	return command{path: c.path, version: c.version, env: environment(config), grace: config.Grace}, nil
 }
 
+// Tuning returns the variables that make Pulumi faster, and change nothing else.
+func Tuning() map[string]string {
+	return map[string]string{
+		// After each new CRD, the provider fetches the cluster's whole OpenAPI document again for the next resource
+		// that it starts. So an install is fastest if all resources start at once.
+		"PULUMI_PARALLEL":          "64",
+		"PULUMI_SKIP_UPDATE_CHECK": "true",
+	}
+}
+
 // environment returns the environment variables of a pulumi process.
 func environment(config Config) []string {
 	// PULUMI_K8S_DELETE_UNREACHABLE, for one, would remove resources from the state during an outage.
@@ -51,10 +61,9 @@ func environment(config Config) []string {
 	env := slices.DeleteFunc(config.Env.List(), func(entry string) bool {
 		return slices.ContainsFunc(unwanted, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 	})
-	// After each new CRD, the provider fetches the cluster's whole OpenAPI document again for the next resource
-	// that it starts. So an install is fastest if all resources start at once. A user's own setting comes later
-	// in the list, and takes precedence.
-	env = slices.Insert(env, 0, "PULUMI_PARALLEL=64")
+	for name, value := range Tuning() {
+		env = slices.Insert(env, 0, name+"="+value) // a user's own setting comes later, and takes precedence
+	}
 	if config.PassphraseFile != "" {
 		env = append(env, "PULUMI_CONFIG_PASSPHRASE_FILE="+config.PassphraseFile)
 	}
