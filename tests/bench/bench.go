@@ -53,7 +53,7 @@ func (b *bench) lab(ctx context.Context) (*lab.Lab, error) {
 	if b.started != nil {
 		return b.started, nil
 	}
-	l, err := lab.Start(ctx, filepath.Join(b.dir, "lab"))
+	l, err := lab.Start(ctx, b.dir)
 	if err != nil {
 		return nil, err
 	}
