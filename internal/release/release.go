@@ -11,11 +11,9 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
+	"sync"
 	"time"
-
-	"github.com/rogpeppe/go-internal/lockedfile"
 
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/scratch"
@@ -27,6 +25,8 @@ const (
 	URLVariable = "FLUXFLEET_RELEASES_URL"
 	// MaxBytes limits the size of a download. A release is under 1 MiB.
 	MaxBytes = 32 << 20
+	// maxCacheBytes limits the cache of all releases.
+	maxCacheBytes = 64 << 20
 
 	defaultURL = "https://github.com/fluxcd/flux2/releases"
 	bundleName = "manifests.tar.gz"
@@ -36,6 +36,9 @@ const (
 // ErrUnavailable is matched by the error for a failed download, which does not imply that the input is wrong.
 var ErrUnavailable = errors.New("cannot fetch Flux")
 
+// downloading makes the clusters of a fleet wait for one download, instead of each making its own.
+var downloading sync.Mutex
+
 type standInKey struct{}
 
 // WithStandIn makes Bundle return the given bundle for any version, so that unit tests stay offline.
@@ -44,35 +47,26 @@ func WithStandIn(ctx context.Context, bundle []byte) context.Context {
 }
 
 // Bundle returns the manifests.tar.gz of a version such as 2.9.5, checked against the release's
-// checksum file. It downloads each version once.
+// checksum file. It keeps each version in the cache directory.
 func Bundle(ctx context.Context, version string) ([]byte, error) {
 	if bundle, ok := ctx.Value(standInKey{}).([]byte); ok {
 		return bundle, nil
 	}
 	baseURL := strings.TrimRight(cmp.Or(os.Getenv(URLVariable), defaultURL), "/") + "/download/v" + version + "/"
-	dir, err := cacheDir(baseURL)
-	if err != nil {
-		return nil, err
-	}
-	unlock, err := lockedfile.MutexAt(filepath.Join(dir, "lock")).Lock()
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
-
-	// A missing or damaged copy fails the check, and is fetched again.
-	sumsName := "flux_" + version + "_checksums.txt"
-	bundle, _ := os.ReadFile(filepath.Join(dir, bundleName))
-	sums, _ := os.ReadFile(filepath.Join(dir, sumsName))
-	if checksumMatches(bundle, sums) {
+	downloading.Lock()
+	defer downloading.Unlock()
+	// The key is the whole URL, so a download from one mirror is never used in place of another's.
+	cache := scratch.Cache{Name: "releases", MaxBytes: maxCacheBytes}
+	if bundle, found := cache.Get(baseURL); found {
 		return bundle, nil
 	}
 
-	sums, err = download(ctx, baseURL+sumsName)
+	sumsName := "flux_" + version + "_checksums.txt"
+	sums, err := download(ctx, baseURL+sumsName)
 	if err != nil {
 		return nil, unavailable(version, err)
 	}
-	bundle, err = download(ctx, baseURL+bundleName)
+	bundle, err := download(ctx, baseURL+bundleName)
 	if err != nil {
 		return nil, unavailable(version, err)
 	}
@@ -80,9 +74,8 @@ func Bundle(ctx context.Context, version string) ([]byte, error) {
 		return nil, problem.Errorf("the checksum of Flux %s's %s does not match %s, so the download is corrupt or was modified; "+
 			"try again, and check the mirror in %s if there is one", version, bundleName, sumsName, URLVariable)
 	}
-	bundleErr := os.WriteFile(filepath.Join(dir, bundleName), bundle, 0o644)
-	sumsErr := os.WriteFile(filepath.Join(dir, sumsName), sums, 0o644)
-	return bundle, errors.Join(bundleErr, sumsErr)
+	cache.Put(baseURL, bundle)
+	return bundle, nil
 }
 
 func unavailable(version string, cause error) error {
@@ -115,12 +108,6 @@ func checksumMatches(bundle, sums []byte) bool {
 		}
 	}
 	return false
-}
-
-// cacheDir creates and returns the cache folder for a release URL. The folder's name depends on the whole URL, so
-// a download from one mirror is never used in place of another's.
-func cacheDir(baseURL string) (string, error) {
-	return scratch.CacheDir("releases", fmt.Sprintf("%.8x", sha256.Sum256([]byte(baseURL))))
 }
 
 // download returns the body at a URL. Errors leave out any password in it.

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -32,7 +33,7 @@ func TestAReleaseIsDownloadedOnceUnlessItsCopyIsDamaged(t *testing.T) {
 	server := serveRelease(t, "bundle", "bundle")
 	_, err := Bundle(t.Context(), "2.9.5")
 	require.NoError(t, err)
-	copies, err := filepath.Glob(filepath.Join(os.Getenv(scratch.CacheVariable), "*/*", bundleName))
+	copies, err := filepath.Glob(filepath.Join(os.Getenv(scratch.CacheVariable), "releases", strings.Repeat("?", 64)))
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(copies[0], []byte("bund"), 0o600))
 	_, err = Bundle(t.Context(), "2.9.5")
@@ -56,4 +57,12 @@ func TestAMissingReleaseNamesTheMirrorVariable(t *testing.T) {
 	_, err := Bundle(t.Context(), "2.9.99")
 	assert.ErrorIs(t, err, ErrUnavailable)
 	assert.ErrorContains(t, err, URLVariable)
+}
+
+func TestAReleaseIsReturnedWithoutACacheDirectory(t *testing.T) {
+	serveRelease(t, "bundle", "bundle")
+	t.Setenv(scratch.CacheVariable, os.DevNull)
+	bundle, err := Bundle(t.Context(), "2.9.5")
+	require.NoError(t, err)
+	assert.Equal(t, "bundle", string(bundle))
 }

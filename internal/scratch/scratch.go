@@ -1,6 +1,5 @@
-// Package scratch creates temporary folders that are cleaned up even if their process is killed. Each
-// folder's name identifies the process that owns it, so a later process can detect that it was abandoned.
-// It also locates the download cache.
+// Package scratch holds files that can be made again: temporary folders, and bounded caches that outlive the process.
+// A temporary folder's name identifies the process that owns it, so a later process can detect that it was abandoned.
 package scratch
 
 import (
