@@ -53,7 +53,7 @@ func Connect(ctx context.Context, name string, description stacks.Cluster, syncN
 		return nil, err
 	}
 	kubeconfig, _ := r.Kubeconfig()
-	connection, err := kube.New(r, kubeconfig, nil)
+	connection, err := kube.NewKind(nil).Connect(r, kubeconfig)
 	if err != nil {
 		return nil, err
 	}

@@ -52,6 +52,9 @@ func (w *Workspace) Connect(ctx context.Context, r *stacks.Resolved, known ruleb
 		return access, err
 	}
 	access.Live, err = connection.Live()
+	if access.Live != nil {
+		access.Live.Share(w.discoveries)
+	}
 	return access, err
 }
 

@@ -35,6 +35,7 @@ type Workspace struct {
 	Resolver *nested.Resolver
 
 	clusters     cluster.Kinds
+	discoveries  *live.Discoveries
 	extraOutputs []string
 }
 
@@ -45,7 +46,7 @@ func New(env environ.Vars, clusters cluster.Kinds, extraOutputs []string) *Works
 	return &Workspace{
 		Checkouts: &pin.Checkouts{Env: env}, Sources: sources, Kustomize: &diff.Builder{Sources: sources},
 		Charts: helm.NewRenderer(charts), Resolver: &nested.Resolver{Charts: charts},
-		clusters: clusters, extraOutputs: extraOutputs,
+		clusters: clusters, discoveries: live.NewDiscoveries(), extraOutputs: extraOutputs,
 	}
 }
 

@@ -29,7 +29,7 @@ type Kind struct {
 
 // NewKind returns the kind, which signs in to AWS with the variables in env.
 func NewKind(env environ.Vars) Kind {
-	return Kind{Kind: kube.Kind{Env: env}, kubeconfigs: new(sync.Map), signIns: newSignInCache()}
+	return Kind{Kind: kube.NewKind(env), kubeconfigs: new(sync.Map), signIns: newSignInCache()}
 }
 
 // Open implements cluster.Kind.
@@ -103,7 +103,7 @@ func (c *Cluster) Identify(ctx context.Context) (string, error) {
 }
 
 func (c *Cluster) connect(ctx context.Context, kubeconfig string) (identity string, err error) {
-	connected, err := kube.New(c.resolved, fleetstack.Kubeconfig{Text: kubeconfig}, c.kind.Env)
+	connected, err := c.kind.Connect(c.resolved, fleetstack.Kubeconfig{Text: kubeconfig})
 	if err != nil {
 		return "", err
 	}

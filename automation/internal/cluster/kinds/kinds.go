@@ -12,7 +12,7 @@ import (
 // All returns every kind. They sign in with the variables in env, in addition to those of the process.
 func All(env environ.Vars) cluster.Kinds {
 	return cluster.Kinds{
-		"kubernetes": kube.Kind{Env: env},
+		"kubernetes": kube.NewKind(env),
 		"eks":        eks.NewKind(env),
 		"aks":        aks.NewKind(env),
 	}

@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,13 +16,9 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube/fluxclient"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
-	"github.com/fluxfleet/fluxfleet/internal/environ"
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
-
-// requestTimeout limits each request. A cluster that does not respond is reported as unreachable after this time.
-const requestTimeout = 15 * time.Second
 
 // ErrRejected means that the API server did not accept the credentials.
 var ErrRejected = errors.New("the API server rejected the credentials; sign in again")
@@ -41,18 +36,23 @@ type Cluster struct {
 	resolved *stacks.Resolved
 }
 
-// New returns the cluster of a kubeconfig, which it reads from its text, from a path, or else from where kubectl
+// Connect returns the cluster of a kubeconfig, which it reads from its text, from a path, or else from where kubectl
 // would. It does not use the network, and its errors are problems in the description.
-func New(r *stacks.Resolved, from fleetstack.Kubeconfig, env environ.Vars) (*Cluster, error) {
-	config, err := restConfig(from, env)
+func (k Kind) Connect(r *stacks.Resolved, from fleetstack.Kubeconfig) (*Cluster, error) {
+	config, err := restConfig(from, k.Env)
 	if err != nil {
 		return nil, err
 	}
-	api, err := dynamic.NewForConfig(config)
+	config.Wrap(k.servers.Wrapper(config.Host))
+	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, unusableKubeconfig(err)
 	}
-	kinds, err := discovery.NewDiscoveryClientForConfig(config)
+	api, err := dynamic.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, unusableKubeconfig(err)
+	}
+	kinds, err := discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
 	if err != nil {
 		return nil, unusableKubeconfig(err)
 	}
@@ -62,8 +62,6 @@ func New(r *stacks.Resolved, from fleetstack.Kubeconfig, env environ.Vars) (*Clu
 
 // Identify returns the UID of the namespace kube-system, or "" if the account may not read it.
 func (k *Cluster) Identify(ctx context.Context) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	namespaces := k.Client.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))
 	system, err := namespaces.Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	switch {

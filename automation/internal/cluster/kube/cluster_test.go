@@ -103,7 +103,7 @@ users:
     exec: {apiVersion: client.authentication.k8s.io/v1, command: login, interactiveMode: Never, env: [{name: PROFILE, value: own}]}
 `
 
-func TestNewReportsKubeconfigErrorsAsProblems(t *testing.T) {
+func TestConnectReportsKubeconfigErrorsAsProblems(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing")
 	for want, from := range map[string]fleetstack.Kubeconfig{
 		"kubeconfig: there is no file " + missing:                              {Path: missing},
@@ -112,18 +112,18 @@ func TestNewReportsKubeconfigErrorsAsProblems(t *testing.T) {
 		`context: the kubeconfig has no context "prd"; did you mean "prod"?`:   {Text: kubeconfig, Context: "prd"},
 		"the kubeconfig cannot be used":                                        {Text: strings.Replace(kubeconfig, "cluster: dev}", "cluster: gone}", 1), Context: "dev"},
 	} {
-		_, err := New(nil, from, nil)
+		_, err := NewKind(nil).Connect(nil, from)
 		require.ErrorIs(t, err, problem.ErrInvalid, want)
 		assert.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
 }
 
-func TestNewUsesTheGivenEnvironment(t *testing.T) {
+func TestConnectUsesTheGivenEnvironment(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	require.NoError(t, os.WriteFile(path, []byte(kubeconfig), 0o600))
 
-	k, err := New(nil, fleetstack.Kubeconfig{Context: "prod"}, environ.Vars{"KUBECONFIG": path, "PROFILE": "given"})
+	k, err := NewKind(environ.Vars{"KUBECONFIG": path, "PROFILE": "given"}).Connect(nil, fleetstack.Kubeconfig{Context: "prod"})
 	require.NoError(t, err)
 	assert.Equal(t, "https://127.0.0.1:2", k.config.Host)
 	assert.Equal(t, []clientcmdapi.ExecEnvVar{

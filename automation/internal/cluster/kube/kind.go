@@ -9,6 +9,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/engine"
+	"github.com/fluxfleet/fluxfleet/automation/internal/throttle"
 	"github.com/fluxfleet/fluxfleet/internal/environ"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/stacks"
@@ -18,12 +19,17 @@ import (
 type Kind struct {
 	// Env overrides variables of the process, for finding the kubeconfig and for its credential plugins.
 	Env environ.Vars
+
+	servers *throttle.Servers
 }
+
+// NewKind returns the kind. All of its connections to one API server share one limit on their requests.
+func NewKind(env environ.Vars) Kind { return Kind{Env: env, servers: new(throttle.Servers)} }
 
 // Open implements cluster.Kind.
 func (k Kind) Open(_ context.Context, r *stacks.Resolved) (cluster.Cluster, error) {
 	kubeconfig, _ := r.Kubeconfig()
-	opened, err := New(r, kubeconfig, k.Env)
+	opened, err := k.Connect(r, kubeconfig)
 	if err != nil {
 		var problems problem.List
 		problems.Include(problem.Path{r.Frozen.Traits().Key}, err)

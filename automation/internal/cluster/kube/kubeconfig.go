@@ -44,8 +44,7 @@ func restConfig(from fleetstack.Kubeconfig, env environ.Vars) (*rest.Config, err
 			plugin.Env = append([]clientcmdapi.ExecEnvVar{{Name: name, Value: env[name]}}, plugin.Env...)
 		}
 	}
-	config.Timeout = requestTimeout
-	config.QPS = -1 // no client-side rate limit
+	config.QPS = -1 // the connection's throttle.Servers limits the requests, and their time
 	config.WarningHandler = rest.NoWarnings{}
 	return config, nil
 }

@@ -59,8 +59,9 @@ type Outcome struct {
 	// Release is the HelmRelease.
 	Release object.Built
 	// Objects are all that the release then consists of, with any Namespace that is created for it. They have no masks.
+	// Those of a release that Helm leaves alone are missing until CompleteObjects is called.
 	Objects []*object.Manifest
-	// IsRendered says that Objects is complete.
+	// IsRendered says that its objects are known.
 	IsRendered bool
 	// Changes are the objects that are created or updated, and Chart the chart's move to another version.
 	Changes []change.Object
@@ -76,6 +77,8 @@ type Outcome struct {
 	// Warnings say what may go wrong, and Unpredicted why the changes may be incomplete. Each completes a sentence
 	// that begins with the release's name.
 	Warnings, Unpredicted []string
+
+	unrendered *release
 }
 
 // Upgrades returns the outcome for each release of the new build, in the order of their names.

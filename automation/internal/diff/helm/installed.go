@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
@@ -21,7 +22,9 @@ import (
 // releaseStatus holds the fields of a live HelmRelease that say what is installed.
 type releaseStatus struct {
 	Status struct {
-		StorageNamespace string `json:"storageNamespace"`
+		ObservedGeneration int64              `json:"observedGeneration"`
+		Conditions         []metav1.Condition `json:"conditions"`
+		StorageNamespace   string             `json:"storageNamespace"`
 		// LastAttemptedRevision is the version of the chart that was last tried.
 		LastAttemptedRevision string `json:"lastAttemptedRevision"`
 		// History has the latest version first.
@@ -32,6 +35,7 @@ type releaseStatus struct {
 			Status       string `json:"status"`
 			ChartName    string `json:"chartName"`
 			ChartVersion string `json:"chartVersion"`
+			ConfigDigest string `json:"configDigest"`
 		} `json:"history"`
 	} `json:"status"`
 }
@@ -155,10 +159,7 @@ func readInstalled(ctx context.Context, finder object.Finder, live *object.Manif
 		return nil
 	}
 
-	installed := &version{
-
-		target: target{latest.Name, latest.Namespace, status.StorageNamespace, latest.ChartName},
-	}
+	installed := &version{target: target{latest.Name, latest.Namespace, status.StorageNamespace, latest.ChartName}}
 	for _, o := range objects {
 		render.Finish(o, render.Settings{Owner: object.RefOf(live), Namespace: latest.Namespace}, capabilities)
 		installed.objects = append(installed.objects, analysed{Object: o})

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -111,6 +110,11 @@ func (r *release) prepare(ctx context.Context) error {
 	}
 	r.outcome.ReadsCluster = r.after.readsCluster
 	r.keepUnversionedChart()
+	if r.isSettled() {
+		r.outcome.IsRendered = true
+		r.outcome.unrendered = r
+		return nil
+	}
 
 	first, _ := r.renderInputs(ctx, r.after)
 	r.newCRDs = slices.DeleteFunc(render.ManifestsOf(first.Objects), func(o *object.Manifest) bool {
@@ -169,7 +173,7 @@ func (r *release) action(in *inputs) actionSpec {
 }
 
 func (r *release) predict(ctx context.Context) {
-	if r.after == nil {
+	if r.after == nil || r.outcome.unrendered != nil {
 		return
 	}
 	now, j := r.renderInputs(ctx, r.after)
@@ -177,8 +181,7 @@ func (r *release) predict(ctx context.Context) {
 	if now.UsesLookup {
 		gaps = append(gaps, "its chart looks up objects in the cluster")
 	}
-	isUnchanged := r.before != nil && !r.before.spec.Suspend && !r.hasMovedOn() && r.before.chart.Digest == r.after.chart.Digest &&
-		reflect.DeepEqual(r.before.real, r.after.real) && targetOf(r.before) == targetOf(r.after)
+	isUnchanged := r.isUnchanged()
 	if !isUnchanged {
 		r.noteChart()
 	}

@@ -3,17 +3,12 @@ package live
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/fluxcd/pkg/ssa"
 	ssaerrors "github.com/fluxcd/pkg/ssa/errors"
 	"github.com/fluxcd/pkg/ssa/jsondiff"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
@@ -46,20 +41,34 @@ type Outcome struct {
 	KeepsKubectlFields bool
 }
 
-// DryRun asks the API server what applying an object would do, through the library with which Flux applies it.
+// DryRun returns what applying a normalized object would do. It asks the API server, unless Prepare has been called
+// and the answer is certain.
 func (c *Cluster) DryRun(ctx context.Context, desired *object.Manifest, options Options) (Outcome, error) {
 	live, err := c.Get(ctx, desired)
-	if errors.Is(err, object.ErrUnreadable) {
+	failed, isServers := errors.AsType[serverError](err)
+	switch {
+	case errors.Is(err, object.ErrAbsent):
+		return c.askServer(ctx, desired, nil, options)
+	case errors.Is(err, object.ErrUnreadable):
 		return Outcome{Action: change.Update, Refusal: &Refusal{Reason: NotPermitted}}, nil
-	}
-	if failed, isServers := errors.AsType[serverError](err); isServers {
-		return Outcome{Action: change.Update, Refusal: &Refusal{Reason: ServerError, Message: failed.Error()}}, nil
-	}
-	if err != nil && !errors.Is(err, object.ErrAbsent) {
+	case isServers:
+		return Outcome{Action: change.Update, Refusal: failed.refusal()}, nil
+	case err != nil:
 		return Outcome{}, err
+	case c.skipsDryRun(ctx, desired, live, options):
+		return Outcome{Live: live}, nil
+	default:
+		return c.askServer(ctx, desired, live, options)
 	}
+}
+
+// dryRunOf returns the action of an object's dry run.
+func dryRunOf(o *object.Manifest) string { return "make a dry run of a " + o.GetKind() }
+
+// askServer makes a dry run through the library with which Flux applies. live is nil for a new object.
+func (c *Cluster) askServer(ctx context.Context, desired, live *object.Manifest, options Options) (Outcome, error) {
 	outcome := Outcome{Action: change.Create}
-	if err == nil {
+	if live != nil {
 		outcome = Outcome{Action: change.Update, Live: live}
 	}
 	diffOptions := ssa.DiffOptions{Force: options.Force, DriftIgnoreRules: options.Ignore}
@@ -123,18 +132,15 @@ func (d *dryRunClient) Patch(ctx context.Context, o client.Object, _ client.Patc
 }
 
 func (d *dryRunClient) apply(ctx context.Context, desired *object.Manifest) (*object.Manifest, error) {
-	mapping, err := d.cluster.mapper.RESTMapping(desired.GroupVersionKind().GroupKind(), desired.GroupVersionKind().Version)
-	if err != nil {
-		return nil, err
-	}
-	namespace := desired.GetNamespace()
+	r, err := d.cluster.resourceOf(ctx, desired.GroupVersionKind())
 	switch {
-	case mapping.Scope.Name() == meta.RESTScopeNameRoot:
-		namespace = ""
-	case namespace == "":
+	case err != nil:
+		return nil, err
+	case r == nil || r.groupVersionKind() != desired.GroupVersionKind():
+		return nil, errUnknownKind
+	case r.isNamespaced && desired.GetNamespace() == "":
 		return nil, errNoNamespace
-	}
-	if len(rest.IsValidPathSegmentName(desired.GetName()))+len(rest.IsValidPathSegmentName(namespace)) > 0 || desired.GetName() == "" {
+	case !isAddressable(r.scoped(desired.GetNamespace()), desired.GetName()):
 		return nil, apierrors.NewBadRequest("its name or its namespace is empty, or contains a / or a %")
 	}
 	api, err := d.cluster.clientFor(ctx, d.options.As)
@@ -142,37 +148,17 @@ func (d *dryRunClient) apply(ctx context.Context, desired *object.Manifest) (*ob
 		return nil, err
 	}
 	options := metav1.ApplyOptions{FieldManager: d.options.Manager, Force: true, DryRun: []string{metav1.DryRunAll}}
-	resource := api.Resource(mapping.Resource).Namespace(namespace)
-	applied, err := resource.Apply(ctx, desired.GetName(), desired, options)
+	resource := api.Resource(r.GroupVersionResource).Namespace(r.scoped(desired.GetNamespace()))
+	applied, err := attempt(&d.cluster.overload, dryRunOf(desired), func() (*object.Manifest, error) {
+		return resource.Apply(ctx, desired.GetName(), desired, options)
+	})
 	if err != nil || d.live == nil || d.options.Manager != fluxapi.KustomizeFieldManager || object.Has(desired, object.Merged) || object.Has(d.live, object.Merged) {
 		return applied, err
 	}
-	cleaned, err := withoutKubectlFields(ctx, resource, applied)
+	cleaned, err := d.cluster.withoutKubectlFields(ctx, resource, applied)
 	if err != nil {
 		d.keepsKubectlFields = true
 		return applied, nil //nolint:nilerr // the outcome says that this is not predicted
 	}
 	return cleaned, nil
-}
-
-var (
-	errNoNamespace       = errors.New("no namespace")
-	errCannotImpersonate = errors.New("this account may not impersonate")
-)
-
-// clientFor returns a client that acts as a service account or, for a zero one, as this account.
-func (c *Cluster) clientFor(ctx context.Context, account object.Ref) (dynamic.Interface, error) {
-	if account.Name == "" {
-		return c.client, nil
-	}
-	isAllowed, err := c.may(ctx, "impersonate", corev1.SchemeGroupVersion.WithResource("serviceaccounts"), account.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	if !isAllowed {
-		return nil, errCannotImpersonate
-	}
-	config := rest.CopyConfig(c.config)
-	config.Impersonate = rest.ImpersonationConfig{UserName: fmt.Sprintf("system:serviceaccount:%s:%s", account.Namespace, account.Name)}
-	return dynamic.NewForConfig(config)
 }

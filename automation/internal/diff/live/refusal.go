@@ -3,16 +3,12 @@ package live
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 )
@@ -38,6 +34,8 @@ const (
 	NoVerdict
 	// ServerError means that the API server failed.
 	ServerError
+	// Overloaded means that the API server kept answering 429. Cluster.Abandoned then lists the request.
+	Overloaded
 )
 
 // Refusal is the API server's answer to a dry run that did not succeed.
@@ -62,15 +60,18 @@ var (
 // explain classifies the error of a dry run. It returns an error if the API server did not answer.
 func (c *Cluster) explain(ctx context.Context, desired *object.Manifest, err error, options Options) (*Refusal, error) {
 	var answer apierrors.APIStatus
+	failed, isServers := errors.AsType[serverError](err)
 	switch {
-	case meta.IsNoMatchError(err):
+	case isServers:
+		return failed.refusal(), nil
+	case errors.Is(err, errUnknownKind):
 		return &Refusal{Reason: UnknownKind, Field: "kind"}, nil
 	case errors.Is(err, errNoNamespace):
 		return &Refusal{Reason: NoNamespace, Field: "metadata"}, nil
 	case errors.Is(err, errCannotImpersonate):
 		return &Refusal{Reason: NotPermitted}, nil
 	case !errors.As(err, &answer):
-		return nil, classify(err, "make a dry run of a "+desired.GetKind())
+		return nil, classify(err, dryRunOf(desired))
 	}
 
 	status := answer.Status()
@@ -96,18 +97,18 @@ func (c *Cluster) explain(ctx context.Context, desired *object.Manifest, err err
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), status.Code == http.StatusRequestEntityTooLarge:
 		return invalid(status), nil
 	default:
-		return &Refusal{Reason: ServerError, Message: classify(err, "make a dry run").Error()}, nil
+		return serverError{"make a dry run", status.Code, status.Reason}.refusal(), nil
 	}
 }
 
 func (c *Cluster) explainForbidden(ctx context.Context, desired *object.Manifest, status metav1.Status, options Options) (*Refusal, error) {
 	refusal := &Refusal{Reason: Denied, Message: status.Message}
-	mapping, err := c.mapping(desired.GroupVersionKind())
-	if options.As.Name != "" || mapping == nil {
+	r, err := c.resourceOf(ctx, desired.GroupVersionKind())
+	if options.As.Name != "" || r == nil {
 		return refusal, err
 	}
 	for _, verb := range []string{"patch", "create"} {
-		isAllowed, err := c.may(ctx, verb, mapping.Resource, desired.GetNamespace())
+		isAllowed, err := c.may(ctx, verb, r.GroupVersionResource, desired.GetNamespace())
 		if err != nil || !isAllowed {
 			return &Refusal{Reason: NotPermitted}, err
 		}
@@ -129,19 +130,19 @@ func invalid(status metav1.Status) *Refusal {
 // probeCreation returns a refusal if an object would be invalid as a new one in a namespace. The API server
 // validates an object before it notices that one of that name exists.
 func (c *Cluster) probeCreation(ctx context.Context, desired *object.Manifest, namespace string) (*Refusal, error) {
-	mapping, err := c.mapping(desired.GroupVersionKind())
-	if mapping == nil {
+	r, err := c.resourceOf(ctx, desired.GroupVersionKind())
+	if r == nil {
 		return nil, err
 	}
-	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
-		namespace = ""
-	}
+	namespace = r.scoped(namespace)
 	probe := desired.DeepCopy()
 	probe.SetNamespace(namespace)
-	_, err = c.client.Resource(mapping.Resource).Namespace(namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err = attempt(&c.overload, dryRunOf(desired), func() (*object.Manifest, error) {
+		return c.client.Resource(r.GroupVersionResource).Namespace(namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	})
 	var answer apierrors.APIStatus
-	if !errors.As(err, &answer) {
-		return nil, classify(err, "make a dry run of a "+desired.GetKind())
+	if !errors.As(err, &answer) || apierrors.IsTooManyRequests(err) {
+		return nil, classify(err, dryRunOf(desired))
 	}
 	// The object that is replaced may hold the address or the port that a Service asks for.
 	status := answer.Status()
@@ -149,28 +150,4 @@ func (c *Cluster) probeCreation(ctx context.Context, desired *object.Manifest, n
 		return nil, nil
 	}
 	return invalid(status), nil
-}
-
-// StoredVersions returns a failure for each CRD that drops a version in which the cluster may still
-// store objects. The API server would reject that CRD.
-func (c *Cluster) StoredVersions(ctx context.Context, objects []*object.Manifest) (failures []string, err error) {
-	for _, crd := range objects {
-		if !object.IsCRD(crd) {
-			continue
-		}
-		existing, err := c.Get(ctx, crd)
-		if errors.Is(err, object.ErrAbsent) {
-			continue
-		}
-		if err != nil {
-			return nil, fmt.Errorf("cannot read %s: %w", object.NameOf(crd), err)
-		}
-		stored, _, _ := unstructured.NestedStringSlice(existing.Object, "status", "storedVersions")
-		for _, version := range stored {
-			if !slices.Contains(object.CRDSpecOf(crd).Versions, version) {
-				failures = append(failures, fmt.Sprintf("the new %s drops %s, which is among its storedVersions; run `flux migrate` on the cluster first", crd.GetName(), version))
-			}
-		}
-	}
-	return failures, nil
 }

@@ -1,23 +1,23 @@
 package predict
 
 import (
+	"cmp"
 	"context"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/ssa/normalize"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/await"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/automation/internal/throttle"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
-
-// maxConcurrentDryRuns limits the requests to one cluster at a time.
-const maxConcurrentDryRuns = 8
 
 // apply is the prediction for one object of the build.
 type apply struct {
@@ -55,8 +55,6 @@ func (p *predictor) applyAll(ctx context.Context) error {
 		withoutRun[object.IDOf(b.Manifest)] = b
 	}
 
-	var group errgroup.Group
-	group.SetLimit(maxConcurrentDryRuns)
 	for _, b := range p.withoutDuplicates() {
 		id := object.IDOf(b.Manifest)
 		a := &apply{Built: b, earlier: earlier[id]}
@@ -64,16 +62,22 @@ func (p *predictor) applyAll(ctx context.Context) error {
 			a.isAsBefore = reflect.DeepEqual(same.Object, b.Object)
 		}
 		p.applies = append(p.applies, a)
-		group.Go(func() error {
-			a.prepare(baseline[id])
-			if p.Live == nil {
-				a.compareWithBaseline()
-				return nil
-			}
-			return a.dryRun(ctx, p.Live)
-		})
 	}
-	err := group.Wait()
+	await.Each(p.applies, runtime.GOMAXPROCS(0), func(_ int, a *apply) {
+		a.prepare(baseline[object.IDOf(a.Manifest)])
+		if p.Live == nil {
+			a.compareWithBaseline()
+		}
+	})
+	var err error
+	if p.Live != nil {
+		manifests := make([]*object.Manifest, len(p.applies))
+		for i, a := range p.applies {
+			manifests[i] = a.Manifest
+		}
+		p.Live.Prepare(ctx, manifests)
+		err = dryRunAll(ctx, p.Live, p.applies)
+	}
 	p.dropRecreationsForNewSchemas()
 	p.noteBlindSpots()
 	return err
@@ -149,6 +153,14 @@ func (a *apply) compareWithBaseline() {
 	case !object.Has(a.Manifest, object.OnlyCreated):
 		a.compare(live.WithoutIgnoredFields(a.baseline, a.options).Object, live.WithoutIgnoredFields(a.Manifest, a.options).Object)
 	}
+}
+
+// dryRunAll makes all dry runs, even if one fails, and returns the first error.
+func dryRunAll(ctx context.Context, cluster *live.Cluster, applies []*apply) error {
+	errs := make([]error, len(applies))
+	// Some workers are busy comparing, and the connection limits the requests.
+	await.Each(applies, 2*throttle.MaxInFlight, func(n int, a *apply) { errs[n] = a.dryRun(ctx, cluster) })
+	return cmp.Or(errs...)
 }
 
 func (a *apply) dryRun(ctx context.Context, cluster *live.Cluster) error {

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
@@ -44,10 +44,6 @@ var (
 	}
 )
 
-func isBuiltIn(group string) bool {
-	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
-}
-
 func isFlux(group string) bool { return strings.HasSuffix(group, ".fluxcd.io") }
 
 func (p *predictor) arrivals() arrivals {
@@ -81,7 +77,7 @@ func (p *predictor) arrivals() arrivals {
 		}
 	}
 	for _, d := range p.result.Deletions {
-		all.changesPolicy = all.changesPolicy || slices.Contains(policyKinds, d.Kind) || !isBuiltIn(d.group) && !isFlux(d.group)
+		all.changesPolicy = all.changesPolicy || slices.Contains(policyKinds, d.Kind) || !live.IsBuiltIn(d.group) && !isFlux(d.group)
 	}
 	return all
 }
@@ -100,7 +96,7 @@ func (all *arrivals) add(o *object.Manifest, changes bool) {
 		return
 	}
 	group := o.GroupVersionKind().Group
-	all.mayCreateAnything = all.mayCreateAnything || !isBuiltIn(group) && !isFlux(group)
+	all.mayCreateAnything = all.mayCreateAnything || !live.IsBuiltIn(group) && !isFlux(group)
 	all.startsPrograms = all.startsPrograms || slices.Contains(workloadKinds, o.GetKind())
 	all.changesPolicy = all.changesPolicy || slices.Contains(policyKinds, o.GetKind())
 	installsSomething := o.GetKind() == "FluxInstance" || object.Is(o, fluxapi.HelmRelease, fluxapi.GitRepository, fluxapi.OCIRepository)
@@ -111,7 +107,7 @@ func (all *arrivals) add(o *object.Manifest, changes bool) {
 func (all arrivals) mayGetSchema(kind schema.GroupKind) bool {
 	changes, isInBuild := all.schemas[kind]
 	switch {
-	case isBuiltIn(kind.Group):
+	case live.IsBuiltIn(kind.Group):
 		return false
 	case isInBuild:
 		return changes

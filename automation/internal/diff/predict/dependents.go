@@ -32,8 +32,7 @@ func (p *predictor) dependentsOf(ctx context.Context, gone object.Built) ([]obje
 			return nil, nil
 		}
 	case object.IsCore(gone.Manifest, "Namespace"):
-		objects, err = p.claimsIn(ctx, gone.GetName())
-		objects = slices.Concat(objects, p.Live.Contents(ctx, gone.GetName()))
+		objects, err = p.contentsOf(ctx, gone.GetName())
 	case gone.GetKind() == "StatefulSet", object.Is(gone.Manifest, fluxapi.HelmRelease):
 		objects, err = p.claimsOf(ctx, gone.Manifest)
 	}
@@ -45,6 +44,16 @@ func (p *predictor) dependentsOf(ctx context.Context, gone object.Built) ([]obje
 		dependents = append(dependents, p.masked(o))
 	}
 	return dependents, nil
+}
+
+// contentsOf fails if it cannot list the Namespace's claims, because those decide whether data is deleted.
+func (p *predictor) contentsOf(ctx context.Context, namespace string) ([]*object.Manifest, error) {
+	claims, err := p.claimsIn(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	contents, err := p.Live.Contents(ctx, namespace)
+	return slices.Concat(claims, contents), err
 }
 
 func (p *predictor) claimsIn(ctx context.Context, namespace string) ([]*object.Manifest, error) {

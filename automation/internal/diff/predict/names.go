@@ -36,7 +36,7 @@ func (p *predictor) resolveNames(ctx context.Context) error {
 		return nil
 	}
 
-	apis, err := p.Live.APIs()
+	apis, err := p.Live.APIs(ctx)
 	if err != nil {
 		return err
 	}
@@ -46,18 +46,22 @@ func (p *predictor) resolveNames(ctx context.Context) error {
 	}
 	rename := strings.NewReplacer(real...).Replace
 	for _, build := range builds {
-		for _, b := range build.Objects {
+		for i, b := range build.Objects { // other builds share the manifests, so they are replaced and not changed
 			// A manifest may give a namespace to a kind that has none.
-			if isNamespaced, isKnown := apis.IsNamespaced[b.GroupVersionKind().GroupKind().String()]; isKnown && !isNamespaced {
+			if isNamespaced, isKnown := apis.IsNamespaced[b.GroupVersionKind().GroupKind().String()]; isKnown && !isNamespaced && b.GetNamespace() != "" {
+				b.Manifest = b.DeepCopy()
 				b.SetNamespace("")
 			}
 			if len(real) > 0 {
-				b.Object = object.Transform(b.Object, func(_ string, leaf any) any {
+				b.Manifest = &object.Manifest{Object: object.Transform(b.Object, func(_ string, leaf any) any {
 					if text, isText := leaf.(string); isText {
 						return rename(text)
 					}
 					return leaf
-				})
+				})}
+			}
+			if b.Manifest != build.Objects[i].Manifest {
+				build.Objects[i].Manifest = b.Manifest
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package predict
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
@@ -13,6 +14,7 @@ import (
 
 // CompareOwn compares objects that fluxfleet's stacks write with the live ones. It also says which it cannot read.
 func CompareOwn(ctx context.Context, cluster *live.Cluster, objects []*object.Manifest) (changes []change.Object, unchecked []string, err error) {
+	var applies []*apply
 	for _, o := range objects {
 		a := &apply{Built: object.Built{Manifest: o}}
 		for path, leaf := range object.Flatten(o.Object) {
@@ -22,12 +24,17 @@ func CompareOwn(ctx context.Context, cluster *live.Cluster, objects []*object.Ma
 		}
 		a.Built = live.AsApplied(a.Built)
 		a.options.Manager = cmp.Or(o.GetAnnotations()["pulumi.com/patchFieldManager"], fluxapi.FluxFieldManager)
-		if err := a.dryRun(ctx, cluster); err != nil {
-			return nil, nil, err
-		}
+		applies = append(applies, a)
+	}
+	if err := dryRunAll(ctx, cluster, applies); err != nil {
+		return nil, nil, err
+	}
+	for _, a := range applies {
 		refusal := a.outcome.Refusal
 		switch {
 		case refusal == nil || a.outcome.Action == change.Create:
+		case refusal.Reason == live.Overloaded:
+			return nil, nil, errors.New(refusal.Message)
 		case a.outcome.Live == nil:
 			unchecked = append(unchecked, a.DisplayName()+", which this account cannot read")
 			a.differs = false

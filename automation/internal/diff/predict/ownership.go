@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
@@ -78,7 +79,7 @@ func newOwnership(built diff.Result, earlier []diff.Result) ownership {
 
 // idOf is object.IDOf, without a namespace that a manifest gives to a kind that is known to have none.
 func idOf(o *object.Manifest) string {
-	if !object.IsWellKnownClusterScoped(o.GetKind()) || !isBuiltIn(o.GroupVersionKind().Group) {
+	if !object.IsWellKnownClusterScoped(o.GetKind()) || !live.IsBuiltIn(o.GroupVersionKind().Group) {
 		return object.IDOf(o)
 	}
 	return o.GroupVersionKind().Group + " " + object.Ref{Kind: o.GetKind(), Name: o.GetName()}.String()

@@ -85,6 +85,7 @@ func Predict(ctx context.Context, in Input) (Prediction, error) {
 	for _, step := range []func(context.Context) error{p.renderReleases, p.resolveNames, p.applyAll, p.findDeletions, p.judge} {
 		p.failIfUnable(step(ctx))
 	}
+	p.noteAbandoned()
 	p.listChanges()
 	for _, lines := range []*[]string{&p.result.Failures, &p.result.Warnings, &p.result.Unchecked, &p.result.Unpredicted} {
 		seen := map[string]bool{}
@@ -98,6 +99,13 @@ func Predict(ctx context.Context, in Input) (Prediction, error) {
 		}
 	}
 	return p.result, ctx.Err()
+}
+
+// noteAbandoned names the requests that an overloaded API server did not answer, since some steps go on without an answer.
+func (p *predictor) noteAbandoned() {
+	if p.Live != nil && len(p.Live.Abandoned()) > 0 {
+		p.unchecked("part of the plan, since the API server kept answering 429 Too Many Requests when asked to %s", strings.Join(p.Live.Abandoned(), ", "))
+	}
 }
 
 // baseline returns the earlier build that the cluster most likely runs, or a zero one. Without live objects that is
@@ -218,7 +226,7 @@ func (p *predictor) renderReleases(ctx context.Context) error {
 	}
 	p.helm = helm.Comparison{Renderer: p.Charts, Before: p.sideOf(p.baseline()), After: p.sideOf(p.Built), KnowsAllAPIs: p.Built.IsComplete}
 	if p.Live != nil {
-		apis, err := p.Live.APIs()
+		apis, err := p.Live.APIs(ctx)
 		if err != nil {
 			return err
 		}

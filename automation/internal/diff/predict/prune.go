@@ -30,7 +30,7 @@ func (p *predictor) findDeletions(ctx context.Context) error {
 		p.failIfUnable(s.prune(ctx, from))
 	}
 	s.addRecreated()
-	s.addRemovedByHelm()
+	s.addRemovedByHelm(ctx)
 	if p.Live == nil {
 		s.addRenamedByRotation()
 	}
@@ -158,7 +158,7 @@ func (s *sweep) addRecreated() {
 	}
 }
 
-func (s *sweep) addRemovedByHelm() {
+func (s *sweep) addRemovedByHelm(ctx context.Context) {
 	for _, outcome := range s.releases {
 		for i, b := range slices.Concat(outcome.Removed, outcome.Recreated) {
 			d := deletionOf(b)
@@ -166,7 +166,7 @@ func (s *sweep) addRemovedByHelm() {
 			d.ComesBack = i >= len(outcome.Removed)
 			if d.ComesBack {
 				d.reason = "Helm's release gets another name, namespace or chart"
-			} else if s.isAppliedElsewhere(b.Manifest) {
+			} else if s.isAppliedElsewhere(ctx, b.Manifest) {
 				d.ComesBack = true
 				d.reason = "it leaves this release, and is applied elsewhere"
 			}
@@ -175,7 +175,8 @@ func (s *sweep) addRemovedByHelm() {
 	}
 }
 
-func (s *sweep) isAppliedElsewhere(o *object.Manifest) bool {
+func (s *sweep) isAppliedElsewhere(ctx context.Context, o *object.Manifest) bool {
+	helm.CompleteObjects(ctx, s.releases)
 	isSame := func(other *object.Manifest) bool { return idOf(other) == idOf(o) }
 	isRendered := slices.ContainsFunc(s.releases, func(other helm.Outcome) bool { return slices.ContainsFunc(other.Objects, isSame) })
 	return isRendered || len(s.ownership.applied[idOf(o)]) > 0
@@ -213,7 +214,7 @@ func (s *sweep) cascadeToApplied(ctx context.Context, index int) error {
 		for _, b := range objects {
 			d := deletionOf(b)
 			d.HelmRelease = qualifiedName(gone)
-			d.ComesBack = parent.ComesBack || s.isAppliedElsewhere(b.Manifest)
+			d.ComesBack = parent.ComesBack || s.isAppliedElsewhere(ctx, b.Manifest)
 			d.MovesTo = parent.MovesTo
 			s.add(b, d, parent.cause)
 		}

@@ -16,6 +16,9 @@ import (
 
 // judge turns the problems of the build, the releases and the dry runs into failures and notes.
 func (p *predictor) judge(ctx context.Context) error {
+	if p.mayLackSomething() {
+		helm.CompleteObjects(ctx, p.releases)
+	}
 	all := p.arrivals()
 	p.result.Warnings = append(p.result.Warnings, p.Built.Warnings...)
 	p.result.Unchecked = append(p.result.Unchecked, p.Built.Unchecked...)
@@ -43,6 +46,13 @@ func (p *predictor) judge(ctx context.Context) error {
 		p.unchecked("whether the cluster accepts the objects of these kinds, which it does not have yet: %s", strings.Join(slices.Compact(p.newKinds), ", "))
 	}
 	return nil
+}
+
+// mayLackSomething reports whether there is a problem that an object of any release could cure.
+func (p *predictor) mayLackSomething() bool {
+	return len(p.Built.Failures) > 0 ||
+		slices.ContainsFunc(p.releases, func(r helm.Outcome) bool { return r.Problem != nil }) ||
+		slices.ContainsFunc(p.applies, func(a *apply) bool { return a.outcome.Refusal != nil && a.outcome.Refusal.Reason != live.NotPermitted })
 }
 
 // fail records a failure. One that the run neither causes nor waits for is only a warning.
@@ -101,7 +111,7 @@ func (p *predictor) mayGetSource(release object.Built, all arrivals) bool {
 func (p *predictor) asksOperator() bool {
 	return p.HasExtra || slices.ContainsFunc(p.applies, func(a *apply) bool {
 		group := a.GroupVersionKind().Group
-		return a.differs && !isBuiltIn(group) && !isFlux(group)
+		return a.differs && !live.IsBuiltIn(group) && !isFlux(group)
 	})
 }
 
@@ -130,6 +140,11 @@ func (p *predictor) judgeDryRun(ctx context.Context, a *apply, all arrivals) err
 			return nil
 		}
 		problem = fmt.Sprintf("a check of %s could not run: %s; try again", a.DisplayName(), refusal.Message)
+	case live.Overloaded:
+		if !a.isAsBefore { // noteAbandoned covers the others
+			p.fail(a.Origin, false, fmt.Sprintf("a check of the objects of %s could not run: %s; try again", p.nameOfKustomization(a.By), refusal.Message))
+		}
+		return nil
 	case live.NoNamespace:
 		problem = diff.NoNamespace(a.Built)
 	case live.UnknownKind:

@@ -1,0 +1,154 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fluxcd/pkg/ssa/jsondiff"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fluxfleet/fluxfleet/automation/internal/await"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/automation/internal/throttle"
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
+)
+
+// An API server answers a dry run in three steps: it merges the manifest into the object, passes the result through
+// admission, and validates it. A dry run is skipped only if none of them can change or refuse the object. merge.go has
+// the proof for the first step, and this file those for the other two.
+
+// shortcut is the permission to skip dry runs for the objects of one kind.
+type shortcut struct {
+	// schemaChanged is when the kind's CRD last changed. It is zero if no object is older than its schema.
+	schemaChanged time.Time
+
+	// One object gets its dry run anyway, in case the server has rules that its API does not show.
+	sample          sync.Once
+	isSampleAsKnown bool
+}
+
+// skipsDryRun reports whether it is certain that a dry run would be accepted, and change nothing.
+func (c *Cluster) skipsDryRun(ctx context.Context, desired, live *object.Manifest, options Options) bool {
+	found, exists := c.shortcuts.Load(desired.GroupVersionKind())
+	if !exists || options.Manager != fluxapi.KustomizeFieldManager || options.As.Name != "" || mayHaveIgnoredFields(live, options) {
+		return false
+	}
+	s := found.(*shortcut)
+	applied, isSame := mergeChangesNothing(desired, live)
+	if !isSame || !applied.After(s.schemaChanged) || live.GetDeletionTimestamp() != nil || object.SkipsUpdate(desired, live) {
+		return false
+	}
+	s.sample.Do(func() {
+		outcome, err := c.askServer(ctx, desired, live, options)
+		isAccepted := outcome.Refusal == nil && outcome.Action == ""
+		isNotPermitted := outcome.Refusal != nil && outcome.Refusal.Reason == NotPermitted
+		s.isSampleAsKnown = err == nil && (isAccepted || isNotPermitted)
+	})
+	return s.isSampleAsKnown
+}
+
+// mayHaveIgnoredFields is also true for rules that do not compile, which only a dry run reports.
+func mayHaveIgnoredFields(o *object.Manifest, options Options) bool {
+	rules, err := jsondiff.CompileIgnoreRules(options.Ignore)
+	for selector := range rules {
+		if selector.MatchUnstructured(o) {
+			return true
+		}
+	}
+	return err != nil
+}
+
+// findShortcuts gives a shortcut to each kind whose updates pass no admission. If it cannot read something, there is none.
+func (c *Cluster) findShortcuts(ctx context.Context, kinds []*resource) {
+	rules, err := c.admissionRules(ctx)
+	if err != nil {
+		return
+	}
+	await.Each(kinds, throttle.MaxInFlight, func(_ int, r *resource) {
+		// The server's built-in admission also acts on updates of these two.
+		hasBuiltInAdmission := r.Group == "" && (r.kind == "Pod" || r.kind == "PersistentVolumeClaim")
+		if hasBuiltInAdmission || slices.ContainsFunc(rules, r.isUpdateMatchedBy) {
+			return
+		}
+		if changed, isKnown := c.lastSchemaChange(ctx, r); isKnown {
+			c.shortcuts.Store(r.groupVersionKind(), &shortcut{schemaChanged: changed})
+		}
+	})
+}
+
+// admissionRules returns the rules of all webhooks and policies. It ignores their selectors, conditions and bindings,
+// which can only narrow them.
+func (c *Cluster) admissionRules(ctx context.Context) ([]admissionv1.RuleWithOperations, error) {
+	kinds := []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "MutatingAdmissionPolicy", "ValidatingAdmissionPolicy"}
+	lists, errs := make([][]*object.Manifest, len(kinds)), make([]error, len(kinds))
+	await.Each(kinds, len(kinds), func(n int, kind string) {
+		var r *resource
+		r, errs[n] = c.resourceOf(ctx, admissionv1.SchemeGroupVersion.WithKind(kind))
+		if r != nil {
+			lists[n], errs[n] = c.listAll(ctx, r, "")
+		}
+	})
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	var rules []admissionv1.RuleWithOperations
+	for _, o := range slices.Concat(lists...) {
+		var configuration struct {
+			Webhooks []struct {
+				Rules []admissionv1.RuleWithOperations `json:"rules"`
+			} `json:"webhooks"`
+			Spec struct {
+				MatchConstraints admissionv1.MatchResources `json:"matchConstraints"`
+			} `json:"spec"`
+		}
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &configuration); err != nil {
+			return nil, err
+		}
+		for _, webhook := range configuration.Webhooks {
+			rules = append(rules, webhook.Rules...)
+		}
+		for _, rule := range configuration.Spec.MatchConstraints.ResourceRules {
+			rules = append(rules, rule.RuleWithOperations)
+		}
+	}
+	return rules, nil
+}
+
+// isUpdateMatchedBy ignores the rule's versions, because by default a rule for one also applies to the others.
+func (r *resource) isUpdateMatchedBy(rule admissionv1.RuleWithOperations) bool {
+	matchesResource := slices.ContainsFunc(rule.Resources, func(pattern string) bool {
+		name, subresource, _ := strings.Cut(pattern, "/")
+		return (name == "*" || name == r.Resource) && (subresource == "" || subresource == "*")
+	})
+	matchesGroup := slices.Contains(rule.APIGroups, "*") || slices.Contains(rule.APIGroups, r.Group)
+	matchesUpdate := slices.Contains(rule.Operations, admissionv1.OperationAll) || slices.Contains(rule.Operations, admissionv1.Update)
+	return matchesResource && matchesGroup && matchesUpdate
+}
+
+// lastSchemaChange returns when a kind's validation may have become stricter. Kubernetes keeps the stored objects of its own
+// kinds valid. Nothing is known of a kind that an extension server has.
+func (c *Cluster) lastSchemaChange(ctx context.Context, r *resource) (changed time.Time, isKnown bool) {
+	if IsBuiltIn(r.Group) {
+		return time.Time{}, true
+	}
+	crdKind := schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
+	crd, err := c.get(ctx, crdKind, "", r.GroupResource().String())
+	if err != nil {
+		return time.Time{}, false
+	}
+	if crd.GetGeneration() == 1 {
+		return time.Time{}, true
+	}
+	for _, entry := range managersOf(crd) {
+		if entry.subresource == "" && entry.time.After(changed) {
+			changed = entry.time
+		}
+	}
+	return changed, !changed.IsZero()
+}
