@@ -136,13 +136,3 @@ func (e entry) withLock(write func() error) error {
 	writeErr := write()
 	return errors.Join(writeErr, lock.Unlock())
 }
-
-// CacheDir creates and returns a folder in the cache directory.
-func CacheDir(names ...string) (string, error) {
-	root, err := cacheRoot()
-	if err != nil {
-		return "", fmt.Errorf("%w; set %s", err, CacheVariable)
-	}
-	dir := filepath.Join(root, filepath.Join(names...))
-	return dir, os.MkdirAll(dir, 0o700)
-}

@@ -4,12 +4,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -47,43 +43,24 @@ func readAtMost(from io.Reader, limit int64, what string) ([]byte, error) {
 	return content, err
 }
 
-var sha256Digest = regexp.MustCompile(`^[0-9a-f]{64}$`)
+// maxCachedBytes bounds the archives on disk.
+const maxCachedBytes = 1 << 30
 
 // cached returns an archive from the user's cache, or else downloads it. download also says whether the archive is
-// certain to be the one with that digest. A cache that cannot be used only costs time, so its errors are ignored.
-func cached(kind, digest string, download func() (archive []byte, isVerified bool, err error)) (*Package, error) {
-	digest = strings.TrimPrefix(digest, "sha256:")
-	dir, err := scratch.CacheDir("charts", kind)
-	isCacheable := err == nil && sha256Digest.MatchString(digest)
-	path := filepath.Join(dir, digest+".tgz")
-	if isCacheable {
-		archive, _ := os.ReadFile(path)
-		if found, err := fromArchive(archive); err == nil {
-			return found, nil
-		}
+// certain to be the one that the key identifies.
+func cached(key string, download func() (archive []byte, isVerified bool, err error)) (*Package, error) {
+	cache := scratch.Cache{Name: "charts", MaxBytes: maxCachedBytes}
+	if archive, isCached := cache.Get(key); isCached {
+		return fromArchive(archive)
 	}
 	archive, isVerified, err := download()
 	if err != nil {
 		return nil, err
 	}
-	if isCacheable && isVerified {
-		_ = writeAtomically(path, archive)
+	if isVerified {
+		cache.Put(key, archive)
 	}
 	return fromArchive(archive)
-}
-
-func writeAtomically(path string, content []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "partial-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, writeErr := file.Write(content)
-	closeErr := file.Close()
-	if err := errors.Join(writeErr, closeErr); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }
 
 // fromRegistry finds a version of the chart at an OCI URL.
@@ -121,7 +98,7 @@ func (s *Store) pull(ctx context.Context, layer source.Layer) (*Package, error) 
 	ctx, cancel := context.WithTimeout(ctx, source.Timeout)
 	defer cancel()
 	return s.packages.Get(source.Key(layer.Registry.Repository, layer.Digest, layer.MediaType), func() (*Package, error) {
-		return cached("oci", digestOf([]byte(layer.Digest+layer.MediaType)), func() (archive []byte, _ bool, err error) {
+		return cached(source.Key("oci", layer.Digest, layer.MediaType), func() (archive []byte, _ bool, err error) {
 			err = layer.Registry.ReadLayer(ctx, layer.Digest, layer.MediaType, func(from io.Reader) (err error) {
 				archive, err = readAtMost(from, maxArchiveBytes, "the chart") // this also verifies the digest
 				return err

@@ -72,7 +72,7 @@ func (f finder) fromIndex(ctx context.Context, repository object.Built, address,
 		return f.fromRegistry(ctx, object.Built{}, strings.TrimSuffix(found.URLs[0], ":"+found.Version), found.Version)
 	}
 	return f.store.packages.Get(source.Key(remote.key(), found), func() (*Package, error) {
-		return cached("http", found.Digest, func() ([]byte, bool, error) {
+		return cached(source.Key("http", found.Digest), func() ([]byte, bool, error) {
 			archive, err := remote.get(ctx, found.URLs[0], maxArchiveBytes, "the chart")
 			if errors.Is(err, errNotFound) && !remote.credentials.Partial {
 				return nil, false, source.Defectf("its index lists %s %s, but the file is missing; publish it, or choose another version", name, found.Version)
