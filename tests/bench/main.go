@@ -24,6 +24,9 @@ var parts = []part{
 
 	{"install", measureInstall},
 
+	{"objects", measureObjects},
+	{"releases", measureReleases},
+
 	{"scale", measureScale},
 }
 
