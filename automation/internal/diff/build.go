@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/folder"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
@@ -59,6 +60,7 @@ type Cluster interface {
 
 // Result is everything that one cluster's Kustomizations would apply.
 type Result struct {
+	// Objects share their manifests with the results of other clusters and revisions, so nobody may change one in place.
 	Objects []object.Built
 	// Managed are fluxfleet's own objects, as in the Input.
 	Managed []*object.Manifest
@@ -133,13 +135,16 @@ type Builder struct {
 	// Sources must be set. The results use it until its Close.
 	Sources *source.Store
 
-	folders folder.Builder
+	once    sync.Once
+	folders *folder.Builder
+	objects *objectCache
 }
 
 // build is the state of one call to Build.
 type build struct {
 	Input
 	folders *folder.Builder
+	objects *objectCache
 	finder  *finder
 	result  Result
 	// pending are the Kustomizations that have yet to be built.
@@ -157,7 +162,11 @@ type task struct {
 // Build builds fluxfleet's own Kustomizations, and then the Kustomizations that they apply, to any depth. An error
 // means that this machine or the cluster failed. Problems in the manifests are in the result.
 func (b *Builder) Build(ctx context.Context, in Input) (Result, error) {
-	s := &build{Input: in, folders: &b.folders, finder: newFinder(in)}
+	b.once.Do(func() {
+		b.folders = folder.NewBuilder()
+		b.objects = newObjectCache()
+	})
+	s := &build{Input: in, folders: b.folders, objects: b.objects, finder: newFinder(in)}
 	s.result = Result{
 		Managed: in.Managed, Folders: map[object.Ref]*Folder{}, Releases: map[string]object.Built{},
 		Unpredictable: map[object.Ref]string{}, Unbuilt: map[string][]string{}, IsComplete: true, finder: s.finder,

@@ -45,12 +45,15 @@ func newFinder(in Input) *finder {
 
 // add reports whether an object is new, and of a kind that others refer to.
 func (f *finder) add(b object.Built) bool {
-	_, exists := f.built[object.RefOf(b.Manifest)]
-	if exists || !object.Is(b.Manifest, b.GetKind()) && !object.IsCore(b.Manifest, "ConfigMap", "Secret") {
+	if !object.IsCore(b.Manifest, "ConfigMap", "Secret") && !object.Is(b.Manifest, b.GetKind()) {
 		return false
 	}
-	f.built[object.RefOf(b.Manifest)] = b
-	return true
+	ref := object.RefOf(b.Manifest)
+	_, exists := f.built[ref]
+	if !exists {
+		f.built[ref] = b
+	}
+	return !exists
 }
 
 func (f *finder) isSettled(ref object.Ref) bool {

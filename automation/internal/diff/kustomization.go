@@ -27,6 +27,8 @@ type kustomization struct {
 	folder   folder.Folder
 	folders  *folder.Builder
 	values   *substitute.Values
+	// mayHoldSecrets says that a secret may be among the values.
+	mayHoldSecrets bool
 }
 
 // buildKustomization adds the objects that one Kustomization applies to the result. If it returns a pendingError,
@@ -67,7 +69,8 @@ func (s *build) buildKustomization(ctx context.Context, wanted object.Built) err
 		return nil
 	}
 	s.result.Kustomizations = append(s.result.Kustomizations, k.Built)
-	result := &Folder{Manifests: manifests, kustomization: k}
+	s.result.Objects = slices.Grow(s.result.Objects, len(manifests))
+	result := &Folder{Manifests: manifests, Objects: make([]object.Built, 0, len(manifests)), kustomization: k}
 	s.result.Folders[ref] = result
 	hasUnknownFields := false
 	for index, manifest := range manifests {
@@ -107,6 +110,7 @@ func (s *build) prepare(ctx context.Context, k *kustomization) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	k.mayHoldSecrets = k.values.MayHoldSecrets()
 	ref := spec.SourceRef.In(k.GetNamespace())
 	k.artifact, err = s.result.Sources.Artifact(ctx, ref)
 	if err != nil {
@@ -195,21 +199,22 @@ func (s *build) valuesFor(ctx context.Context, k object.Built, postBuild *object
 
 // buildObject finishes one manifest of a folder, and adds it to the result if that succeeds.
 func (s *build) buildObject(k *kustomization, index int, manifest folder.Manifest) object.Built {
-	built, problems := k.values.Apply(manifest.YAML, &s.result.SecretUses)
+	filled := s.objects.get(manifest.YAML, k.values, &s.result.SecretUses)
+	built, problems := filled.built, filled.problems
 	built.By = k.Manifest
 	built.Parent = &k.Built
 	built.Origin = k.Origin
 	built.AwaitsResume = k.AwaitsResume
-	built.MayHoldSecrets = k.values.MayHoldSecrets()
+	built.MayHoldSecrets = k.mayHoldSecrets
 	built.Locate = func(field string) string { return k.locate(index, field, "") }
-	if built.Manifest != nil {
+	if built.Manifest != nil && !filled.isOrdinary {
 		problems = append(problems, s.decrypt(k, &built, manifest.Hash)...)
 	}
 	inheritSecrets(&built, k.Built)
 	if strings.Contains(built.MaskedName, redact.Masked) && !built.Unknown["metadata.name"] {
 		s.result.SecretUses.Names = append(s.result.SecretUses.Names, built.MaskedName)
 	}
-	if built.Manifest != nil {
+	if built.Manifest != nil && (!filled.isOrdinary || filled.ref.Namespace == "") {
 		problems = append(problems, s.checkObject(built)...)
 	}
 	for _, p := range problems {
@@ -228,11 +233,12 @@ func (s *build) buildObject(k *kustomization, index int, manifest folder.Manifes
 		}
 		return object.Built{}
 	}
-	if utils.IsKustomization(built.Manifest) { // Flux drops kustomize's own configuration
+	if !filled.isOrdinary && utils.IsKustomization(built.Manifest) { // Flux drops kustomize's own configuration
 		return object.Built{}
 	}
 	s.result.Objects = append(s.result.Objects, built)
-	if s.finder.add(built) && object.Is(built.Manifest, fluxapi.Kustomization) {
+	mayBeReferredTo := !filled.isOrdinary || filled.ref.Kind == "ConfigMap" || filled.ref.Kind == "Secret"
+	if mayBeReferredTo && s.finder.add(built) && object.Is(built.Manifest, fluxapi.Kustomization) {
 		s.enqueue(built)
 	}
 	return built
@@ -288,7 +294,7 @@ func (k *kustomization) locate(index int, field, text string) string {
 	unpinned, _ := object.WithoutPins(k.Object)
 	place := k.folders.Locate(k.folder, &object.Manifest{Object: unpinned}, index, field)
 	if text != "" {
-		place = k.folder.Search(text, place)
+		place = k.folders.Search(k.folder, text, place)
 	}
 	if place.File == "" || k.Hidden.Covers("spec.path") {
 		return k.displayPath()

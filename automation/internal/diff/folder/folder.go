@@ -4,6 +4,7 @@ package folder
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,6 +23,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/memo"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
@@ -54,6 +56,8 @@ type Manifest struct {
 	NameAtPatch, Namespace string
 	// file is where it is defined, from the folder. It is set only in a build that tracks origins.
 	file string
+	// header has its final name.
+	header header
 }
 
 // UnpredictableError means that a folder was not built although Flux may be able to build it. Its text follows
@@ -67,40 +71,54 @@ const (
 	errEncryptedPatch = UnpredictableError("does not build without decrypting one of its patches")
 )
 
-// Builder builds folders, and caches the results. Its zero value is ready for use, and is safe for
-// concurrent use.
+// maxCachedBytes bounds the text of the manifests in each of a Builder's caches.
+const maxCachedBytes = 256 << 20
+
+// Builder builds folders, and caches the results. It is safe for concurrent use.
 type Builder struct {
-	// results is guarded by kustomizeMutex.
-	results map[string]result
+	builds memo.Cache[[]Manifest]
+	// texts holds the YAML of each object by its fingerprint. Most are the same in every overlay of a base, and in every revision.
+	texts memo.Cache[string]
+	// searches holds what Search has found, and documents the parsed files in which Locate has looked.
+	searches  memo.Cache[Place]
+	documents memo.Cache[parsedFile]
 }
 
-type result struct {
-	manifests []Manifest
-	err       error
+// NewBuilder returns a builder with empty caches.
+func NewBuilder() *Builder {
+	return &Builder{
+		builds:    memo.Cache[[]Manifest]{MaxSize: maxCachedBytes, SizeOf: sizeOfBuild},
+		texts:     memo.Cache[string]{MaxSize: maxCachedBytes, SizeOf: func(text string) int { return len(text) }},
+		searches:  memo.Cache[Place]{MaxSize: maxCachedSearches, SizeOf: func(Place) int { return 1 }},
+		documents: memo.Cache[parsedFile]{MaxSize: maxScannedBytes, SizeOf: func(file parsedFile) int { return file.bytes }},
+	}
+}
+
+func sizeOfBuild(manifests []Manifest) (bytes int) {
+	for _, manifest := range manifests {
+		bytes += len(manifest.YAML)
+	}
+	return bytes
 }
 
 // Build returns the manifests that a Flux Kustomization builds from a folder. Kustomizations that differ only in
-// spec.postBuild share one build.
+// spec.postBuild share one result, which the caller must not change.
 func (b *Builder) Build(f Folder, kustomization *unstructured.Unstructured) ([]Manifest, error) {
 	spec, _ := kustomization.Object["spec"].(map[string]any)
 	spec = maps.Clone(spec)
 	delete(spec, "postBuild")
-	key := fmt.Sprint(f, spec)
-
-	kustomizeMutex.Lock()
-	defer kustomizeMutex.Unlock()
-	if cached, exists := b.results[key]; exists {
-		return cached.manifests, cached.err
+	key, err := json.Marshal([]any{f, spec})
+	if err != nil {
+		return nil, err
 	}
-	manifests, err := build(f, kustomization)
-	if b.results == nil {
-		b.results = map[string]result{}
-	}
-	b.results[key] = result{manifests, err}
-	return manifests, err
+	return b.builds.Get(string(key), func() ([]Manifest, error) {
+		kustomizeMutex.Lock()
+		defer kustomizeMutex.Unlock()
+		return b.build(f, kustomization)
+	})
 }
 
-func build(f Folder, kustomization *unstructured.Unstructured) ([]Manifest, error) {
+func (b *Builder) build(f Folder, kustomization *unstructured.Unstructured) ([]Manifest, error) {
 	dir := f.dir()
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, errors.New("this revision has no such folder; add it, correct the path, or check that no ignore rule excludes it")
@@ -136,7 +154,12 @@ func build(f Folder, kustomization *unstructured.Unstructured) ([]Manifest, erro
 	}
 	var manifests []Manifest
 	for _, r := range resources.Resources() {
-		manifest := Manifest{YAML: r.MustYaml(), Hash: hashSuffixOf(r), Namespace: r.GetNamespace(), file: originOf(r)}
+		text, err := b.textOf(r)
+		if err != nil {
+			return nil, buildError(fmt.Errorf("%s %s: %w", r.GetKind(), r.GetName(), err))
+		}
+		manifest := Manifest{YAML: text, Hash: hashSuffixOf(r), Namespace: r.GetNamespace(), file: originOf(r)}
+		manifest.header = header{Kind: r.GetKind(), Metadata: metadata{Name: r.GetName(), Namespace: r.GetNamespace()}}
 		manifest.NameAtPatch = strings.TrimSuffix(strings.TrimPrefix(r.GetName(), settings.NamePrefix), settings.NameSuffix)
 		if fluxapi.Is(r.GetGvk().Group, r.GetKind(), r.GetKind()) {
 			manifest.Kind = r.GetKind()

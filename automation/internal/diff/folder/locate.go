@@ -33,12 +33,11 @@ func (b *Builder) Locate(f Folder, kustomization *unstructured.Unstructured, ind
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(f.dir(), path)
 	}
-	content, err := os.ReadFile(path)
-	var built header
-	if err != nil || yaml.Unmarshal([]byte(manifests[index].YAML), &built) != nil {
+	file, err := b.documents.Get(path, func() (parsedFile, error) { return parseFile(path) })
+	if err != nil {
 		return Place{}
 	}
-	return Place{File: f.relative(path), Line: lineOf(documentOf(content, built), field)}
+	return Place{File: f.relative(path), Line: lineOf(file.documentOf(manifests[index].header), field)}
 }
 
 func (f Folder) relative(path string) string {
@@ -47,22 +46,45 @@ func (f Folder) relative(path string) string {
 
 type header struct {
 	Kind     string
-	Metadata struct{ Name, Namespace string }
+	Metadata metadata
 }
 
-// documentOf returns the document of a file that a built object comes from, or nil. Kustomize may have added to
-// the object's name, so the best match has the longest name that is part of it.
-func documentOf(content []byte, built header) *yaml.Node {
+type metadata struct{ Name, Namespace string }
+
+// parsedFile holds the objects in a file, up to its first syntax error.
+type parsedFile struct {
+	documents []document
+	bytes     int
+}
+
+type document struct {
+	header
+	root *yaml.Node
+}
+
+func parseFile(path string) (parsedFile, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return parsedFile{}, err
+	}
+	file := parsedFile{bytes: len(content)}
+	decoder := yaml.NewDecoder(bytes.NewReader(content))
+	for node := new(yaml.Node); decoder.Decode(node) == nil; node = new(yaml.Node) {
+		var written header
+		if node.Decode(&written) == nil {
+			file.documents = append(file.documents, document{header: written, root: node.Content[0]})
+		}
+	}
+	return file, nil
+}
+
+// documentOf returns the document that a built object comes from, or nil. Kustomize may have added to the object's
+// name, so the best match has the longest name that is part of it.
+func (f parsedFile) documentOf(built header) *yaml.Node {
 	var best *yaml.Node
 	bestScore := 0
-	decoder := yaml.NewDecoder(bytes.NewReader(content))
-	for {
-		var document yaml.Node
-		if decoder.Decode(&document) != nil {
-			return best
-		}
-		var written header
-		if document.Decode(&written) != nil || written.Kind != built.Kind || !strings.Contains(built.Metadata.Name, written.Metadata.Name) {
+	for _, written := range f.documents {
+		if written.Kind != built.Kind || !strings.Contains(built.Metadata.Name, written.Metadata.Name) {
 			continue
 		}
 		score := 2 * len(written.Metadata.Name)
@@ -70,10 +92,11 @@ func documentOf(content []byte, built header) *yaml.Node {
 			score++
 		}
 		if score > bestScore {
-			best = document.Content[0]
+			best = written.root
 			bestScore = score
 		}
 	}
+	return best
 }
 
 var listItem = regexp.MustCompile(`^\[(?:name="([^"]*)"|([^\]]*))\]`)
@@ -113,43 +136,4 @@ func child(node *yaml.Node, path string) (start, value *yaml.Node, rest string) 
 		}
 	}
 	return nil, nil, ""
-}
-
-// Search returns the first line with a text at or after a place. If there is none, a patch or a generator's file
-// may have brought the text, so it searches the folder and then the whole artifact.
-func (f Folder) Search(text string, from Place) Place {
-	if line := searchFile(filepath.Join(f.Root, from.File), text, from.Line); line > 0 {
-		return Place{File: from.File, Line: line}
-	}
-	var found Place
-	for _, dir := range []string{f.dir(), f.Root} {
-		_ = filepath.WalkDir(dir, func(path string, _ os.DirEntry, _ error) error {
-			found = Place{File: f.relative(path), Line: searchFile(path, text, 1)}
-			if found.Line > 0 {
-				return filepath.SkipAll
-			}
-			return nil
-		})
-		if found.Line > 0 {
-			return found
-		}
-	}
-	return from
-}
-
-// searchFile returns the number of the first line with a text, counting from a line, or 0.
-func searchFile(path, text string, firstLine int) int {
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() > maxScannedBytes {
-		return 0
-	}
-	content, _ := os.ReadFile(path)
-	number := 0
-	for line := range strings.Lines(string(content)) {
-		number++
-		if number >= firstLine && strings.Contains(line, text) {
-			return number
-		}
-	}
-	return 0
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,6 +31,9 @@ var ignoredFields = Paths{
 func Compare(name string, masks Masks, before, after map[string]any) (change.Object, bool) {
 	if after == nil {
 		return change.Named(change.Delete, name), true
+	}
+	if before != nil && reflect.DeepEqual(before, after) {
+		return change.Named(change.Update, name), false
 	}
 	old, now := flatten(withPinsFolded(before)), flatten(withPinsFolded(after))
 	kind, _ := after["kind"].(string)
@@ -117,6 +121,9 @@ func (c comparison) field(path string) (change.Field, bool) {
 	if c.old.parents[path] && IsEmptyCollection(after) || c.now.parents[path] && IsEmptyCollection(before) {
 		return field, false
 	}
+	if isSameScalar(before, after) || before == nil && after == nil && c.old.nulls[path] == c.now.nulls[path] {
+		return field, false
+	}
 	field.Before = c.old.asJSON(path)
 	field.After = c.now.asJSON(path)
 	if field.Before == field.After {
@@ -138,6 +145,16 @@ func (c comparison) field(path string) (change.Field, bool) {
 		return textDiff(field, before, after), true
 	}
 	return field, true
+}
+
+// isSameScalar spares most fields their encoding as JSON.
+func isSameScalar(before, after any) bool {
+	switch before.(type) {
+	case string, bool, int64:
+		return before == after
+	default:
+		return false
+	}
 }
 
 // IsEmptyCollection reports whether a leaf is a map or a list, rather than a scalar.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
@@ -68,7 +69,14 @@ func (r Ref) In(namespace string) Ref {
 }
 
 // RefOf returns the reference to an object.
-func RefOf(o *Manifest) Ref { return Ref{o.GetKind(), o.GetNamespace(), o.GetName()} }
+func RefOf(o *Manifest) Ref {
+	// The getters of Manifest take several times as long, and a plan asks for every object of every cluster.
+	metadata, _ := o.Object["metadata"].(map[string]any)
+	ref := Ref{Kind: kindOf(o)}
+	ref.Namespace, _ = metadata["namespace"].(string)
+	ref.Name, _ = metadata["name"].(string)
+	return ref
+}
 
 // Finder looks up the objects that a Kustomization, a HelmRelease or a source refers to.
 type Finder interface {
@@ -92,7 +100,26 @@ func IsOutOfReach(err error) bool { return errors.Is(err, ErrAbsent) || errors.I
 func NameOf(o *Manifest) string { return RefOf(o).String() }
 
 // IDOf is like NameOf, but also tells apart the kinds that have one name in two API groups.
-func IDOf(o *Manifest) string { return o.GroupVersionKind().Group + " " + NameOf(o) }
+func IDOf(o *Manifest) string { return ID(groupOf(o), RefOf(o)) }
+
+// ID returns what IDOf does for an object in an API group.
+func ID(group string, ref Ref) string {
+	if ref.Namespace == "" {
+		return group + " " + ref.Kind + " " + ref.Name
+	}
+	return group + " " + ref.Kind + " " + ref.Namespace + "/" + ref.Name
+}
+
+func groupOf(o *Manifest) string {
+	apiVersion, _ := o.Object["apiVersion"].(string)
+	version, _ := schema.ParseGroupVersion(apiVersion) // an invalid one has no group
+	return version.Group
+}
+
+func kindOf(o *Manifest) string {
+	kind, _ := o.Object["kind"].(string)
+	return kind
+}
 
 // DisplayName returns the object's name with any secret masked.
 func (b Built) DisplayName() string {
@@ -112,16 +139,17 @@ func (b Built) Place(field string) string {
 
 // Is reports whether an object is of one of some Flux kinds.
 func Is(o *Manifest, kinds ...string) bool {
-	return fluxapi.Is(o.GroupVersionKind().Group, o.GetKind(), kinds...)
+	kind := kindOf(o)
+	return slices.Contains(kinds, kind) && fluxapi.Is(groupOf(o), kind, kind)
 }
 
 // IsCore reports whether an object is of one of some kinds in Kubernetes' core API group.
 func IsCore(o *Manifest, kinds ...string) bool {
-	return o.GetAPIVersion() == "v1" && slices.Contains(kinds, o.GetKind())
+	return slices.Contains(kinds, kindOf(o)) && o.Object["apiVersion"] == "v1"
 }
 
 // IsCRD reports whether an object is a CustomResourceDefinition.
-func IsCRD(o *Manifest) bool { return o.GetKind() == "CustomResourceDefinition" }
+func IsCRD(o *Manifest) bool { return kindOf(o) == "CustomResourceDefinition" }
 
 // IsWellKnownClusterScoped reports whether a kind has no namespace, for when no API server can be asked.
 func IsWellKnownClusterScoped(kind string) bool {

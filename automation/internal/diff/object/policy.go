@@ -27,7 +27,18 @@ var (
 )
 
 // Has reports whether an object matches one of the selectors.
-func Has(o *Manifest, selector map[string]string) bool { return utils.AnyInMetadata(o, selector) }
+func Has(o *Manifest, selector map[string]string) bool {
+	// Flux's function copies all labels and annotations, and few objects have one of these.
+	metadata, _ := o.Object["metadata"].(map[string]any)
+	labels, _ := metadata["labels"].(map[string]any)
+	annotations, _ := metadata["annotations"].(map[string]any)
+	for key := range selector {
+		if labels[key] != nil || annotations[key] != nil {
+			return utils.AnyInMetadata(o, selector)
+		}
+	}
+	return false
+}
 
 // IsExemptFromPruning reports whether an object's metadata keeps Flux from pruning it.
 func IsExemptFromPruning(o *Manifest) bool { return Has(o, neverPruned) || Has(o, Excluded) }

@@ -3,6 +3,7 @@ package predict
 import (
 	"cmp"
 	"context"
+	"iter"
 	"reflect"
 	"runtime"
 	"slices"
@@ -39,32 +40,27 @@ type apply struct {
 }
 
 func (p *predictor) applyAll(ctx context.Context) error {
-	earlier := map[string][]object.Built{}
-	for _, build := range p.Earlier {
-		for _, b := range build.Objects {
-			earlier[object.IDOf(b.Manifest)] = append(earlier[object.IDOf(b.Manifest)], b)
+	indexes, alike := objectIndexes{}, alikeAppliers{}
+	baseline, withoutRun := indexes.of(p.baseline()), indexes.of(p.withoutRun())
+	for id, b := range p.withoutDuplicates() {
+		was := baseline.last(id)
+		if p.Live == nil && alike.isAppliedAlike(was, *b) {
+			p.unchanged = append(p.unchanged, b.Manifest)
+			continue
 		}
-	}
-	baseline := map[string]object.Built{}
-	for _, b := range p.baseline().Objects {
-		baseline[object.IDOf(b.Manifest)] = b
-	}
-
-	withoutRun := map[string]object.Built{}
-	for _, b := range p.withoutRun().Objects {
-		withoutRun[object.IDOf(b.Manifest)] = b
-	}
-
-	for _, b := range p.withoutDuplicates() {
-		id := object.IDOf(b.Manifest)
-		a := &apply{Built: b, earlier: earlier[id]}
-		if same, exists := withoutRun[id]; exists {
-			a.isAsBefore = reflect.DeepEqual(same.Object, b.Object)
+		a := &apply{Built: *b}
+		for _, build := range p.Earlier {
+			for _, earlier := range indexes.of(build)[id] {
+				a.earlier = append(a.earlier, *earlier)
+			}
+		}
+		if same := withoutRun.last(id); same.Manifest != nil {
+			a.isAsBefore = same.Manifest == b.Manifest || reflect.DeepEqual(same.Object, b.Object)
 		}
 		p.applies = append(p.applies, a)
 	}
 	await.Each(p.applies, runtime.GOMAXPROCS(0), func(_ int, a *apply) {
-		a.prepare(baseline[object.IDOf(a.Manifest)])
+		a.prepare(baseline.last(object.IDOf(a.Manifest)))
 		if p.Live == nil {
 			a.compareWithBaseline()
 		}
@@ -100,22 +96,29 @@ func (p *predictor) dropRecreationsForNewSchemas() {
 	}
 }
 
-// withoutDuplicates returns the build's objects, each with only the first Kustomization that applies it.
-func (p *predictor) withoutDuplicates() []object.Built {
-	first := map[string]object.Built{}
-	return slices.DeleteFunc(slices.Clone(p.Built.Objects), func(b object.Built) bool {
-		if object.Has(b.Manifest, object.Excluded) {
-			return true
+// withoutDuplicates yields the build's objects with their IDs, each with only the first Kustomization that applies it.
+func (p *predictor) withoutDuplicates() iter.Seq2[string, *object.Built] {
+	return func(yield func(string, *object.Built) bool) {
+		appliers := make(map[string]*object.Manifest, len(p.Built.Objects))
+		for i := range p.Built.Objects {
+			b := &p.Built.Objects[i]
+			if object.Has(b.Manifest, object.Excluded) {
+				continue
+			}
+			id := object.IDOf(b.Manifest)
+			first, isDuplicate := appliers[id]
+			switch {
+			case !isDuplicate:
+				appliers[id] = b.By
+				if !yield(id, b) {
+					return
+				}
+			case !object.Has(b.Manifest, object.OnlyCreated):
+				p.warn("%s is applied by both %s and %s, which overwrite each other; the plan shows the first one's version",
+					b.DisplayName(), p.nameOfKustomization(first), p.nameOfKustomization(b.By))
+			}
 		}
-		other, isDuplicate := first[object.IDOf(b.Manifest)]
-		if !isDuplicate {
-			first[object.IDOf(b.Manifest)] = b
-		} else if !object.Has(b.Manifest, object.OnlyCreated) {
-			p.warn("%s is applied by both %s and %s, which overwrite each other; the plan shows the first one's version",
-				b.DisplayName(), p.nameOfKustomization(other.By), p.nameOfKustomization(b.By))
-		}
-		return isDuplicate
-	})
+	}
 }
 
 func (p *predictor) nameOfKustomization(k *object.Manifest) string {
@@ -130,7 +133,6 @@ func (p *predictor) nameOfKustomization(k *object.Manifest) string {
 func (a *apply) prepare(baseline object.Built) {
 	a.options = live.OptionsOf(a.By)
 	a.Built = live.AsApplied(a.Built)
-	a.earlier = slices.Clone(a.earlier)
 	for i, was := range a.earlier {
 		a.earlier[i] = live.AsApplied(was)
 		a.Masks = a.With(a.earlier[i].Masks)

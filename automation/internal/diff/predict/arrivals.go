@@ -60,6 +60,11 @@ func (p *predictor) arrivals() arrivals {
 		all.add(o, isNew && slices.Contains(policyKinds, o.GetKind()))
 		all.created[object.RefOf(o)] = isNew
 	}
+	if p.mayLackSomething() {
+		for _, o := range p.unchanged {
+			all.add(o, false)
+		}
+	}
 	changing := map[string]bool{}
 	for _, a := range p.applies {
 		// An object that the cluster refuses cannot be what cures its own refusal, or that of its like.

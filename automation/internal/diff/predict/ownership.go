@@ -52,22 +52,22 @@ func (p *predictor) pruners() (all []pruner) {
 type ownership struct {
 	unbuilt map[string][]string
 	// applied holds the build's objects by their IDs, and kustomizations by their references.
-	applied        map[string][]object.Built
+	applied        objectIndex
 	kustomizations map[object.Ref]object.Built
-	// earlier holds the objects of the earlier builds by their IDs.
+	// earlier holds the objects of the earlier builds by their IDs, if any object is unbuilt.
 	earlier map[string]object.Built
 }
 
 func newOwnership(built diff.Result, earlier []diff.Result) ownership {
-	o := ownership{unbuilt: built.Unbuilt, applied: map[string][]object.Built{}, kustomizations: map[object.Ref]object.Built{}, earlier: map[string]object.Built{}}
+	o := ownership{unbuilt: built.Unbuilt, applied: newObjectIndex(built.Objects, idOf), kustomizations: map[object.Ref]object.Built{}, earlier: map[string]object.Built{}}
 	for _, k := range built.Roots() {
 		o.kustomizations[object.RefOf(k)] = object.Built{Manifest: k}
 	}
 	for _, k := range built.Kustomizations {
 		o.kustomizations[object.RefOf(k.Manifest)] = k
 	}
-	for _, b := range built.Objects {
-		o.applied[idOf(b.Manifest)] = append(o.applied[idOf(b.Manifest)], b)
+	if len(built.Unbuilt) == 0 {
+		return o
 	}
 	for _, build := range earlier {
 		for _, b := range build.Objects {
@@ -79,29 +79,30 @@ func newOwnership(built diff.Result, earlier []diff.Result) ownership {
 
 // idOf is object.IDOf, without a namespace that a manifest gives to a kind that is known to have none.
 func idOf(o *object.Manifest) string {
-	if !object.IsWellKnownClusterScoped(o.GetKind()) || !live.IsBuiltIn(o.GroupVersionKind().Group) {
+	if ref := object.RefOf(o); ref.Namespace == "" || !object.IsWellKnownClusterScoped(ref.Kind) || !live.IsBuiltIn(o.GroupVersionKind().Group) {
 		return object.IDOf(o)
 	}
-	return o.GroupVersionKind().Group + " " + object.Ref{Kind: o.GetKind(), Name: o.GetName()}.String()
+	return object.ID(o.GroupVersionKind().Group, object.Ref{Kind: o.GetKind(), Name: o.GetName()})
 }
 
 // keeps reports whether an object in a pruner's inventory survives the pruning. An object that moves to
 // another Kustomization survives only if that one is certain to take it over first. If it is not certain,
 // movesTo is that Kustomization's name.
 func (o ownership) keeps(entry *object.Manifest, from pruner) (isKept bool, movesTo string) {
-	was, wasBuilt := o.earlier[idOf(entry)]
+	id := idOf(entry)
 	for _, pattern := range o.unbuilt[object.NameOf(from.Manifest)] {
+		was, wasBuilt := o.earlier[id]
 		// The object may be one that is still in the folder, but could not be built.
 		match := firstMatch([]string{pattern}, entry)
 		if match == object.NameOf(entry) || match != "" && (!wasBuilt || was.MaskedName != "") {
 			return true, ""
 		}
 	}
-	for _, b := range o.applied[idOf(entry)] {
+	for _, b := range o.applied[id] {
 		staysWithOwner := object.RefOf(b.By) == object.RefOf(from.Manifest)
-		isTakenOver := !object.SkipsUpdate(b.Manifest, b.Manifest) && o.comesAfter(from.cause, b.By)
+		isTakenOver := !staysWithOwner && !object.SkipsUpdate(b.Manifest, b.Manifest) && o.comesAfter(from.cause, b.By)
 		switch {
-		case staysWithOwner && from.deleted == nil, !staysWithOwner && isTakenOver:
+		case staysWithOwner && from.deleted == nil, isTakenOver:
 			return true, ""
 		case !object.Has(b.Manifest, object.Excluded) && !b.AwaitsResume:
 			movesTo = o.kustomizations[object.RefOf(b.By)].DisplayName()

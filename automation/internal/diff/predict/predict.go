@@ -65,6 +65,8 @@ type predictor struct {
 	helm     helm.Comparison
 	releases []helm.Outcome
 	applies  []*apply
+	// unchanged are the objects that need no apply, because the cluster cannot be read and the baseline has the same.
+	unchanged []*object.Manifest
 	// secretNames are the masked names of the objects that are named after a secret.
 	secretNames []string
 	// newKinds are those for which no dry run was possible, because the cluster does not have them yet.

@@ -121,9 +121,16 @@ func (s *sweep) inventoryOf(ctx context.Context, k pruner) ([]object.Built, erro
 		}
 		return entries, nil
 	}
+	// Most objects have the same manifest as before, and stay where they are.
+	stays := make(map[*object.Manifest]bool, len(s.Built.Objects)/max(1, len(s.Built.Kustomizations)))
+	for _, b := range s.Built.Objects {
+		if b.By == k.Manifest && k.deleted == nil {
+			stays[b.Manifest] = true
+		}
+	}
 	for _, build := range s.Earlier {
 		for _, b := range build.Objects {
-			if object.RefOf(b.By) == object.RefOf(k.Manifest) {
+			if !stays[b.Manifest] && object.RefOf(b.By) == object.RefOf(k.Manifest) {
 				entries = append(entries, b)
 			}
 		}
@@ -191,8 +198,8 @@ func (s *sweep) addRenamedByRotation() {
 		}
 		for _, b := range build.Objects {
 			mayBeRenamed := s.RotatesSecret && b.MaskedName != "" && object.KustomizationSpecOf(b.By).Prune && !object.IsExemptFromPruning(b.Manifest)
-			if d := deletionOf(b); mayBeRenamed && d.IsProtected() {
-				s.add(b, d, b.By)
+			if mayBeRenamed && deletionOf(b).IsProtected() {
+				s.add(b, deletionOf(b), b.By)
 			}
 		}
 	}

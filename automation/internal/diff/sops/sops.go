@@ -127,6 +127,9 @@ func Leftover(o *object.Manifest, isDecrypted bool) string {
 	return first
 }
 
+// Touches reports whether Decrypt or Leftover may have anything to do with an object.
+func Touches(o *object.Manifest) bool { return hasMetadata(o) || len(textsOf(o)) > 0 }
+
 func hasMetadata(o *object.Manifest) bool {
 	metadata, _ := o.Object[metadataKey].(map[string]any)
 	return metadata["mac"] != nil

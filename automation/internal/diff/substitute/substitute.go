@@ -22,21 +22,16 @@ type Problem struct {
 	Message           string
 }
 
-func disablesSubstitution(o *object.Manifest) bool {
-	return o.GetAnnotations()[fluxapi.SubstitutePolicy] == fluxapi.Disabled || o.GetLabels()[fluxapi.SubstitutePolicy] == fluxapi.Disabled
-}
-
-// Apply replaces the variables in a manifest, and adds to uses where it uses secrets. If the object cannot be built,
-// the result has a masked name but no Manifest.
-func (v *Values) Apply(manifest string, uses *redact.Uses) (object.Built, []Problem) {
-	original, err := object.Parse(manifest)
-	if err != nil || original.GetAPIVersion() == "" {
+// Apply replaces the variables in a template, and adds to uses where it uses secrets. If the object cannot be built,
+// the result has a masked name but no Manifest. The Manifest may be the template's own, which nobody may change.
+func (v *Values) Apply(t *Template, uses *redact.Uses) (object.Built, []Problem) {
+	if t.original == nil {
 		return object.Built{}, []Problem{{Message: "a manifest has no apiVersion or no kind; add them"}}
 	}
-	isOff := len(v.variables) == 0 && !v.Incomplete && !v.Always
-	if isOff || disablesSubstitution(original) || !strings.Contains(manifest, "$") {
-		return object.Built{Manifest: original}, nil
+	if !v.Changes(t) {
+		return object.Built{Manifest: t.original}, nil
 	}
+	manifest, original := t.text, t.original
 	var built object.Built
 	built.MaskedName = v.masked(object.NameOf(original))
 	uses.Expressions = append(uses.Expressions, v.secretTransformations(manifest)...)
@@ -54,6 +49,7 @@ func (v *Values) Apply(manifest string, uses *redact.Uses) (object.Built, []Prob
 		return unbuilt, problems
 	}
 
+	var err error
 	built.Manifest, err = fill(manifest, v.lookUp)
 	if err != nil { // the error's text may quote a secret, so it is left out
 		message := "with its values filled in, " + object.NameOf(original) + " is not valid YAML; use ${NAME_json} for a whole field"
