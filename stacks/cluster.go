@@ -108,7 +108,7 @@ func inherit(inherited, own pulumi.Map, sync gitops.Sync) pulumi.Map {
 
 // mergeData merges nested maps, as Helm merges values.
 func mergeData(base, overrides pulumi.Map) pulumi.Map {
-	merged := pulumi.Map{}
+	merged := make(pulumi.Map, len(base))
 	maps.Copy(merged, base)
 	for key, value := range overrides {
 		if inner, isMap := value.(pulumi.Map); isMap {

@@ -10,16 +10,25 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
-	"github.com/fluxfleet/fluxfleet/internal/release"
-	"github.com/fluxfleet/fluxfleet/internal/textfile"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
 
 // UnmarshalYAML reads a description with the keys of a fleet file's cluster. It decodes as much as
 // it can, and reports every problem with its line.
 func (c *Cluster) UnmarshalYAML(node *yaml.Node) error { return decoder{}.decode(node, c) }
+
+// SharingDecoder decodes many descriptions whose trees have nodes in common. Their Helm values then share the maps of those
+// nodes, so nobody may change them. The zero value is ready for use.
+type SharingDecoder struct{ shared map[*yaml.Node]pulumi.Map }
+
+// Decode is Cluster.UnmarshalYAML.
+func (s *SharingDecoder) Decode(node *yaml.Node, c *Cluster) error {
+	if s.shared == nil {
+		s.shared = map[*yaml.Node]pulumi.Map{}
+	}
+	return decoder{shared: s.shared}.decode(node, c)
+}
 
 // MarshalJSON writes the description with the same keys. It refuses an output and a literal secret.
 func (c Cluster) MarshalJSON() ([]byte, error) {
@@ -41,52 +50,13 @@ func (c *Cluster) UnmarshalJSON(data []byte) error {
 	return decoder{stored: true}.decode(node, c)
 }
 
-// relativeTo returns the description with relative paths resolved against dir, and ~ expanded.
-func (c Cluster) relativeTo(dir string) Cluster {
-	if c.Flux.Manifests != "" && !release.IsURL(c.Flux.Manifests) {
-		c.Flux.Manifests = textfile.Abs(dir, c.Flux.Manifests)
-	}
-	return c.rewrite(func(s slot, in pulumi.Input) pulumi.Input {
-		if ref, isReference := in.(Reference); isReference && ref.File != "" {
-			ref.File = textfile.Abs(dir, ref.File)
-			return ref
-		}
-		if path, isLiteral := in.(pulumi.String); isLiteral && s.path && !fleetstack.IsKubeconfigText(string(path)) {
-			return pulumi.String(textfile.Abs(dir, string(path)))
-		}
-		return in
-	})
-}
-
-// checkInputs reports inputs that cannot be stored in a fleet file or the run record.
-func (c Cluster) checkInputs() error {
-	var problems problem.List
-	c.visit(func(s slot, in pulumi.Input) {
-		if ref, isReference := in.(Reference); isReference {
-			problems.Include(s.at, ref.validate())
-			if ref.isVersion() && s.field() != "values" && !s.inHelmValues() {
-				problems.Add(s.at, "a chart's version, a digest or a commit is not a secret or a setting; put it under values or helmValues")
-			}
-		} else if kind := reflect.TypeOf(in).Kind(); kind == reflect.Struct || kind == reflect.Pointer {
-			problems.Add(s.at, "a %T cannot be stored in a description; use a literal or a stacks.Reference", in)
-		} else if s.holdsSecret(in) {
-			problems.Add(s.at, "a secret cannot be written here, where Git and the run record would store it; use %s", referenceForms)
-		}
-	})
-	return problems.Err()
-}
-
-// holdsSecret reports whether a literal is a secret, judging by its position.
-func (s slot) holdsSecret(in pulumi.Input) bool {
-	text, _ := in.(pulumi.String)
-	return s.secret || s.path && fleetstack.IsKubeconfigText(string(text))
-}
-
 // decoder decodes descriptions, from a fleet file, from stack config and from the run record.
 type decoder struct {
 	yamlfile.Decoder
 	// stored is for what MarshalJSON wrote, where only $ref marks a reference.
 	stored bool
+	// shared, if set, holds the maps in Helm values that have been decoded without a problem.
+	shared map[*yaml.Node]pulumi.Map
 }
 
 func (d decoder) decode(node *yaml.Node, c *Cluster) error {
@@ -99,10 +69,10 @@ func (d *decoder) input(n *yaml.Node, at problem.Path, into reflect.Value, tag r
 	var in pulumi.Input
 	isText := into.Type() == stringInputType
 	switch {
+	case into.Type() == mapType && tag.Get("data") == "true" && n.Kind == yaml.MappingNode:
+		in = d.helmValues(n, at)
 	case !isText && into.Type() != inputType:
 		return false
-	case tag.Get("data") == "true":
-		in = d.data(n, at, false)
 	case n.Kind == yaml.MappingNode && (!d.stored || yamlfile.Get(n, yamlfile.ReferenceKey) != nil):
 		in = d.reference(n, at)
 	case n.Kind != yaml.ScalarNode && !isText:
@@ -138,6 +108,24 @@ func isPlace(key string) bool {
 	return slices.Contains([]string{"env", "file", "stack", "chart", "oci", "git"}, key)
 }
 
+// helmValues reads a map in Helm values.
+func (d *decoder) helmValues(n *yaml.Node, at problem.Path) pulumi.Map {
+	if entries, isShared := d.shared[n]; isShared {
+		return entries
+	}
+	problems := len(d.Problems)
+	entries := entriesOf(n, at, func(n *yaml.Node, at problem.Path) pulumi.Input {
+		if yamlfile.Get(n, yamlfile.ReferenceKey) != nil {
+			return d.reference(n, at)
+		}
+		return d.helmValues(n, at)
+	})
+	if d.shared != nil && len(d.Problems) == problems {
+		d.shared[n] = entries
+	}
+	return entries
+}
+
 // data reads typed data. In a list of values, bare says that a map with a reference's keys is a
 // reference even without $ref.
 func (d *decoder) data(n *yaml.Node, at problem.Path, bare bool) pulumi.Input {
@@ -160,32 +148,44 @@ func dataOf(n *yaml.Node, at problem.Path, special func(*yaml.Node, problem.Path
 	case yaml.SequenceNode:
 		items := pulumi.Array{}
 		for i, item := range n.Content {
-			items = append(items, dataOf(item, at.To(strconv.Itoa(i)), special))
+			items = append(items, childData(item, at, strconv.Itoa(i), special))
 		}
 		return items
 	case yaml.MappingNode:
 		if in := special(n, at); in != nil {
 			return in
 		}
-		entries := pulumi.Map{}
-		for key, value := range yamlfile.Pairs(n) {
-			entries[key.Value] = dataOf(value, at.To(key.Value), special)
-		}
-		return entries
+		return entriesOf(n, at, special)
 	default:
 		return scalar(n)
 	}
 }
 
+func entriesOf(n *yaml.Node, at problem.Path, special func(*yaml.Node, problem.Path) pulumi.Input) pulumi.Map {
+	entries := make(pulumi.Map, len(n.Content)/2)
+	for key, value := range yamlfile.Pairs(n) {
+		entries[key.Value] = childData(value, at, key.Value, special)
+	}
+	return entries
+}
+
+// childData is dataOf for the child with a key. It makes no path for a scalar, which needs none.
+func childData(n *yaml.Node, parent problem.Path, key string, special func(*yaml.Node, problem.Path) pulumi.Input) pulumi.Input {
+	if n.Kind == yaml.ScalarNode {
+		return scalar(n)
+	}
+	return dataOf(n, parent.To(key), special)
+}
+
 // scalar gives a number its type only if it would be written back the same: 3 is one, 1.30 and
 // 007 are text.
 func scalar(n *yaml.Node) pulumi.Input {
-	switch {
-	case yamlfile.IsNull(n):
+	switch n.ShortTag() {
+	case "!!null":
 		return nil
-	case n.ShortTag() == "!!bool":
+	case "!!bool":
 		return pulumi.Bool(strings.EqualFold(n.Value, "true"))
-	case yamlfile.IsNumber(n):
+	case "!!int", "!!float":
 		number, _ := strconv.ParseFloat(n.Value, 64)
 		if written, _ := json.Marshal(number); string(written) == n.Value {
 			return pulumi.Float64(number)

@@ -18,7 +18,7 @@ import (
 // read has an empty fingerprint. What only serves to reach the cluster is omitted, because it is not written to it.
 func (r *Resolved) ReferenceFingerprints(key []byte, of Cluster) map[string]string {
 	fingerprints := map[string]string{}
-	of.kind().withAccessOf(of, Cluster{}).visit(func(s slot, in pulumi.Input) {
+	of.kind().withAccessOf(of, Cluster{}).visitExceptData(func(s slot, in pulumi.Input) {
 		if _, isReference := in.(Reference); !isReference || s.path {
 			return
 		}

@@ -146,7 +146,7 @@ func (r *Resolved) Adopting(extension bool, syncs map[string]bool) *Resolved {
 		settings.Adopt = syncs[name]
 		args.Configurations[name] = settings
 	}
-	adopting := *r
-	adopting.literal.AKS = &args
-	return &adopting
+	adopting := r.literal
+	adopting.AKS = &args
+	return r.withLiteral(adopting)
 }

@@ -68,7 +68,7 @@ func CheckListed(entry *yaml.Node) error {
 		return err
 	}
 	var problems problem.List
-	c.visit(func(s slot, in pulumi.Input) {
+	c.visitExceptData(func(s slot, in pulumi.Input) {
 		if _, isReference := in.(Reference); isReference {
 			problems = append(problems, problem.Problem{Line: yamlfile.Line(entry, s.at), Path: s.at, Message: listedReference})
 		}

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
-	"github.com/pulumi/pulumi/sdk/v3/go/common/resource/plugin"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
@@ -55,72 +54,64 @@ func reveal(v resource.PropertyValue) (any, bool) {
 }
 
 func (r *Resolved) render(ctx context.Context, show func(resource.PropertyValue) (any, bool), describe func(Reference) string, parts []fleetstack.Part) ([]Resource, error) {
-	c := r.withSecretsMarked().rewrite(func(s slot, in pulumi.Input) pulumi.Input { return placeholder(s, in, describe) })
-	recorder := &recorder{cluster: r.Name, show: show}
+	var resources []Resource
 	for _, part := range parts {
-		program, err := pulumi.NewContext(ctx, pulumi.RunInfo{Project: "render", Stack: r.Name, DryRun: true, Mocks: recorder})
+		registered, err := r.registered(ctx, part, describe)
 		if err != nil {
 			return nil, err
 		}
-		var programErr error // returned separately, because RunWithContext rewords it
-		runErr := pulumi.RunWithContext(program, func(ctx *pulumi.Context) error {
-			programErr = c.register(ctx, r.Name, &fleetstack.Fleet{Part: part, ValuesToken: unknown, StateID: unknown})
-			return nil
-		})
-		closeErr := program.Close()
-		if err := cmp.Or(programErr, runErr, closeErr); err != nil {
-			return nil, err
+		for _, one := range registered {
+			resources = append(resources, Resource{Cluster: r.Name, Type: one.token, Name: one.name, Inputs: one.inputs.MapRepl(nil, show)})
 		}
 	}
-	slices.SortFunc(recorder.resources, func(a, b Resource) int {
+	slices.SortFunc(resources, func(a, b Resource) int {
 		return cmp.Or(strings.Compare(a.Type, b.Type), strings.Compare(a.Name, b.Name))
 	})
-	return recorder.resources, nil
+	return resources, nil
+}
+
+// registered returns what the program of one part registers. A plan asks for the sync stack several times, so that is run only
+// once, unless it has placeholders that depend on who asks.
+func (r *Resolved) registered(ctx context.Context, part fleetstack.Part, describe func(Reference) string) ([]registration, error) {
+	kept := r.syncStack
+	if part != fleetstack.Sync || kept == nil {
+		kept = new(recording)
+	}
+	kept.mu.Lock()
+	defer kept.mu.Unlock()
+	if kept.isDone {
+		return kept.resources, nil
+	}
+
+	hasPlaceholders := false
+	c := r.withSecretsMarked().rewriteExceptData(func(s slot, in pulumi.Input) pulumi.Input {
+		ref, isReference := in.(Reference)
+		switch {
+		case !isReference:
+			return in
+		case s.text: // a placeholder would fail validation, for example as a URL
+			return pulumi.UnsafeUnknownOutput(nil).ApplyT(func(any) string { return "" })
+		default:
+			hasPlaceholders = true
+			return pulumi.String(describe(ref))
+		}
+	})
+	resources, err := c.record(ctx, r.Name, part)
+	if err == nil && !hasPlaceholders {
+		kept.resources = resources
+		kept.isDone = true
+	}
+	return resources, err
+}
+
+// recording is the result of an earlier run of a program.
+type recording struct {
+	mu        sync.Mutex
+	isDone    bool
+	resources []registration
 }
 
 func (r Reference) bracketed() string { return fmt.Sprintf("[%s]", r) }
-
-func placeholder(s slot, in pulumi.Input, describe func(Reference) string) pulumi.Input {
-	ref, isReference := in.(Reference)
-	switch {
-	case !isReference:
-		return in
-	case s.text: // a placeholder would fail validation, for example as a URL
-		return pulumi.UnsafeUnknownOutput(nil).ApplyT(func(any) string { return "" })
-	default:
-		return pulumi.String(describe(ref))
-	}
-}
-
-// recorder stands in for the Pulumi engine. It answers with no outputs, which makes them unknown.
-type recorder struct {
-	cluster   string
-	show      func(resource.PropertyValue) (any, bool)
-	mu        sync.Mutex
-	resources []Resource
-}
-
-// Call answers every look-up with a cluster that has all it needs, and placeholders for the rest.
-func (r *recorder) Call(pulumi.MockCallArgs) (resource.PropertyMap, error) {
-	return resource.NewPropertyMapFromMap(map[string]any{
-		"endpoint": unknown, "vpcConfig": map[string]any{"vpcId": unknown}, "certificateAuthorities": []any{map[string]any{"data": unknown}},
-		"identities": []any{map[string]any{"oidcs": []any{map[string]any{"issuer": unknown}}}},
-		"location":   unknown, "clientId": unknown, "tenantId": unknown, "principalId": unknown,
-		"oidcIssuerProfile": map[string]any{"issuerURL": unknown},
-		"securityProfile":   map[string]any{"workloadIdentity": map[string]any{"enabled": true}},
-	}), nil
-}
-
-func (r *recorder) NewResource(args pulumi.MockResourceArgs) (string, resource.PropertyMap, error) {
-	if !args.Custom || strings.HasPrefix(args.TypeToken, "pulumi:") {
-		return "", nil, nil
-	}
-	inputs, err := plugin.UnmarshalProperties(args.RegisterRPC.GetObject(), plugin.MarshalOptions{KeepSecrets: true, KeepUnknowns: true})
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.resources = append(r.resources, Resource{r.cluster, args.TypeToken, args.Name, inputs.MapRepl(nil, r.show)})
-	return "", nil, err
-}
 
 // mask hides a secret. The keys of a secret map stay visible.
 func mask(v resource.PropertyValue) (any, bool) {

@@ -53,10 +53,15 @@ func (c Cluster) Unresolved(name, dir string) *Resolved {
 // resolve adds the description's problems to problems. It returns an error only for a failure that is not the
 // description's fault, such as an outage.
 func (c Cluster) resolve(ctx context.Context, name string, sources Sources, problems *problem.List) (*Resolved, error) {
-	r := &Resolved{Name: name, secretPaths: map[string]bool{}, read: map[string]pulumi.Input{}}
+	r := &Resolved{Name: name, syncStack: new(recording), secretPaths: map[string]bool{}, read: map[string]pulumi.Input{}}
 	plainValues := map[string]pulumi.Input{}
 	var outage error
-	r.literal = c.relativeTo(sources.Dir).rewrite(func(s slot, in pulumi.Input) pulumi.Input {
+	var literalHelmValues pulumi.Map // set aside, since none of the passes below has anything to do in them
+	if isLiteralData(c.HelmValues) {
+		literalHelmValues = c.HelmValues
+		c.HelmValues = nil
+	}
+	r.literal = c.relativeTo(sources.Dir).rewriteExceptData(func(s slot, in pulumi.Input) pulumi.Input {
 		ref, isReference := in.(Reference)
 		isOfflineKubeconfig := s.path && sources.Output == nil
 		if !isReference || isOfflineKubeconfig || outage != nil {
@@ -84,6 +89,17 @@ func (c Cluster) resolve(ctx context.Context, name string, sources Sources, prob
 	if outage != nil {
 		return nil, outage
 	}
+	r.Frozen = c.rewriteExceptData(func(s slot, in pulumi.Input) pulumi.Input {
+		if value, isPlain := plainValues[s.key()]; isPlain {
+			return value
+		}
+		return in
+	})
+	r.Frozen.setImageUpdateBranches()
+	if literalHelmValues != nil {
+		r.literal.HelmValues = literalHelmValues
+		r.Frozen.HelmValues = literalHelmValues
+	}
 
 	if path := r.literal.Flux.Manifests; path != "" && !release.IsURL(path) {
 		_, err := release.Manifests(ctx, path)
@@ -91,14 +107,6 @@ func (c Cluster) resolve(ctx context.Context, name string, sources Sources, prob
 	}
 	problems.Include(nil, r.literal.validate(name))
 	*problems = problems.Map(r.Redact)
-
-	r.Frozen = c.rewrite(func(s slot, in pulumi.Input) pulumi.Input {
-		if value, isPlain := plainValues[s.key()]; isPlain {
-			return value
-		}
-		return in
-	})
-	r.Frozen.setImageUpdateBranches()
 	return r, nil
 }
 
@@ -127,7 +135,7 @@ func (r *Resolved) readReference(ctx context.Context, sources Sources, s slot, r
 
 // setImageUpdateBranches makes explicit the branch that each sync's image updates commit to. Pinning may
 // replace the sync's own branch, which is the default, and the updates must not move with it. It modifies
-// the syncs in place, so c must be a deep copy.
+// the syncs in place, so c must have its own.
 func (c Cluster) setImageUpdateBranches() {
 	for name, sync := range c.Syncs {
 		if sync.ImageUpdates != nil {

@@ -1,6 +1,8 @@
 package stacks
 
 import (
+	"strings"
+
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/flux"
@@ -31,11 +33,13 @@ type Resolved struct {
 	hasUnreadValues bool
 	// substitutesSecrets says that Flux substitutes a secret into manifests.
 	substitutesSecrets bool
+	// syncStack keeps what the sync stack's program registers. It may be nil.
+	syncStack *recording
 }
 
 // withSecretsMarked returns the description for a Pulumi program, with each secret value marked as one.
 func (r *Resolved) withSecretsMarked() Cluster {
-	return r.literal.rewrite(func(s slot, in pulumi.Input) pulumi.Input {
+	mark := func(s slot, in pulumi.Input) pulumi.Input {
 		for depth := range s.at {
 			ancestor := slot{at: s.at[:depth+1]}
 			if r.secretPaths[ancestor.key()] {
@@ -43,7 +47,25 @@ func (r *Resolved) withSecretsMarked() Cluster {
 			}
 		}
 		return in
-	})
+	}
+	hasNoSecret := func(s slot) bool {
+		key := s.key()
+		for path := range r.secretPaths {
+			if strings.HasPrefix(path, key) || strings.HasPrefix(key, path) {
+				return false
+			}
+		}
+		return true
+	}
+	return rewriter{change: mark, canSkip: hasNoSecret}.apply(r.literal)
+}
+
+// withLiteral returns a copy with other settings.
+func (r *Resolved) withLiteral(c Cluster) *Resolved {
+	changed := *r
+	changed.literal = c
+	changed.syncStack = new(recording)
+	return &changed
 }
 
 // Redact masks the cluster's secrets in text from elsewhere, such as an error.

@@ -81,14 +81,13 @@ func sourceOf(sync gitops.Sync) (source gitops.Sync, usesIdentity bool) {
 // of some earlier descriptions in addition to its own. A rollout grants both sets first, and revokes the
 // earlier one only after the syncs are healthy.
 func (r *Resolved) WithRightsOf(earlier ...*Resolved) *Resolved {
-	combined := *r
-	combined.literal = r.literal.fluxStackInputs()
+	combined := r.literal.fluxStackInputs()
 	for _, e := range earlier {
 		inputs := e.literal.fluxStackInputs()
-		maps.Copy(combined.literal.Syncs, inputs.Syncs)
-		combined.literal = combined.literal.kind().withRightsOf(combined.literal, inputs)
+		maps.Copy(combined.Syncs, inputs.Syncs)
+		combined = combined.kind().withRightsOf(combined, inputs)
 	}
-	return &combined
+	return r.withLiteral(combined)
 }
 
 // HasRightsFor reports whether the controllers and cloud permissions of a description are enough for the syncs of

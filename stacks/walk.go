@@ -44,12 +44,19 @@ func (s slot) inEntry(key string) slot {
 var (
 	inputType       = reflect.TypeFor[pulumi.Input]()
 	stringInputType = reflect.TypeFor[pulumi.StringInput]()
+	mapType         = reflect.TypeFor[pulumi.Map]()
 )
 
 // rewrite returns a deep copy in which each scalar input, reference and output is replaced by the
 // result of change. In a text slot the result must be a pulumi.StringInput.
 func (c Cluster) rewrite(change func(slot, pulumi.Input) pulumi.Input) Cluster {
-	return rewriter(change).copy(reflect.ValueOf(c), slot{}).Interface().(Cluster)
+	return rewriter{change: change}.apply(c)
+}
+
+// rewriteExceptData is rewrite for a change that has nothing to do for a literal in Helm values or in a list, unless that is
+// a secret. A fleet may have thousands of those for each cluster. The result shares the maps that hold only such literals.
+func (c Cluster) rewriteExceptData(change func(slot, pulumi.Input) pulumi.Input) Cluster {
+	return rewriter{change: change, canSkip: func(s slot) bool { return !s.secret }}.apply(c)
 }
 
 // visit calls a function with each input that rewrite would replace.
@@ -60,10 +67,49 @@ func (c Cluster) visit(visit func(slot, pulumi.Input)) {
 	})
 }
 
-type rewriter func(slot, pulumi.Input) pulumi.Input
+// visitExceptData calls a function with each input that rewriteExceptData would replace.
+func (c Cluster) visitExceptData(visit func(slot, pulumi.Input)) {
+	c.rewriteExceptData(func(s slot, in pulumi.Input) pulumi.Input {
+		visit(s, in)
+		return in
+	})
+}
 
-func (change rewriter) copy(v reflect.Value, s slot) reflect.Value {
-	if v.IsZero() {
+type rewriter struct {
+	change func(slot, pulumi.Input) pulumi.Input
+	// canSkip, if set, reports whether a map of data may be left as it is if it holds only literals.
+	canSkip func(slot) bool
+}
+
+func (r rewriter) apply(c Cluster) Cluster {
+	return r.copy(reflect.ValueOf(c), slot{}).Interface().(Cluster)
+}
+
+// isLiteralData reports whether an input holds only what a fleet file's scalars, maps and lists decode to.
+func isLiteralData(in pulumi.Input) bool {
+	switch in := in.(type) {
+	case nil, pulumi.String, pulumi.Bool, pulumi.Float64:
+		return true
+	case pulumi.Array:
+		return !slices.ContainsFunc(in, func(item pulumi.Input) bool { return !isLiteralData(item) })
+	case pulumi.Map:
+		for _, value := range in {
+			if !isLiteralData(value) {
+				return false
+			}
+		}
+		return true
+	default:
+		return false
+	}
+}
+
+func (r rewriter) skips(v reflect.Value, s slot) bool {
+	return s.data && v.Type() == mapType && r.canSkip != nil && r.canSkip(s) && isLiteralData(v.Interface().(pulumi.Map))
+}
+
+func (r rewriter) copy(v reflect.Value, s slot) reflect.Value {
+	if v.IsZero() || r.skips(v, s) {
 		return v
 	}
 	result := reflect.New(v.Type()).Elem()
@@ -71,30 +117,32 @@ func (change rewriter) copy(v reflect.Value, s slot) reflect.Value {
 	case reflect.Interface:
 		if kind := v.Elem().Kind(); kind == reflect.Map || kind == reflect.Slice {
 			s.data = true
-			return change.copy(v.Elem(), s)
+			return r.copy(v.Elem(), s)
 		}
 		s.text = v.Type() == stringInputType
-		if changed := change(s, v.Interface().(pulumi.Input)); changed != nil {
+		if changed := r.change(s, v.Interface().(pulumi.Input)); changed != nil {
 			result.Set(reflect.ValueOf(changed))
 		}
 	case reflect.Pointer:
 		result.Set(reflect.New(v.Type().Elem()))
-		result.Elem().Set(change.copy(v.Elem(), s))
+		result.Elem().Set(r.copy(v.Elem(), s))
 	case reflect.Struct:
 		result.Set(v)
 		for _, f := range yamlfile.Fields(v.Type()) {
-			result.FieldByIndex(f.Index).Set(change.copy(v.FieldByIndex(f.Index), s.inField(f)))
+			if field := v.FieldByIndex(f.Index); !field.IsZero() {
+				result.FieldByIndex(f.Index).Set(r.copy(field, s.inField(f)))
+			}
 		}
 	case reflect.Slice:
 		result.Set(reflect.MakeSlice(v.Type(), v.Len(), v.Len()))
 		for i := range v.Len() {
-			result.Index(i).Set(change.copy(v.Index(i), s.inEntry(strconv.Itoa(i))))
+			result.Index(i).Set(r.copy(v.Index(i), s.inEntry(strconv.Itoa(i))))
 		}
 	case reflect.Map:
 		result.Set(reflect.MakeMap(v.Type()))
 		byName := func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) }
 		for _, key := range slices.SortedFunc(v.Seq(), byName) {
-			result.SetMapIndex(key, change.copy(v.MapIndex(key), s.inEntry(key.String())))
+			result.SetMapIndex(key, r.copy(v.MapIndex(key), s.inEntry(key.String())))
 		}
 	default:
 		result.Set(v)

@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet/internal/clusterlist"
+	"github.com/fluxfleet/fluxfleet/automation/fleet/internal/inherit"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 	"github.com/fluxfleet/fluxfleet/stacks"
@@ -16,9 +17,8 @@ import (
 
 // layers is what a fleet file with clustersFrom gives to the clusters of its lists.
 type layers struct {
-	sources  []clusterlist.Source
-	defaults *yaml.Node
-	groups   []group
+	sources   []clusterlist.Source
+	inherited inherit.Layers
 	// own holds the entries under clusters.
 	own map[string]*yaml.Node
 	// overrides are the names of the entries that do not say which cluster they are, and so only override a list's.
@@ -59,6 +59,7 @@ func (f *Fleet) WithLists(lists []List) (*Fleet, error) {
 	listed.origin.clusters = maps.Clone(f.origin.clusters)
 	listed.origin.listedIn = map[string]string{}
 
+	decode := f.origin.newDecoder()
 	for _, list := range lists {
 		entries, err := yamlfile.Parse([]byte(list.Text))
 		if err != nil {
@@ -66,9 +67,9 @@ func (f *Fleet) WithLists(lists []List) (*Fleet, error) {
 		}
 		for key, entry := range yamlfile.Pairs(entries) {
 			name := key.Value
-			merged := merge(f.layers.defaults, f.layers.groups, asLayer(entry, f.layers.own[name]), f.layers.own[name])
+			merged := f.layers.inherited.Merge(asLayer(entry, f.layers.own[name]), f.layers.own[name])
 			var c stacks.Cluster
-			_ = c.UnmarshalYAML(merged) // each layer has been decoded on its own, and its problems are reported
+			_ = decode(merged, &c) // each layer has been decoded on its own, and its problems are reported
 			listed.Clusters[name] = c
 			listed.origin.clusters[name] = merged
 			listed.origin.listedIn[name] = list.Source

@@ -3,7 +3,6 @@ package fleet
 import (
 	"maps"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet/internal/clusterlist"
+	"github.com/fluxfleet/fluxfleet/automation/fleet/internal/inherit"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/textfile"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
@@ -28,20 +28,27 @@ type file struct {
 	ClustersFrom []clusterlist.Source `yaml:"clustersFrom"`
 }
 
-// group is a layer for the clusters that it selects.
-type group struct {
-	selector labels.Selector
-	layer    *yaml.Node
-}
-
 // Load reads and validates a fleet file. Paths in it are relative to the file. It does not read the lists under
 // clustersFrom: a driver does that for each run.
 //
 // If the file is invalid but can be parsed, Load returns the fleet along with the error. Such a
 // fleet cannot be rolled out, but further checks on it report their problems together with the file's.
 func Load(path string) (*Fleet, error) {
-	o := &origin{file: path, clusters: map[string]*yaml.Node{}}
-	text, err := textfile.Read(path, yamlfile.MaxBytes)
+	f, err := read(&origin{file: path})
+	if err != nil {
+		return nil, err
+	}
+	return f, f.Validate()
+}
+
+// LoadReadOnly is Load for a caller that changes nothing in the clusters. They share the Helm values that they inherit, which
+// saves a large fleet much time and memory. It fails only if the file cannot be parsed: Validate, Check and a driver report
+// the other problems.
+func LoadReadOnly(path string) (*Fleet, error) { return read(&origin{file: path, isReadOnly: true}) }
+
+func read(o *origin) (*Fleet, error) {
+	o.clusters = map[string]*yaml.Node{}
+	text, err := textfile.Read(o.file, yamlfile.MaxBytes)
 	if err != nil {
 		return nil, problem.Errorf("%v", err)
 	}
@@ -58,7 +65,7 @@ func Load(path string) (*Fleet, error) {
 	f := &parsed.Fleet
 	f.origin = o
 	f.Clusters = map[string]stacks.Cluster{}
-	f.Dir, err = filepath.Abs(filepath.Dir(path))
+	f.Dir, err = filepath.Abs(filepath.Dir(o.file))
 	if err != nil {
 		return nil, err
 	}
@@ -71,28 +78,32 @@ func Load(path string) (*Fleet, error) {
 	}
 
 	// Each layer is also decoded on its own, to find problems in settings that no cluster inherits.
-	o.decode(parsed.Defaults, "defaults")
+	decode := o.newDecoder()
+	o.problems.Include(problem.Path{"defaults"}, decode(parsed.Defaults, new(stacks.Cluster)))
 	o.rejectEmptyKeys(parsed.Defaults, problem.Path{"defaults"})
-	var groups []group
+	var groups []inherit.Group
 	for i, node := range parsed.Groups {
 		groups = append(groups, o.decodeGroup(node, "groups", strconv.Itoa(i)))
 	}
+	inherited := inherit.New(parsed.Defaults, groups)
 	for name, own := range parsed.Clusters {
-		o.clusters[name] = merge(parsed.Defaults, groups, own)
+		o.clusters[name] = inherited.Merge(own)
 	}
 	for name := range yamlfile.Pairs(yamlfile.Get(o.root, "clusters")) {
 		o.rejectEmptyKeys(parsed.Clusters[name.Value], problem.Path{"clusters", name.Value})
-		f.Clusters[name.Value] = o.decode(o.clusters[name.Value], "clusters", name.Value)
+		var c stacks.Cluster
+		o.problems.Include(problem.Path{"clusters", name.Value}, decode(o.clusters[name.Value], &c))
+		f.Clusters[name.Value] = c
 	}
 	if len(parsed.ClustersFrom) > 0 {
-		f.keepLayers(&parsed, groups)
+		f.keepLayers(&parsed, inherited)
 	}
-	return f, f.Validate()
+	return f, nil
 }
 
 // keepLayers keeps what the clusters of the lists are merged with. An entry that only overrides a list's is no cluster until then.
-func (f *Fleet) keepLayers(parsed *file, groups []group) {
-	f.layers = &layers{sources: parsed.ClustersFrom, defaults: parsed.Defaults, groups: groups, own: parsed.Clusters}
+func (f *Fleet) keepLayers(parsed *file, inherited inherit.Layers) {
+	f.layers = &layers{sources: parsed.ClustersFrom, inherited: inherited, own: parsed.Clusters}
 	for i, source := range parsed.ClustersFrom {
 		f.origin.problems.Include(problem.Path{"clustersFrom", strconv.Itoa(i)}, source.Validate())
 	}
@@ -114,10 +125,12 @@ func withoutAnchorKeys(root *yaml.Node) *yaml.Node {
 	return yamlfile.Without(root, func(key string) bool { return strings.HasPrefix(key, "x-") })
 }
 
-func (o *origin) decode(node *yaml.Node, at ...string) stacks.Cluster {
-	var c stacks.Cluster
-	o.problems.Include(at, c.UnmarshalYAML(node))
-	return c
+// newDecoder returns the function that decodes the clusters.
+func (o *origin) newDecoder() func(*yaml.Node, *stacks.Cluster) error {
+	if o.isReadOnly {
+		return new(stacks.SharingDecoder).Decode
+	}
+	return func(node *yaml.Node, c *stacks.Cluster) error { return c.UnmarshalYAML(node) }
 }
 
 // rejectEmptyKeys reports each key that has no value. YAML reads that as null, which would remove the
@@ -133,40 +146,16 @@ func (o *origin) rejectEmptyKeys(layer *yaml.Node, at problem.Path) {
 	}
 }
 
-func (o *origin) decodeGroup(node *yaml.Node, at ...string) group {
-	g := group{labels.Nothing(), yamlfile.Without(node, func(key string) bool { return key == "select" })}
-	o.decode(g.layer, at...)
-	o.rejectEmptyKeys(g.layer, at)
+func (o *origin) decodeGroup(node *yaml.Node, at ...string) inherit.Group {
+	g := inherit.Group{Selector: labels.Nothing(), Layer: yamlfile.Without(node, func(key string) bool { return key == "select" })}
+	o.problems.Include(at, new(stacks.Cluster).UnmarshalYAML(g.Layer))
+	o.rejectEmptyKeys(g.Layer, at)
 	if text := yamlfile.Get(node, "select"); text == nil || text.Kind != yaml.ScalarNode {
 		o.problems.Add(at, "select is missing or is not a string; set a label selector, such as select: env=prod")
 	} else {
 		var err error
-		g.selector, err = parseSelector(text.Value)
+		g.Selector, err = parseSelector(text.Value)
 		o.problems.Include(problem.Path(at).To("select"), err)
 	}
 	return g
-}
-
-// merge returns a cluster's settings: the defaults, overridden by each group that selects the cluster,
-// and then by each layer of the cluster's own keys.
-func merge(defaults *yaml.Node, groups []group, own ...*yaml.Node) *yaml.Node {
-	cluster := reflect.TypeFor[stacks.Cluster]()
-	merged := yamlfile.Overlay(cluster, nil, defaults)
-	for _, g := range groups {
-		set := labels.Set{}
-		current := yamlfile.Get(merged, "labels")
-		for _, layer := range own {
-			current = yamlfile.Overlay(reflect.TypeOf(set), current, yamlfile.Get(layer, "labels"))
-		}
-		for key, value := range yamlfile.Pairs(current) {
-			set[key.Value] = value.Value
-		}
-		if g.selector.Matches(set) {
-			merged = yamlfile.Overlay(cluster, merged, g.layer)
-		}
-	}
-	for _, layer := range own {
-		merged = yamlfile.Overlay(cluster, merged, layer)
-	}
-	return merged
 }

@@ -13,6 +13,9 @@ import (
 
 // origin is the file that a fleet came from.
 type origin struct {
+	// isReadOnly says that the clusters may share their maps.
+	isReadOnly bool
+
 	file string
 	root *yaml.Node
 	// clusters are the merged layers. Each node keeps its line number in the layer that it came from.

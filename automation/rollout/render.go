@@ -11,17 +11,20 @@ import (
 // Render lists the resources that a rollout would register for the named clusters, or for all. The list is
 // the same every time: secrets are masked, and revisions are all zeros. It reads no kubeconfig, cluster, cloud,
 // source or state, and needs no secret to be set. It may download the Flux release. So it lacks the clusters that
-// clustersFrom reads from stacks.
+// clustersFrom reads from stacks, unless the fleet has its lists from Discover already.
 func Render(ctx context.Context, f *fleet.Fleet, clusters ...string) ([]stacks.Resource, error) {
-	f, err := f.Discover(ctx, stacks.Sources{Dir: f.Dir})
-	if err != nil {
-		return nil, err
+	if len(f.Lists()) == 0 {
+		var err error
+		f, err = f.Discover(ctx, stacks.Sources{Dir: f.Dir})
+		if err != nil {
+			return nil, err
+		}
 	}
 	if len(clusters) == 0 {
 		clusters = f.Names()
 	}
 	all := []stacks.Resource{}
-	err = f.Each(clusters, func(name string, c stacks.Cluster) error {
+	err := f.Each(clusters, func(name string, c stacks.Cluster) error {
 		sources := stacks.Sources{Dir: f.Dir, AllowMissingSecrets: true}
 		if _, err := c.Resolve(ctx, name, sources); err != nil { // pinning would hide an invalid branch or tag
 			return err

@@ -21,11 +21,7 @@ func (a *app) load() (*fleet.Fleet, error) {
 	if _, err := os.Stat(a.file); errors.Is(err, fs.ErrNotExist) {
 		return nil, badInput("there is no file %s; write one with `fluxfleet init`, or name another with -f", a.file)
 	}
-	f, err := fleet.Load(a.file)
-	if f == nil {
-		return nil, err
-	}
-	return f, nil
+	return fleet.LoadReadOnly(a.file)
 }
 
 // loadOffline is load with the clusters of the files under clustersFrom. It says which lists it has left out.

@@ -21,12 +21,14 @@ func encodeFields(v reflect.Value) map[string]any {
 	return fields
 }
 
+var withoutZeroUnits = strings.NewReplacer("h0m0s", "h", "m0s", "m")
+
 func encode(v reflect.Value) any {
 	switch value := v.Interface().(type) {
 	case nil:
 		return nil
 	case time.Duration:
-		return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(value.String())
+		return withoutZeroUnits.Replace(value.String())
 	case json.Marshaler:
 		return value
 	}
@@ -42,7 +44,7 @@ func encode(v reflect.Value) any {
 		}
 		return items
 	case reflect.Map:
-		entries := map[string]any{}
+		entries := make(map[string]any, v.Len())
 		for key, value := range v.Seq2() {
 			entries[key.String()] = encode(value)
 		}

@@ -11,7 +11,7 @@ import (
 const ReferenceKey = "$ref"
 
 // Overlay merges a layer into a base and returns the result. Both trees describe a value of type t, and
-// neither is modified.
+// neither is modified. The result may share nodes with them.
 //
 // Maps are merged key by key: the layer's value overrides the base's, and a null in the layer removes the key.
 // Any other value is replaced as a whole, and so are the alternatives of a choice (see Field). Below a field
@@ -29,6 +29,9 @@ func Overlay(t reflect.Type, base, layer *yaml.Node) *yaml.Node {
 	}
 	if Get(base, ReferenceKey) != nil {
 		base = nil
+	}
+	if base == nil && !containsNull(layer) {
+		return layer
 	}
 
 	inLayer := map[string]bool{}
@@ -55,6 +58,15 @@ func Overlay(t reflect.Type, base, layer *yaml.Node) *yaml.Node {
 		}
 	}
 	return &merged
+}
+
+func containsNull(n *yaml.Node) bool {
+	for _, value := range Pairs(n) {
+		if IsNull(value) || value.Kind == yaml.MappingNode && containsNull(value) {
+			return true
+		}
+	}
+	return false
 }
 
 // data is the type that Overlay assumes for free-form values: maps at every depth.

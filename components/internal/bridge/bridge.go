@@ -9,9 +9,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
-	"sigs.k8s.io/yaml"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/check"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
@@ -44,7 +44,7 @@ type Values struct {
 	// Secret is marked secret.
 	Secret pulumi.StringMapOutput
 
-	entries map[string]pulumi.Output
+	entries entries
 	// unlisted are the inputs that are not listed as secrets.
 	unlisted pulumi.Map
 }
@@ -52,6 +52,13 @@ type Values struct {
 type entry struct {
 	name, text string
 	secret     bool
+}
+
+// entries are values by their names. Literal text needs no outputs, each of which costs several goroutines.
+type entries struct {
+	literals map[string]string
+	// outputs each resolve to an entry.
+	outputs map[string]pulumi.Output
 }
 
 // New splits a sync's values. The user's values override built-in ones of the same name.
@@ -66,15 +73,19 @@ func New(values, secrets, helmValues pulumi.Map, builtIns pulumi.StringMap, wher
 	maps.Copy(unlisted, values)
 	// Listed secrets are left out of Plain's inputs, so an unknown one does not hide it in a preview.
 	maps.DeleteFunc(unlisted, func(name string, _ pulumi.Input) bool { return secrets[name] != nil })
-	entries := map[string]pulumi.Output{}
+	plain := entries{literals: map[string]string{}, outputs: map[string]pulumi.Output{}}
 	for name, in := range unlisted {
-		entries[name] = entryOf(name, in)
+		if text, isText := in.(pulumi.String); isText && utf8.ValidString(string(text)) {
+			plain.literals[name] = string(text)
+		} else {
+			plain.outputs[name] = entryOf(name, in)
+		}
 	}
-	all := maps.Clone(entries)
+	all := entries{literals: plain.literals, outputs: maps.Clone(plain.outputs)}
 	for name, in := range secrets {
-		all[name] = entryOf(name, pulumi.ToSecret(in))
+		all.outputs[name] = entryOf(name, pulumi.ToSecret(in))
 	}
-	secret := collect(all, true).ApplyT(func(texts map[string]string) map[string]string {
+	secret := all.collect(true).ApplyT(func(texts map[string]string) map[string]string {
 		if len(texts) == 0 { // Kubernetes drops an empty map, which Pulumi would then write again each time
 			texts["secrets_name"] = where.SecretsName
 		}
@@ -82,7 +93,7 @@ func New(values, secrets, helmValues pulumi.Map, builtIns pulumi.StringMap, wher
 	})
 	return Values{
 		Used:    IsUsed(values, secrets, helmValues),
-		Plain:   collect(entries, false),
+		Plain:   plain.collect(false),
 		Secret:  pulumi.ToSecret(secret).(pulumi.StringMapOutput),
 		entries: all, unlisted: unlisted,
 	}
@@ -106,13 +117,16 @@ func entryOf(name string, in pulumi.Input) pulumi.Output {
 }
 
 // collect returns either the secret or the plain entries, with their JSON companions.
-func collect(entries map[string]pulumi.Output, secret bool) pulumi.StringMapOutput {
+func (all entries) collect(secret bool) pulumi.StringMapOutput {
 	var outputs []any
-	for _, name := range check.Keys(entries) {
-		outputs = append(outputs, entries[name])
+	for _, name := range check.Keys(all.outputs) {
+		outputs = append(outputs, all.outputs[name])
 	}
 	return pulumi.All(outputs...).ApplyT(func(known []any) (map[string]string, error) {
 		texts := map[string]string{}
+		if !secret {
+			maps.Copy(texts, all.literals)
+		}
 		for _, item := range known {
 			if e := item.(entry); e.secret == secret {
 				texts[e.name] = e.text
@@ -126,10 +140,13 @@ func collect(entries map[string]pulumi.Output, secret bool) pulumi.StringMapOutp
 func (v Values) Expand(path string) pulumi.StringOutput {
 	var used []any
 	for _, match := range placeholder.FindAllStringSubmatch(path, -1) {
-		used = append(used, v.entries[match[1]])
+		if output, exists := v.entries.outputs[match[1]]; exists {
+			used = append(used, output)
+		}
 	}
 	return pulumi.All(used...).ApplyT(func(known []any) (string, error) {
 		texts := map[string]string{}
+		maps.Copy(texts, v.entries.literals)
 		for _, item := range known {
 			e := item.(entry)
 			if e.secret {
@@ -159,19 +176,6 @@ func expand(path string, texts map[string]string) (expanded string, err error) {
 
 func errSecretInPath(name string) error {
 	return fmt.Errorf("%s is secret, and a path is stored in plain text; use a plain value", name)
-}
-
-// Helm returns Helm values as one YAML document, marked secret.
-func Helm(values pulumi.Map) pulumi.StringOutput {
-	return pulumi.ToSecret(values.ToMapOutput().ApplyT(helmDocument)).(pulumi.StringOutput)
-}
-
-func helmDocument(data any) (string, error) {
-	document, err := yaml.Marshal(data)
-	if err != nil {
-		return "", err
-	}
-	return string(document), CheckSize("the Helm values", len(document))
 }
 
 // CheckSize returns an error if data is too large for one Secret.

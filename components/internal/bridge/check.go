@@ -47,10 +47,7 @@ func Check(at check.Place, values, secrets, helmValues pulumi.Map) {
 			at.At("secrets", name).Fail("%s is also one of the values; keep one", name)
 		}
 	}
-	if data, known := input.Data(helmValues); known {
-		_, err := helmDocument(data)
-		at.At("helmValues").Include(err)
-	}
+	at.At("helmValues").Include(checkHelm(helmValues))
 }
 
 // CheckName records a problem if Flux cannot substitute a name, or fluxfleet reserves it. One invalid name would

@@ -1,6 +1,8 @@
 package bridge
 
 import (
+	"maps"
+
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource/plugin"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
@@ -17,11 +19,15 @@ func (v Values) Shown(ctx *pulumi.Context, inFleet bool) pulumi.StringMapOutput 
 		return v.Plain
 	}
 	return pulumi.Bool(true).ToBoolOutput().ApplyT(func(bool) (pulumi.StringMapOutput, error) {
-		known := map[string]string{}
+		known := maps.Clone(v.entries.literals)
 		var unknown []string
 		var dependencies []pulumi.Resource
 		for name, in := range v.unlisted {
-			result, err := internals.UnsafeAwaitOutput(ctx.Context(), v.entries[name])
+			output, isOutput := v.entries.outputs[name]
+			if !isOutput {
+				continue
+			}
+			result, err := internals.UnsafeAwaitOutput(ctx.Context(), output)
 			if err != nil {
 				return pulumi.StringMapOutput{}, err
 			}
