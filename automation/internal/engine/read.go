@@ -73,7 +73,7 @@ func (e *project) KeyURL(ctx context.Context, stack string) (string, error) {
 
 func (e *project) Ping(ctx context.Context) error {
 	err := e.inWorkspace(ctx, nil, func(w auto.Workspace) error {
-		if _, err := run(ctx, w, "stack", "ls"); err != nil {
+		if _, err := run(ctx, w, "whoami"); err != nil {
 			return fmt.Errorf("%w; sign in to the backend, or correct backend in the fleet file", err)
 		}
 		return nil
