@@ -28,6 +28,10 @@ var parts = []part{
 	{"releases", measureReleases},
 
 	{"scale", measureScale},
+	{"clusters", measureManyClusters},
+	{"folders", measureFolders},
+	{"validate", measureValidate},
+	{"doctor", measureDoctor},
 }
 
 // children are the programs that a part starts with bench.child, so that each has its own CPU time and memory.
@@ -36,6 +40,8 @@ var children = map[string]func(ctx context.Context, args []string) error{
 	careful:    asChild(baseline.careful),
 	floor:      asChild(baseline.floor),
 	"simulate": simulateOnce,
+
+	"roll-out-on-fakes": rollOutOnFakes,
 }
 
 var (
