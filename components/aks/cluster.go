@@ -88,8 +88,8 @@ func (r *registrar) options(opts ...pulumi.ResourceOption) []pulumi.ResourceOpti
 
 // apply calls a function with the cluster's ID, once that is known.
 func apply[T any](r *registrar, f func(azure.ID) (T, error)) pulumi.Output {
-	return r.id.ApplyT(func(text string) (T, error) {
-		id, _ := azure.ParseCluster(text) // it is normalised
+	return input.Combine(pulumi.StringArray{r.id}, func(texts []string) (T, error) {
+		id, _ := azure.ParseCluster(texts[0]) // it is normalised
 		return f(id)
 	})
 }

@@ -234,3 +234,16 @@ func TestIdentityAndExtensionWorkWithoutNewFlux(t *testing.T) {
 	assert.Equal(t, "client-of-us-flux", stack.Resource("azure-native:kubernetesconfiguration/v20241101:Extension", "").Get(setting("workloadIdentity.azureClientId")))
 	assert.Len(t, stack.OfType("FederatedIdentityCredential"), 1)
 }
+
+func TestAnErrorDoesNotQuoteASecretOutput(t *testing.T) {
+	secret := pulumi.ToSecret(text("hunter2")).(pulumi.StringOutput)
+	for name, change := range map[string]func(*aks.FluxArgs, *gitops.Sync){
+		"the cluster":  func(a *aks.FluxArgs, _ *gitops.Sync) { a.Cluster = secret },
+		"the identity": func(a *aks.FluxArgs, _ *gitops.Sync) { a.Identity.ID = secret },
+		"a registry":   func(a *aks.FluxArgs, _ *gitops.Sync) { a.Access.ACR = pulumi.StringArray{secret} },
+	} {
+		_, err := fluxtest.Options{}.Try(t, program(change))
+		require.ErrorContains(t, err, "[secret] is not the right kind of resource ID", name)
+		assert.NotContains(t, err.Error(), "hunter2", name)
+	}
+}

@@ -173,3 +173,16 @@ func TestTheCloudIsThatOfAnInheritedProvider(t *testing.T) {
 	assert.Equal(t, "own", app.Provider.Name)
 	assert.Regexp(t, `--state=https://\w+\.blob\.core\.chinacloudapi\.cn/state.*ARM_ENVIRONMENT value:china`, fmt.Sprint(app.Get("template.containers")))
 }
+
+func TestAnErrorDoesNotQuoteASecretThatWasGivenInPlaceOfItsID(t *testing.T) {
+	secret := pulumi.ToSecret(pulumi.String("hunter2")).(pulumi.StringOutput)
+	for name, change := range map[string]func(*containerapps.AgentArgs){
+		"a password":       func(a *containerapps.AgentArgs) { a.Git.Password = secret },
+		"the environment":  func(a *containerapps.AgentArgs) { a.Environment = secret },
+		"a resource group": func(a *containerapps.AgentArgs) { a.ResourceGroup = secret },
+	} {
+		_, err := fluxtest.Options{}.Try(t, program(change))
+		require.Error(t, err, name)
+		assert.NotContains(t, err.Error(), "hunter2", name)
+	}
+}

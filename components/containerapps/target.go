@@ -33,9 +33,8 @@ func (a *AgentArgs) withGuardedGroup() *AgentArgs {
 		return a
 	}
 	guarded := *a
-	both := pulumi.All(a.Environment.ToStringOutput(), a.ResourceGroup.ToStringOutput())
-	guarded.ResourceGroup = both.ApplyT(func(ids []any) (string, error) {
-		environment, group := ids[0].(string), ids[1].(string)
+	guarded.ResourceGroup = input.Combine(pulumi.StringArray{a.Environment, a.ResourceGroup}, func(ids []string) (string, error) {
+		environment, group := ids[0], ids[1]
 		if err := refuseOwnGroup(environment, group); err != nil {
 			return "", fmt.Errorf("resourceGroup: %w", err)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/pulumi/pulumi-aws/sdk/v6/go/aws/iam"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"github.com/fluxfleet/fluxfleet/components/internal/input"
 	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 	"github.com/fluxfleet/fluxfleet/internal/amazon"
 )
@@ -55,12 +56,14 @@ func (o adoptionOutput) tags() pulumi.StringMapOutput {
 // know those. The output has no dependencies, so as an input that is nil it is not sent to the provider at all.
 func whenKnown[T any](r *registrar, inputs pulumi.StringArray, compute func(cluster amazon.ARN, texts []string) (T, error)) pulumi.Output {
 	return pulumi.Bool(true).ToBoolOutput().ApplyT(func(bool) (any, error) {
-		texts, known, err := ownership.Await[[]string](r.ctx, append(pulumi.StringArray{r.arn}, inputs...).ToStringArrayOutput())
+		withCluster := append(pulumi.StringArray{r.arn}, inputs...)
+		texts, known, err := ownership.Await[[]string](r.ctx, withCluster.ToStringArrayOutput())
 		if err != nil || !known {
 			return *new(T), err
 		}
 		cluster, _ := amazon.Cluster.Parse(texts[0]) // it is normalised
-		return compute(cluster, texts[1:])
+		result, err := compute(cluster, texts[1:])
+		return result, input.Conceal(err, withCluster, texts)
 	})
 }
 

@@ -87,8 +87,8 @@ type lookUpClusterArgs struct {
 }
 
 func (r *registrar) describe() pulumi.Output {
-	return r.arn.ApplyT(func(text string) (any, error) {
-		cluster, _ := amazon.Cluster.Parse(text) // it is normalised
+	return input.Combine(pulumi.StringArray{r.arn}, func(texts []string) (any, error) {
+		cluster, _ := amazon.Cluster.Parse(texts[0]) // it is normalised
 		region, err := r.provider.Scope().RegionArgument(cluster)
 		if err != nil {
 			return nil, err
@@ -125,19 +125,20 @@ func (r *registrar) findOIDCProvider() (pulumi.StringOutput, error) {
 	if issuer == nil {
 		issuer = r.fromClusterInfo(func(f clusterInfo) string { return f.issuer })
 	}
-	url := input.Convert(issuer, func(text string) (string, error) {
+	issuerURL := input.Convert(issuer, func(text string) (string, error) {
 		return "https://" + strings.TrimPrefix(strings.TrimRight(strings.TrimSpace(text), "/"), "https://"), nil
 	})
-	inputs := []any{r.arn, url}
+	inputs := []any{r.arn, issuerURL}
 	if r.Roles.CreateOIDCProvider {
-		inputs = append(inputs, r.registerOIDCProvider(url))
+		inputs = append(inputs, r.registerOIDCProvider(issuerURL))
 	}
 	return pulumi.All(inputs...).ApplyT(func(known []any) (string, error) {
 		cluster, _ := amazon.Cluster.Parse(known[0].(string))
 		url := known[1].(string)
 		if !r.Roles.CreateOIDCProvider {
 			if _, err := iam.LookupOpenIdConnectProvider(r.ctx, &iam.LookupOpenIdConnectProviderArgs{Url: &url}, pulumi.Provider(r.provider.Resource)); err != nil {
-				return "", fmt.Errorf("cannot look up the IAM OIDC provider for %s: %w; if the cluster has none, set roles.createOidcProvider, or podIdentity", url, err)
+				err = fmt.Errorf("cannot look up the IAM OIDC provider for %s: %w; if the cluster has none, set roles.createOidcProvider, or podIdentity", url, err)
+				return "", input.Conceal(err, pulumi.StringArray{issuerURL}, []string{url})
 			}
 		}
 		return fmt.Sprintf("arn:%s:iam::%s:oidc-provider/%s", cluster.Partition, cluster.Account, strings.TrimPrefix(url, "https://")), nil

@@ -3,6 +3,7 @@ package eks_test
 import (
 	"testing"
 
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/fluxfleet/fluxfleet/components/eks"
@@ -66,4 +67,22 @@ func TestAnAssociationNamesNoRegionOnOurOwnProvider(t *testing.T) {
 		"clusterName": "prod", "namespace": "flux-system", "serviceAccount": "source-controller",
 		"roleArn": "arn:aws:iam::012345678901:role/" + stack.Resource(role, "").Get("name").(string),
 	}, stack.Resource("PodIdentityAssociation", "").Get(""))
+}
+
+func TestAnErrorDoesNotQuoteASecretOutput(t *testing.T) {
+	secret := func(s string) pulumi.StringOutput { return pulumi.ToSecret(text(s)).(pulumi.StringOutput) }
+	for name, change := range map[string]func(*eks.FluxArgs, *gitops.Sync){
+		"the cluster":       func(a *eks.FluxArgs, _ *gitops.Sync) { a.Cluster = secret("hunter2") },
+		"the OIDC provider": func(a *eks.FluxArgs, _ *gitops.Sync) { a.Roles.OIDCProvider = secret("hunter2") },
+		"a key":             func(a *eks.FluxArgs, _ *gitops.Sync) { a.Access.KMS = pulumi.StringArray{secret("hunter2")} },
+		"another partition": func(a *eks.FluxArgs, _ *gitops.Sync) {
+			a.Access.S3 = pulumi.StringArray{secret(" ARN:aws-cn:s3:::hunter2")}
+		},
+		"the role": assuming(eks.AssumeRole{ARN: secret("arn:aws:iam::999999999999:role/hunter2")}),
+	} {
+		_, err := fluxtest.Options{}.Try(t, program(change))
+		if assert.ErrorContains(t, err, "[secret] is ", name) {
+			assert.NotContains(t, err.Error(), "hunter2", name)
+		}
+	}
 }

@@ -175,7 +175,7 @@ func (r *registrar) registerPolicies(g grantee, role *iam.Role) (urns []pulumi.U
 	name := afterResources(r.fromARN(func(c amazon.ARN) string { return roleName(c, g) }), role.URN())
 	options := r.options()
 	if g.hasInlinePolicy() {
-		document := append(pulumi.StringArray{r.arn}, g.inputs()...).ToStringArrayOutput().ApplyT(func(texts []string) (string, error) {
+		document := input.Combine(append(pulumi.StringArray{r.arn}, g.inputs()...), func(texts []string) (string, error) {
 			cluster, _ := amazon.Cluster.Parse(texts[0]) // it is normalised
 			policy, foreign, err := g.policy(cluster, texts[1:])
 			warnErr := r.warnOfOtherAccounts(roleName(cluster, g), foreign)

@@ -170,7 +170,6 @@ func TestAKnownOutputMayHoldSeveralSettings(t *testing.T) {
 	assert.Empty(t, stack.Exposing("hunter2"))
 }
 
-// An output is checked only once it resolves, by code that does not know that it is secret.
 func TestNoErrorQuotesASecret(t *testing.T) {
 	for _, token := range []string{rolesToken, aksToken, agentToken} {
 		hidden := 0
@@ -190,10 +189,12 @@ func TestNoErrorQuotesASecret(t *testing.T) {
 }
 
 func TestAnInvalidOutputIsNamedByItsPath(t *testing.T) {
-	values := parse(t, `{cluster: "`+aksCluster+`", access: {keyVault: ["${sops}"]}}`, true)
-	_, err := fluxtest.Options{}.Try(t, throughPlugin(aksToken, values.Set("syncs", exampleInputs(t, aksToken).Get("syncs"))))
-	require.Error(t, err)
-	assert.Regexp(t, `^access.key_vault\[0\]: "sops" is not the right kind`, wordingOf("python", components()[aksToken].args, values).reword(err))
+	for output, shown := range map[string]string{"${sops}": `"sops"`, "${!sops}": `\[secret\]`} {
+		values := parse(t, `{cluster: "`+aksCluster+`", access: {keyVault: ["`+output+`"]}}`, true)
+		_, err := fluxtest.Options{}.Try(t, throughPlugin(aksToken, values.Set("syncs", exampleInputs(t, aksToken).Get("syncs"))))
+		require.Error(t, err)
+		assert.Regexp(t, `^access.key_vault\[0\]: `+shown+` is not the right kind`, wordingOf("python", components()[aksToken].args, values).reword(err))
+	}
 }
 
 func TestALongSecretIsHiddenWithoutQuotesToo(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/workspace"
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
+	"github.com/fluxfleet/fluxfleet/components/internal/input"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/yamlfile"
 )
@@ -117,6 +118,9 @@ var fromSDK = regexp.MustCompile(`^(waiting for RPCs: |marshaling properties: |a
 func (w wording) problemOf(err error) problem.Problem {
 	p := problem.Problem{Message: fromSDK.ReplaceAllString(err.Error(), "")}
 	quoted, _ := strconv.QuotedPrefix(p.Message)
+	if concealed, isConcealed := errors.AsType[*input.ConcealedError](err); isConcealed {
+		quoted, _ = strconv.QuotedPrefix(concealed.Cause.Error())
+	}
 	if paths := w.outputs[quoted]; len(paths) == 1 {
 		p.Path = paths[0]
 	}
@@ -126,15 +130,9 @@ func (w wording) problemOf(err error) problem.Problem {
 // keyOrQuotation matches a word that may be a key. It matches the user's own quoted text as a whole, which no key equals.
 var keyOrQuotation = regexp.MustCompile(`did you mean "\w+"|"(?:[^"\\\n]|\\.)*"|[\w/-]+`)
 
-// shortestUnquotedSecret keeps a secret such as "git" from being hidden, and so given away, in a message's own words.
-const shortestUnquotedSecret = 8
-
 func (w wording) message(text string) string {
 	for _, secret := range w.secrets {
-		text = strings.ReplaceAll(text, strconv.Quote(secret), "[secret]")
-		if len(secret) >= shortestUnquotedSecret {
-			text = strings.ReplaceAll(text, secret, "[secret]")
-		}
+		text = input.Hide(text, secret)
 	}
 	return keyOrQuotation.ReplaceAllStringFunc(text, func(match string) string {
 		key := strings.TrimSuffix(strings.TrimPrefix(match, `did you mean "`), `"`)

@@ -91,7 +91,7 @@ func resolveAccess(clusterARN pulumi.StringOutput, profile string, role *Role, i
 		return pulumi.Bool(true).ToBoolOutput().ApplyT(func(bool) any { return amazon.Access{Profile: profile} })
 	}
 	externalID := cmp.Or(role.ExternalID, pulumi.StringInput(pulumi.String("")))
-	return pulumi.StringArray{clusterARN, role.ARN, externalID}.ToStringArrayOutput().ApplyT(func(known []string) (any, error) {
+	return input.Combine(pulumi.StringArray{clusterARN, role.ARN, externalID}, func(known []string) (any, error) {
 		cluster, _ := amazon.Cluster.Parse(known[0]) // it is normalised
 		arn, err := amazon.ParseRoleFor(cluster, known[1])
 		if err != nil && isFromConfig { // the stack's role serves the program's resources in another account

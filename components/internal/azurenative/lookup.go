@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"github.com/fluxfleet/fluxfleet/components/internal/input"
 	"github.com/fluxfleet/fluxfleet/components/internal/ownership"
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 )
@@ -127,7 +128,7 @@ func (s stackState) holdsChildOf(r Resource) bool {
 // Adopt returns the option that imports a resource if it exists and the stack's state does not hold it. The resource is
 // described from some inputs, once those are known. If isOurs returns an error for what was found, the update fails.
 func Adopt[T any](p *Provider, name string, inputs pulumi.StringArray, describe func(inputs []string) Resource, isOurs func(inputs []string, found T) error) pulumi.ResourceOption {
-	id := inputs.ToStringArrayOutput().ApplyT(func(known []string) (pulumi.ID, error) {
+	id := input.Combine(inputs, func(known []string) (pulumi.ID, error) {
 		r := describe(known)
 		var found T
 		exists, err := p.FindUnmanaged(name, r, &found)

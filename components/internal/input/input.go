@@ -52,9 +52,21 @@ func plain(v reflect.Value) (any, bool) {
 	}
 }
 
-// Convert applies a function to text once it is known.
+// Convert applies a function to text once it is known. If the text is secret, the function's error does not quote it.
 func Convert(in pulumi.StringInput, convert func(string) (string, error)) pulumi.StringOutput {
-	return in.ToStringOutput().ApplyT(convert).(pulumi.StringOutput)
+	output := in.ToStringOutput()
+	return output.ApplyT(func(text string) (string, error) {
+		converted, err := convert(text)
+		return converted, Conceal(err, pulumi.StringArray{output}, []string{text})
+	}).(pulumi.StringOutput)
+}
+
+// Combine is Convert for several texts.
+func Combine[T any](inputs pulumi.StringArray, combine func(texts []string) (T, error)) pulumi.Output {
+	return inputs.ToStringArrayOutput().ApplyT(func(texts []string) (T, error) {
+		combined, err := combine(texts)
+		return combined, Conceal(err, inputs, texts)
+	})
 }
 
 // Secret marks an output as secret, but only once the output is known. Pulumi's mocks fail on an unknown secret,
