@@ -87,6 +87,7 @@ func loadKubeconfig(kubeconfig string) (*clientcmdapi.Config, error) {
 		return clientcmd.Load([]byte(kubeconfig))
 	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.MigrationRules = nil // they would copy a legacy file to the default path
 	if kubeconfig != "" {
 		rules.Precedence = nil
 		for _, path := range filepath.SplitList(kubeconfig) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
 func TestEachFormOfAKubeconfigGivesItsAPIServer(t *testing.T) {
@@ -38,4 +39,19 @@ clusters:
 	_, err = apiServer("users: hunter2\n", "")
 	require.Error(t, err)
 	assert.NotContains(t, err.Error(), "hunter2")
+}
+
+func TestReadingAKubeconfigWritesNoFile(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	t.Setenv("KUBECONFIG", "")
+	defer func(path string) { clientcmd.RecommendedHomeFile = path }(clientcmd.RecommendedHomeFile)
+	clientcmd.RecommendedHomeFile = filepath.Join(home, "config")
+	legacy := filepath.Join(home, ".kube", ".kubeconfig")
+	require.NoError(t, os.Mkdir(filepath.Dir(legacy), 0o700))
+	require.NoError(t, os.WriteFile(legacy, []byte("current-context: dev"), 0o600))
+
+	_, err := loadKubeconfig("")
+	require.NoError(t, err)
+	assert.NoFileExists(t, clientcmd.RecommendedHomeFile)
 }
