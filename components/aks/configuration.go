@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -192,6 +193,7 @@ func (c configurationSpec) body(ctx *pulumi.Context) configurationBody {
 	values := c.values()
 	body.ConfigurationProtectedSettings = c.protectedSettings(credentials, values)
 
+	shown := sync.OnceValue(func() pulumi.StringMapOutput { return values.Shown(ctx, c.fleet != nil) })
 	wait := c.Timeout
 	for key, k := range c.Kustomizations {
 		wait += k.Timeout
@@ -202,7 +204,7 @@ func (c configurationSpec) body(ctx *pulumi.Context) configurationBody {
 		body.Kustomizations[c.armKeys[key]] = kustomization{
 			Path: values.Expand(k.Path), DependsOn: dependsOn, Prune: &k.Prune, Force: &k.Force, Wait: k.Wait,
 			SyncIntervalInSeconds: seconds(k.Interval), TimeoutInSeconds: seconds(k.Timeout), RetryIntervalInSeconds: seconds(k.RetryInterval),
-			PostBuild: c.postBuild(ctx, k, values),
+			PostBuild: c.postBuild(k, values, shown),
 		}
 	}
 	if c.isAwaited() {

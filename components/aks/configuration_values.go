@@ -74,14 +74,15 @@ func (c configurationSpec) protectedSettings(credentials pulumi.StringMap, value
 	}).(pulumi.StringMapOutput))
 }
 
-// postBuild never contains a secret, because ARM shows it to every reader.
-func (c configurationSpec) postBuild(ctx *pulumi.Context, k gitops.Kustomization, values bridge.Values) (build postBuild) {
+// postBuild never contains a secret, because ARM shows it to every reader. shown returns values.Shown, which the
+// sync's kustomizations share.
+func (c configurationSpec) postBuild(k gitops.Kustomization, values bridge.Values, shown func() pulumi.StringMapOutput) (build postBuild) {
 	if len(k.Values) > 0 {
 		build.Substitute = pulumi.ToStringMap(k.Values)
 	}
 	if values.Used && *k.Substitute {
 		build.SubstituteFrom = []substituteFrom{{"Secret", c.protectedSecret(), new(false)}}
-		build.Substitute = values.Shown(ctx, c.fleet != nil).ApplyT(func(plain map[string]string) map[string]string {
+		build.Substitute = shown().ApplyT(func(plain map[string]string) map[string]string {
 			inline := maps.Clone(plain)
 			maps.DeleteFunc(inline, func(_, text string) bool { return text == "" }) // the Secret has them
 			maps.Copy(inline, k.Values)

@@ -28,7 +28,7 @@ func subjectOf(controller string) string {
 	return "system:serviceaccount:" + fluxNamespace + ":" + controller
 }
 
-// owner names whose a cluster's identity is. It names no fleet, because another fleet's state may take the cluster over.
+// owner returns the owner tag of a cluster's identity. It names no fleet, because another fleet's state may take the cluster over.
 func (r *registrar) owner(cluster azure.ID) string {
 	if r.providerArgs.Fleet != nil {
 		return "fleet cluster " + clusterHash(cluster)

@@ -12,9 +12,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 )
 
-const (
-	credentialToken = "azure-native:managedidentity:FederatedIdentityCredential"
-)
+const credentialToken = "azure-native:managedidentity:FederatedIdentityCredential"
 
 // claim declares to the guard a resource whose ID is a name under a path of the cluster.
 func (r *registrar) claim(token, resourceName string, under func(azure.ID) string, name string) pulumi.ResourceOption {
