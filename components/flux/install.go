@@ -18,7 +18,7 @@ import (
 
 const (
 	fluxToken            = "fluxfleet:flux:Flux"
-	installToken         = "fluxfleet:flux:Install"
+	installToken         = ownership.InstallToken
 	syncToken            = "fluxfleet:flux:Sync"
 	imageAutomationToken = "fluxfleet:flux:ImageAutomation"
 )

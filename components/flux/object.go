@@ -197,6 +197,7 @@ func newRegistrar(ctx *pulumi.Context, guard *ownership.Guard, token, name strin
 	if err != nil {
 		return registrar{}, err
 	}
+	guard.RequireSameClusterIDUnlessAliased()
 	provider, err := providerOf(ctx, name, component, guard.IsMoving())
 	return registrar{ctx, name, component, provider, guard}, err
 }

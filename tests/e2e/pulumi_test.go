@@ -270,9 +270,10 @@ func checkKeepInstall(s *scene, stack auto.Stack, p *changingProgram) {
 // renamed component's. It leaves both clusters without Flux.
 func checkTwoClustersInOneStack(s *scene, first, second string) {
 	clusters, prefix := []string{first}, "cluster-"
+	ids := map[string]pulumi.StringInput{}
 	stack := s.inlineStack(func(ctx *pulumi.Context) error {
 		for _, name := range clusters {
-			provider, err := flux.NewProvider(ctx, prefix+name, &flux.ProviderArgs{Kubeconfig: pulumi.String(s.clusters[name].Kubeconfig)})
+			provider, err := flux.NewProvider(ctx, prefix+name, &flux.ProviderArgs{Kubeconfig: pulumi.String(s.clusters[name].Kubeconfig), ClusterID: ids[name]})
 			if err != nil {
 				return err
 			}
@@ -292,6 +293,10 @@ func checkTwoClustersInOneStack(s *scene, first, second string) {
 	prefix = "renamed-"
 	s.up(stack)
 	assert.Equal(s.t, before, s.kubectl(first, uids), "a renamed provider replaced its objects")
+
+	ids[first] = pulumi.String("another")
+	s.requireUpFails(stack, "its Kubernetes provider would get another clusterIdentifier")
+	assert.Equal(s.t, before, s.kubectl(first, uids))
 	_, err := stack.Destroy(s.t.Context())
 	require.NoError(s.t, err)
 }

@@ -12,7 +12,20 @@ import (
 
 // RequireSameClusterID refuses a Kubernetes provider with another clusterIdentifier than before, unless it is for another
 // cluster. Pulumi would replace each object: it writes it through the new provider, and then deletes it through the old one.
-func (g *Guard) RequireSameClusterID() { g.Require(g.checkClusterID) }
+// In a nested component it does nothing, because the outermost one chooses the provider.
+func (g *Guard) RequireSameClusterID() {
+	if !g.nested {
+		g.Require(g.checkClusterID)
+	}
+}
+
+// RequireSameClusterIDUnlessAliased is RequireSameClusterID, except that a component with an alias may change its provider
+// too. Claim then has Pulumi delete each object before it writes it, so none is lost.
+func (g *Guard) RequireSameClusterIDUnlessAliased() {
+	if len(g.options.Aliases) == 0 {
+		g.RequireSameClusterID()
+	}
+}
 
 func (s *scope) checkClusterID() error {
 	former, err := s.formerURN()
@@ -48,16 +61,19 @@ func (s *scope) checkClusterID() error {
 }
 
 // formerProviders returns the providers that may have written a component's objects, which the state does not say: its
-// own, or else all of the user's. It returns none if the component has no objects.
+// own, or else all that it can have been given. It returns none if the component has no objects.
 func formerProviders(previous []Resource, component resource.URN) []Resource {
-	var own, users []Resource
+	var own, given []Resource
 	hasObjects := false
 	for _, r := range previous {
 		switch {
 		case r.Token() == KubernetesProvider && r.Owner == component:
 			own = append(own, r)
 		case r.Token() == KubernetesProvider && r.Owner == "":
-			users = append(users, r)
+			given = append(given, r)
+		case r.Token() == KubernetesProvider && r.Owner.Type() == InstallToken: // an install gives its provider to its syncs
+			r.Owner = ""
+			given = append(given, r)
 		case strings.HasPrefix(r.Token(), "kubernetes:") && r.Owner == component:
 			hasObjects = true
 		}
@@ -68,7 +84,7 @@ func formerProviders(previous []Resource, component resource.URN) []Resource {
 	case len(own) > 0:
 		return own
 	default:
-		return users
+		return given
 	}
 }
 

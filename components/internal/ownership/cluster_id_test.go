@@ -18,6 +18,7 @@ func TestAnotherClusterIDIsRefusedOnlyInTheSameCluster(t *testing.T) {
 	object := Resource{URN: "urn:pulumi:s::p::fluxfleet:flux:Flux$kubernetes:core/v1:Secret::prod/a", Owner: component}
 	hadOwn := []Resource{object, providerIn(component, "old", "prod"), providerIn("", "new", "dev")}
 	hadGiven := []Resource{object, providerIn("", "dev", "dev"), providerIn("", "old", "prod")}
+	hadInstalls := []Resource{object, providerIn("", "unrelated", "prod"), providerIn("urn:pulumi:s::p::"+InstallToken+"::flux", "flux", "prod")}
 	own := func(id, kubeconfig string) provider {
 		return provider{isOwn: true, clusterID: id, kubeconfig: kubeconfig, hasConnection: true}
 	}
@@ -33,21 +34,23 @@ func TestAnotherClusterIDIsRefusedOnlyInTheSameCluster(t *testing.T) {
 		remote    *program.Remote
 		isRefused bool
 	}{
-		"the same ID":                        {hadOwn, own("old", "prod"), nil, false},
-		"the ID is kept":                     {hadOwn, own("", "prod"), nil, false},
-		"a new ID":                           {hadOwn, own("new", "prod"), nil, true},
-		"a new ID and new credentials":       {hadOwn, own("new", "PROD"), plugin, true},
-		"a new cluster":                      {hadOwn, own("new", "next"), plugin, false},
-		"a new cluster in Go":                {hadOwn, own("new", "next"), nil, false},
-		"a refresh found no objects":         {hadOwn[1:], own("new", "prod"), nil, false},
-		"it had no ID":                       {[]Resource{object, providerIn(component, "", "prod")}, given("new", "prod"), nil, false},
-		"to a given provider":                {hadOwn, given("new", "proxy"), plugin, true},
-		"to a given provider with its ID":    {hadOwn, given("old", "proxy"), plugin, false},
-		"to an own provider":                 {hadGiven, own("new", "proxy"), plugin, true},
-		"to an own provider with its ID":     {hadGiven, own("old", "proxy"), plugin, false},
-		"to another given provider":          {hadGiven, given("new", "prod"), nil, true},
-		"a given provider's new cluster":     {hadGiven, given("new", "next"), plugin, false},
-		"a kubeconfig that is not yet known": {[]Resource{object, providerIn(component, "old", "")}, provider{isOwn: true, clusterID: "new"}, nil, false},
+		"the same ID":                            {hadOwn, own("old", "prod"), nil, false},
+		"the ID is kept":                         {hadOwn, own("", "prod"), nil, false},
+		"a new ID":                               {hadOwn, own("new", "prod"), nil, true},
+		"a new ID and new credentials":           {hadOwn, own("new", "PROD"), plugin, true},
+		"a new cluster":                          {hadOwn, own("new", "next"), plugin, false},
+		"a new cluster in Go":                    {hadOwn, own("new", "next"), nil, false},
+		"a refresh found no objects":             {hadOwn[1:], own("new", "prod"), nil, false},
+		"it had no ID":                           {[]Resource{object, providerIn(component, "", "prod")}, given("new", "prod"), nil, false},
+		"to a given provider":                    {hadOwn, given("new", "proxy"), plugin, true},
+		"to a given provider with its ID":        {hadOwn, given("old", "proxy"), plugin, false},
+		"to an own provider":                     {hadGiven, own("new", "proxy"), plugin, true},
+		"to an own provider with its ID":         {hadGiven, own("old", "proxy"), plugin, false},
+		"to another given provider":              {hadGiven, given("new", "prod"), nil, true},
+		"a given provider's new cluster":         {hadGiven, given("new", "next"), plugin, false},
+		"still its install's provider":           {hadInstalls, given("flux", "prod"), nil, false},
+		"from its install's provider to its own": {[]Resource{object, hadInstalls[2]}, provider{isOwn: true, clusterID: "sync"}, nil, true},
+		"a kubeconfig that is not yet known":     {[]Resource{object, providerIn(component, "old", "")}, provider{isOwn: true, clusterID: "new"}, nil, false},
 	} {
 		_, isRefused := c.now.deletesThrough(formerProviders(c.state, component), c.remote)
 		assert.Equal(t, c.isRefused, isRefused, name)

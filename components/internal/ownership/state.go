@@ -31,6 +31,9 @@ const (
 // KubernetesProvider is the type token of a Kubernetes provider.
 const KubernetesProvider = "pulumi:providers:kubernetes"
 
+// InstallToken is the type token of flux.Install.
+const InstallToken = "fluxfleet:flux:Install"
+
 // AnyKubernetesType selects a component's Kubernetes provider.
 const AnyKubernetesType = "kubernetes:core/v1:Namespace"
 
