@@ -66,7 +66,10 @@ func (o s3Opener) takeIdentity(ctx context.Context, query url.Values) (func(*s3.
 		options.Credentials = config.Credentials
 		options.Region = config.Region
 		options.HTTPClient = config.HTTPClient
-		options.BaseEndpoint = awsEndpoint(o.env, "S3", s3.NewFromConfig(config).Options().BaseEndpoint)
+		options.BaseEndpoint = s3.NewFromConfig(config).Options().BaseEndpoint
+		if endpoint := cmp.Or(o.env.Get("AWS_ENDPOINT_URL_S3"), o.env.Get("AWS_ENDPOINT_URL")); endpoint != "" {
+			options.BaseEndpoint = &endpoint
+		}
 		if aws.IsCredentialsProvider(config.Credentials, aws.AnonymousCredentials{}) {
 			options.Credentials = nil
 		}

@@ -10,15 +10,14 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/credentials/logincreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
-	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
 	"github.com/fluxfleet/fluxfleet/automation/internal/memo"
 	"github.com/fluxfleet/fluxfleet/internal/amazon"
+	"github.com/fluxfleet/fluxfleet/internal/amazon/awsconfig"
 	"github.com/fluxfleet/fluxfleet/internal/environ"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
@@ -46,12 +45,18 @@ func askBothSides(ctx context.Context, env environ.Vars, access amazon.Access, t
 	own := cluster.SignIn{Subject: "AWS sign-in of fluxfleet"}
 	ownARN, err := access.Caller(ctx, env, target.Region)
 	own.Identity = ownARN + ", through the aws command"
-	own.Err = cmp.Or(err, checkAccount(ownARN, target))
+	if err == nil {
+		err = checkAccount(ownARN, target)
+	}
+	own.Err = err
 
 	provider := cluster.SignIn{Subject: "AWS sign-in of Pulumi's aws provider"}
 	providerARN, source, err := providerIdentity(ctx, env, access, target.Region)
 	provider.Identity = providerARN + ", from " + source
-	provider.Err = cmp.Or(err, checkAccount(providerARN, target))
+	if err == nil {
+		err = checkAccount(providerARN, target)
+	}
+	provider.Err = err
 	if own.Err == nil && provider.Err == nil && withoutSession(ownARN) != withoutSession(providerARN) {
 		provider.Err = fmt.Errorf("it is %s, but fluxfleet is %s; leave one source of credentials in the environment, or set eks.profile", provider.Identity, ownARN)
 	}
@@ -77,7 +82,7 @@ func withoutSession(caller string) string {
 func providerIdentity(ctx context.Context, env environ.Vars, access amazon.Access, region string) (arn, source string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, signInTimeout)
 	defer cancel()
-	settings, err := loadConfig(ctx, env, access.Profile, region)
+	settings, err := awsconfig.Load(ctx, env, awsconfig.Options{Region: region, Profile: access.Profile})
 	if err != nil {
 		return "", "", err
 	}
@@ -90,49 +95,13 @@ func providerIdentity(ctx context.Context, env environ.Vars, access amazon.Acces
 			"name a profile with `credential_process = aws configure export-credentials --profile NAME --format process`")
 	}
 	if access.RoleARN != "" {
-		settings.Credentials = stscreds.NewAssumeRoleProvider(sts.NewFromConfig(settings), access.RoleARN, func(o *stscreds.AssumeRoleOptions) {
-			o.RoleSessionName = access.Session()
-			if access.ExternalID != "" {
-				o.ExternalID = &access.ExternalID
-			}
-		})
+		settings = awsconfig.Role{ARN: access.RoleARN, SessionName: access.Session(), ExternalID: access.ExternalID}.Assume(settings)
 	}
 	caller, err := sts.NewFromConfig(settings).GetCallerIdentity(ctx, nil)
 	if err != nil {
 		return "", "", err
 	}
 	return aws.ToString(caller.Arn), describeSource(keys), nil
-}
-
-// loadConfig loads the SDK's configuration as a process would that also had the variables in env. The SDK itself
-// reads only those of this process.
-func loadConfig(ctx context.Context, env environ.Vars, profile, region string) (aws.Config, error) {
-	options := []func(*config.LoadOptions) error{config.WithRegion(region), config.WithSharedConfigProfile(cmp.Or(profile, env["AWS_PROFILE"]))}
-	if file := env["AWS_CONFIG_FILE"]; file != "" {
-		options = append(options, config.WithSharedConfigFiles([]string{file}))
-	}
-	if file := env["AWS_SHARED_CREDENTIALS_FILE"]; file != "" {
-		options = append(options, config.WithSharedCredentialsFiles([]string{file}))
-	}
-	if endpoint := cmp.Or(env["AWS_ENDPOINT_URL_STS"], env["AWS_ENDPOINT_URL"]); endpoint != "" {
-		options = append(options, config.WithBaseEndpoint(endpoint))
-	}
-	if strings.EqualFold(env["AWS_EC2_METADATA_DISABLED"], "true") {
-		options = append(options, config.WithEC2IMDSClientEnableState(imds.ClientDisabled))
-	}
-	settings, err := config.LoadDefaultConfig(ctx, options...)
-	if err != nil || profile != "" || len(env) == 0 {
-		return settings, err
-	}
-
-	// Keys and a web identity in the environment both take precedence over AWS_PROFILE.
-	if id := env.Get("AWS_ACCESS_KEY_ID"); id != "" {
-		keys := aws.Credentials{AccessKeyID: id, SecretAccessKey: env.Get("AWS_SECRET_ACCESS_KEY"), SessionToken: env.Get("AWS_SESSION_TOKEN"), Source: config.CredentialsSourceName}
-		settings.Credentials = credentials.StaticCredentialsProvider{Value: keys}
-	} else if file := env.Get("AWS_WEB_IDENTITY_TOKEN_FILE"); file != "" {
-		settings.Credentials = stscreds.NewWebIdentityRoleProvider(sts.NewFromConfig(settings), env.Get("AWS_ROLE_ARN"), stscreds.IdentityTokenFile(file))
-	}
-	return settings, nil
 }
 
 // describeSource says where credentials come from, and whether they will expire in the middle of a long rollout.

@@ -70,10 +70,10 @@ func TestSigningIn(t *testing.T) {
 		require.NoError(t, err)
 		other, err := cloud.AddRole(t.Context(), account, "other", aws.Trust{Principal: cloud.Developer.ARN})
 		require.NoError(t, err)
-		webIdentity := environ.Vars{"AWS_ROLE_ARN": pod, "AWS_WEB_IDENTITY_TOKEN_FILE": write(cloud.IssueWebToken())}
+		webIdentity := environ.Vars{"AWS_ROLE_ARN": pod, "AWS_ROLE_SESSION_NAME": "job", "AWS_WEB_IDENTITY_TOKEN_FILE": write(cloud.IssueWebToken())}
 		signIns := askBothSides(t.Context(), webIdentity, amazon.Access{}, target)
 		require.NoError(t, signIns[1].Err)
-		assert.Regexp(t, "assumed-role/pod/.*, from a web identity token", signIns[1].Identity)
+		assert.Regexp(t, "assumed-role/pod/job, from a web identity token", signIns[1].Identity)
 
 		both := maps.Clone(webIdentity)
 		both["AWS_CONFIG_FILE"] = write(fmt.Sprintf("[default]\nrole_arn = %s\nsource_profile = me\n[profile me]\naws_access_key_id = %s\naws_secret_access_key = %s\n",
