@@ -98,7 +98,6 @@ func Remedy(message string) string {
 		{"Resource '" + Storage, "the account is not in the cluster's resource group; list the container's ID under access.storage"},
 		{"AnotherOperationInProgress", "wait for the other operation on this cluster, and try again"},
 		{"AADSTS700024", "the OIDC token has expired; sign in with a source that renews it, and check it with `fluxfleet doctor`"},
-		{"inputs to import do not match", "adopting a resource needs Pulumi 3.175.0 or later; upgrade it, or remove it from PATH"},
 		{"cannot create already existing resource", "run `fluxfleet import`, or set adopt, to take it over"},
 	} {
 		if strings.Contains(message, known.symptom) {

@@ -41,8 +41,8 @@ type providerPatch struct {
 	failure health.Report
 }
 
-// movedNothing reports whether ARM ignored the patch, as it does with one that changes nothing. No new status follows then.
-func (p providerPatch) movedNothing(now arm.Configuration) bool {
+// wasIgnored reports whether ARM ignored the patch, as it does with one that changes nothing. No new status follows then.
+func (p providerPatch) wasIgnored(now arm.Configuration) bool {
 	return now.SystemData.LastModifiedAt.Equal(p.before.SystemData.LastModifiedAt) && now.Properties.ProvisioningState == "Succeeded"
 }
 
@@ -163,7 +163,7 @@ func syncedRevision(configuration arm.Configuration) string {
 // statusIsFresh reports whether a configuration's status was reported after the latest change to it.
 func (h *healthChecker) statusIsFresh(configuration arm.Configuration) bool {
 	var staleStatus, waitingSince time.Time
-	if patch, wasPatched := h.providerPatched[configuration.Name]; wasPatched && !patch.movedNothing(configuration) {
+	if patch, wasPatched := h.providerPatched[configuration.Name]; wasPatched && !patch.wasIgnored(configuration) {
 		staleStatus = patch.before.Properties.StatusUpdatedAt
 	}
 	before, existed := h.cluster.beforeWrite[configuration.Name]

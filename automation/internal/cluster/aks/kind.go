@@ -4,6 +4,7 @@
 package aks
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -64,7 +65,9 @@ func (Kind) MorePlugins(r *stacks.Resolved) []cluster.Plugin {
 }
 
 // Remedy implements cluster.Kind.
-func (Kind) Remedy(failure error) string { return azure.Remedy(failure.Error()) }
+func (Kind) Remedy(failure error) string {
+	return cmp.Or(cluster.AdoptionRemedy(failure), azure.Remedy(failure.Error()))
+}
 
 // Live returns nil, because ARM does not show the objects in a cluster.
 func (*Cluster) Live() (*live.Cluster, error) { return nil, nil }

@@ -45,8 +45,8 @@ func (c *Cluster) Preflight(ctx context.Context, loadEarlier cluster.Earlier, ta
 	problems.Include(problem.Path{"aks", "cluster"}, properties.Check(c.id, needsIdentity))
 	ours := earlierSyncs(earlier)
 	// An extension has no mark of its maker. It counts as a fleet's unless it serves only other people's configurations.
-	extensionIsAFleets := len(configurations) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(configurations)), c.isAFleets)
-	ownsExtension := takeOver && extensionIsAFleets || slices.ContainsFunc(earlier, (*stacks.Resolved).ManagesFlux)
+	wasInstalledByAFleet := len(configurations) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(configurations)), c.wasWrittenByAFleet)
+	ownsExtension := takeOver && wasInstalledByAFleet || slices.ContainsFunc(earlier, (*stacks.Resolved).ManagesFlux)
 	problems.Include(problem.Path{"aks", "extension"}, c.preflightExtension(extension, ownsExtension))
 
 	before := arm.Placements(configurations)
@@ -67,7 +67,7 @@ func (c *Cluster) Preflight(ctx context.Context, loadEarlier cluster.Earlier, ta
 			continue
 		}
 		_, isOurs := ours[name]
-		problems.Include(at, c.preflightAdoption(existing, isOurs || takeOver && c.isAFleets(existing)))
+		problems.Include(at, c.preflightAdoption(existing, isOurs || takeOver && c.wasWrittenByAFleet(existing)))
 		// The only way out of a shared namespace replaces the configuration. prepareSyncs first turns its pruning off.
 		if azure.CheckScope(name, before) == nil {
 			problems.Include(at, c.preflightReplacement(existing))
@@ -76,9 +76,9 @@ func (c *Cluster) Preflight(ctx context.Context, loadEarlier cluster.Earlier, ta
 	return problems.Err()
 }
 
-// isAFleets reports whether a fleet has evidently written a configuration: it has a state's stamp, or else the name and the
+// wasWrittenByAFleet reports whether a fleet has evidently written a configuration: it has a state's stamp, or else the name and the
 // source of a wanted one.
-func (c *Cluster) isAFleets(existing arm.Configuration) bool {
+func (c *Cluster) wasWrittenByAFleet(existing arm.Configuration) bool {
 	w, isWanted := c.wanted[existing.Name]
 	return stampOf(existing) != "" || isWanted && w.Source().URL == existing.Properties.Source().URL
 }

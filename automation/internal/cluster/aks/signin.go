@@ -20,8 +20,8 @@ const (
 	providerSignIn = "Azure sign-in of Pulumi's provider"
 )
 
-// identitiesLife is how long SignIns reuses an answer: for one run of doctor, but not for the life of a portal.
-const identitiesLife = time.Minute
+// identityLifetime is how long SignIns reuses an answer: for one run of doctor, but not for the life of a portal.
+const identityLifetime = time.Minute
 
 // accounts holds the fleet's sign-ins to Azure. It is safe for concurrent use.
 type accounts struct {
@@ -83,7 +83,7 @@ func (a *account) checkProvider(ctx context.Context) error {
 func (a *account) identify(ctx context.Context) []cluster.SignIn {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if time.Since(a.identifiedAt) < identitiesLife {
+	if time.Since(a.identifiedAt) < identityLifetime {
 		return a.identities
 	}
 	own, ownErr := a.credentials.Identify(ctx, a.subscription)

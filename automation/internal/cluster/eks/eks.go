@@ -3,6 +3,7 @@
 package eks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,16 +49,11 @@ func (k Kind) Open(ctx context.Context, r *stacks.Resolved) (cluster.Cluster, er
 
 // Remedy implements cluster.Kind.
 func (k Kind) Remedy(failure error) string {
-	switch text := failure.Error(); {
-	case amazon.Remedy(text) != "":
-		return amazon.Remedy(text)
-	case strings.Contains(text, "EntityAlreadyExists"), strings.Contains(text, "Association already exists"):
+	text := failure.Error()
+	if strings.Contains(text, "EntityAlreadyExists") || strings.Contains(text, "Association already exists") {
 		return "roll out again to adopt it, which needs iam:GetRole, iam:ListOpenIDConnectProviders and eks:ListPodIdentityAssociations"
-	case strings.Contains(text, "inputs to import do not match"):
-		return "adopting a resource needs Pulumi 3.175.0 or later; upgrade it, or remove it from PATH"
-	default:
-		return k.Kind.Remedy(failure)
 	}
+	return cmp.Or(amazon.Remedy(text), cluster.AdoptionRemedy(failure), k.Kind.Remedy(failure))
 }
 
 // Cluster implements cluster.Cluster. Unless the description gives a kubeconfig, it has no connection until Identify
