@@ -44,10 +44,14 @@ func (a Access) Query(ctx context.Context, env environ.Vars, region string, resp
 	return s.query(ctx, response, args...)
 }
 
-// Caller returns the ARN of the identity that the AWS CLI signs in as.
+// Caller returns the ARN of the identity that the AWS CLI signs in as. It assumes the role again, to show that this still works.
 func (a Access) Caller(ctx context.Context, env environ.Vars, region string) (string, error) {
+	s, err := a.signInAnew(ctx, env, region)
+	if err != nil {
+		return "", err
+	}
 	var response struct{ ARN string }
-	err := a.Query(ctx, env, region, &response, "sts", "get-caller-identity")
+	err = s.query(ctx, &response, "sts", "get-caller-identity")
 	return response.ARN, err
 }
 

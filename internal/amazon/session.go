@@ -21,11 +21,22 @@ const commandTimeout = time.Minute
 type session struct {
 	env             environ.Vars
 	region, profile string
+	// expires is when an assumed role's credentials expire.
+	expires time.Time
+	// onFailure, if set, is called when AWS refuses a command.
+	onFailure func()
 }
 
-// signIn returns a session for a few calls. It assumes the role anew each time, because a role that another role has
-// assumed lasts only an hour.
+// signIn returns a session for a few calls. It reuses an assumed role's credentials.
 func (a Access) signIn(ctx context.Context, env environ.Vars, region string) (session, error) {
+	if a.RoleARN == "" {
+		return a.signInAnew(ctx, env, region)
+	}
+	return sharedRoleFor(a, env, region).get(ctx, func() (session, error) { return a.signInAnew(ctx, env, region) })
+}
+
+// signInAnew assumes the role, if there is one.
+func (a Access) signInAnew(ctx context.Context, env environ.Vars, region string) (session, error) {
 	caller := session{env: env, region: region, profile: a.Profile}
 	if a.RoleARN == "" {
 		return caller, nil
@@ -43,7 +54,7 @@ func (a Access) signIn(ctx context.Context, env environ.Vars, region string) (se
 		return session{}, err
 	}
 	var response struct {
-		Credentials struct{ AccessKeyID, SecretAccessKey, SessionToken string }
+		Credentials struct{ AccessKeyID, SecretAccessKey, SessionToken, Expiration string }
 	}
 	if json.Unmarshal([]byte(output), &response) != nil || response.Credentials.AccessKeyID == "" {
 		return session{}, errors.New("aws sts assume-role printed no credentials; check that aws is the AWS CLI")
@@ -60,7 +71,8 @@ func (a Access) signIn(ctx context.Context, env environ.Vars, region string) (se
 		// Unlike --profile, this leaves the keys in force. The profile's other settings, such as ca_bundle, still apply.
 		assumed["AWS_PROFILE"] = a.Profile
 	}
-	return session{env: assumed, region: region}, nil
+	expires, _ := time.Parse(time.RFC3339, response.Credentials.Expiration) // in any other format, the credentials are not reused
+	return session{env: assumed, region: region, expires: expires}, nil
 }
 
 // query runs a command, and decodes its response.
@@ -87,6 +99,9 @@ func (s session) run(ctx context.Context, stdin string, args ...string) (string,
 		return "", fmt.Errorf("aws %s %s: %w", args[0], args[1], ctx.Err())
 	}
 	if exit, ran := errors.AsType[*exec.ExitError](err); ran {
+		if s.onFailure != nil {
+			s.onFailure()
+		}
 		message := strings.Join(strings.Fields(string(exit.Stderr)), " ")
 		if remedy := Remedy(message); remedy != "" {
 			message += "; " + remedy
