@@ -30,7 +30,7 @@ type object = map[string]any
 var errorDescriptions = map[string]string{
 	"400": "The request is malformed",
 	"404": "There is no such fleet or cluster",
-	"409": "The request conflicts with the run's state, as a stale approval or plan does, or another rollout holds the fleet lock",
+	"409": "The request conflicts with the run's state, as a stale approval or plan does, or there is nothing to roll back",
 	"413": "The body is too large",
 	"422": "The request or the fleet is invalid, or a pre-check failed. Nothing was changed",
 	"429": "Too many event streams are open",

@@ -62,7 +62,8 @@ type Link struct{ Text, URL string }
 // Fleet is a fleet that a portal serves.
 type Fleet struct {
 	// Load returns the fleet's current description, from a file or your own database. It is called before
-	// each plan and each run, and every few seconds. The name and the backend must not change.
+	// each plan and each run, and in the background: at each Watch interval, or else every 15 seconds to 5 minutes, less
+	// often the longer it takes. The name and the backend must not change.
 	Load func(context.Context) (*fleet.Fleet, error)
 	// Options configure the fleet's driver, including its own secrets and credentials.
 	Options rollout.Options

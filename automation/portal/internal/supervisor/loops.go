@@ -13,8 +13,11 @@ import (
 const (
 	// pollInterval is how soon the supervisor notices that another process has let the run advance, as by an approval.
 	pollInterval = 2 * time.Second
-	// reloadInterval is how often the description is reloaded if Config.Watch is not set.
-	reloadInterval = 15 * time.Second
+	// Without Config.Watch, the pause between two reloads of the description is reloadPauseFactor times as long as a
+	// reload, within these limits. A list of clusters in a stack takes a Pulumi process to read.
+	minReloadPause    = 15 * time.Second
+	maxReloadPause    = 5 * time.Minute
+	reloadPauseFactor = 100
 	// WatchActor is the actor that the run record names for a run that Config.Watch started.
 	WatchActor = "watch"
 )
@@ -73,20 +76,30 @@ func continueRun(ctx context.Context, driver *rollout.Driver, id string) error {
 
 // watch reloads the description regularly. If Config.Watch is set, it also starts a run for each sync that changes.
 func (s *Supervisor) watch() {
-	interval := reloadInterval
-	if s.config.Watch > 0 {
-		interval = s.config.Watch
-	}
 	ctx := rollout.WithActor(s.lifetime, WatchActor)
 	for ctx.Err() == nil {
+		began := time.Now()
 		driver, err := s.Reload(ctx)
+		pause := pauseAfterReload(s.config.Watch, time.Since(began), err)
 		if err == nil && s.config.Watch > 0 {
 			s.startIfChanged(ctx, driver)
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(interval):
+		case <-time.After(pause):
 		}
+	}
+}
+
+// pauseAfterReload returns how long to wait before the next reload. A plan or a new run never waits: it reloads by itself.
+func pauseAfterReload(watch, took time.Duration, failure error) time.Duration {
+	switch {
+	case watch > 0:
+		return watch
+	case failure != nil: // so that the error disappears soon after it is fixed
+		return minReloadPause
+	default:
+		return min(max(took*reloadPauseFactor, minReloadPause), maxReloadPause)
 	}
 }
 

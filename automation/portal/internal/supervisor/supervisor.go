@@ -204,17 +204,3 @@ func (s *Supervisor) setBackgroundError(summary string, err error) {
 	s.backgroundErrors[summary] = err.Error()
 	s.log.Error(summary, "error", err)
 }
-
-// semaphore is a lock whose wait can be cancelled.
-type semaphore chan struct{}
-
-func (s semaphore) acquire(ctx context.Context) error {
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s semaphore) release() { <-s }
