@@ -66,35 +66,3 @@ func (a *app) printRecorded(ctx context.Context, driver *rollout.Driver, listsEr
 	fmt.Fprintln(a.stderr, "This is what the run record says. No cluster's health was checked.")
 	return a.printPartial(statusReport{Status: status}, listsErr, func(w io.Writer) { statusview.WriteStatus(w, status) })
 }
-
-// approvalOf returns what a run's approval would ship. It is nil if the run awaits none, or has just moved on.
-func approvalOf(ctx context.Context, driver *rollout.Driver, run rollout.Run) *rollout.Approval {
-	if run.State != rollout.AwaitingApproval {
-		return nil
-	}
-	approval, _ := driver.Commits(ctx, run.ID, run.Wave)
-	return approval
-}
-
-func (a *app) historyCommand() *cobra.Command {
-	var limit int
-	command := &cobra.Command{
-		Use:     "history [CLUSTER]",
-		Short:   "Show the history of runs, approvals and cluster updates",
-		Example: "  fluxfleet history prod-eu --limit 20",
-		Args:    cobra.MaximumNArgs(1),
-		RunE: a.withDriver(func(cmd *cobra.Command, driver *rollout.Driver, args []string) error {
-			page := rollout.Page{Limit: limit}
-			if len(args) > 0 {
-				page.Cluster = args[0]
-			}
-			entries, err := driver.History(cmd.Context(), page)
-			if err != nil {
-				return err
-			}
-			return a.print(entries, func(w io.Writer) { statusview.WriteHistory(w, entries) })
-		}),
-	}
-	command.Flags().IntVar(&limit, "limit", 100, "the number of most recent entries to show")
-	return command
-}

@@ -4,7 +4,6 @@ package planview
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
@@ -56,12 +55,7 @@ func itemLines(prefix string, items []change.Item, allClusters int) []string {
 	return lines
 }
 
-func clusterNames(names []string) string {
-	if len(names) <= maxClusterNames {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxClusterNames], ", "), len(names)-maxClusterNames)
-}
+func clusterNames(names []string) string { return plural.List(names, maxClusterNames) }
 
 func waveTitle(wave rollout.PlannedWave) string {
 	title := fmt.Sprintf("Wave %s: %s, %d at a time", wave.Name, plural.Count(len(wave.Clusters), "cluster"), min(wave.Concurrency, len(wave.Clusters)))

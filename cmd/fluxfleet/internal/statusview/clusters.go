@@ -14,9 +14,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
-// maxTextLength limits, in characters, a name, a version or a reason that comes from a source.
-const maxTextLength = 600
-
 // WriteStatus writes the table of clusters and the summary of the run, followed by the other open runs and the freezes.
 func WriteStatus(w io.Writer, status *rollout.Status) {
 	fmt.Fprintln(w, "CLUSTER\tWAVE\tSTATE\tREVISIONS\tMESSAGE")
@@ -61,7 +58,7 @@ func WriteStatus(w io.Writer, status *rollout.Status) {
 		if !freeze.Until.IsZero() {
 			until = " until " + freeze.Until.Local().Format("Mon 2006-01-02 15:04 MST")
 		}
-		fmt.Fprintln(w, redact.Line(fmt.Sprintf("%s are frozen by %s%s: %s", subject, freeze.By, until, freeze.Reason), 2*maxTextLength))
+		fmt.Fprintln(w, redact.Line(fmt.Sprintf("%s are frozen by %s%s: %s", subject, freeze.By, until, freeze.Reason), 2*maxLineLength))
 	}
 }
 
@@ -72,7 +69,7 @@ func WriteCause(w io.Writer, run *rollout.Run) {
 	}
 	fmt.Fprintln(w, "Cause:", redact.Printable(run.Message))
 	for line := range strings.Lines(run.GateOutput) {
-		fmt.Fprintln(w, "  |", redact.Line(line, maxTextLength))
+		fmt.Fprintln(w, "  |", redact.Line(line, maxLineLength))
 	}
 }
 
@@ -81,23 +78,18 @@ func WritePins(w io.Writer, clusters []rollout.ClusterStatus) {
 	pinned, following := map[string][]string{}, map[string][]string{}
 	for _, c := range clusters {
 		for name, revision := range c.Pins {
-			line := redact.Line(name, maxTextLength) + "\t" + shortPin(revision)
+			line := redact.Line(name, maxLineLength) + "\t" + short(revision)
 			pinned[line] = append(pinned[line], c.Name)
 		}
 		for _, line := range c.Following {
 			following[line] = append(following[line], c.Name)
 		}
 	}
-	describe := func(names []string) string {
-		const maxNames = 3
-		switch {
-		case len(names) == len(clusters):
+	describe := func(some []string) string {
+		if len(some) == len(clusters) {
 			return "all"
-		case len(names) > maxNames:
-			return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNames], ", "), len(names)-maxNames)
-		default:
-			return strings.Join(names, ", ")
 		}
+		return names(some)
 	}
 	if len(pinned) > 0 {
 		fmt.Fprintln(w, "\nPINNED\tREVISION\tCLUSTERS")
@@ -109,20 +101,8 @@ func WritePins(w io.Writer, clusters []rollout.ClusterStatus) {
 		fmt.Fprintln(w, "\nNot pinned, so Flux updates these without a run:")
 	}
 	for _, line := range slices.Sorted(maps.Keys(following)) {
-		fmt.Fprintf(w, "  %s (clusters: %s)\n", redact.Line(line, maxTextLength), describe(following[line]))
+		fmt.Fprintf(w, "  %s (clusters: %s)\n", redact.Line(line, maxLineLength), describe(following[line]))
 	}
-}
-
-// shortPin abbreviates a commit or a digest, and leaves a version as it is.
-func shortPin(revision string) string {
-	if strings.Contains(revision, ".") {
-		return redact.Line(revision, maxTextLength)
-	}
-	return shortRevision(revision)
-}
-
-func shortRevision(revision string) string {
-	return fmt.Sprintf("%.8s", redact.Printable(strings.TrimPrefix(revision, "sha256:")))
 }
 
 func describeRun(run *rollout.Run, changed int) string {
@@ -139,7 +119,7 @@ func describeRun(run *rollout.Run, changed int) string {
 	case !run.Ended.IsZero():
 		return fmt.Sprintf("%s %s in %s, and changed %s.", subject, run.State, run.Ended.Sub(run.Started).Round(time.Second/10), plural.Count(changed, "cluster"))
 	case run.Message != "":
-		return fmt.Sprintf("%s is %s, at wave %s (%s).", subject, run.State, run.Wave, redact.Line(run.Message, 2*maxTextLength))
+		return fmt.Sprintf("%s is %s, at wave %s (%s).", subject, run.State, run.Wave, redact.Line(run.Message, 2*maxLineLength))
 	default:
 		return fmt.Sprintf("%s is %s, at wave %s.", subject, run.State, run.Wave)
 	}
@@ -149,7 +129,7 @@ func describeRun(run *rollout.Run, changed int) string {
 func formatRevisions(bySync map[string]string) string {
 	var pairs []string
 	for _, sync := range slices.Sorted(maps.Keys(bySync)) {
-		pairs = append(pairs, sync+"="+shortRevision(bySync[sync]))
+		pairs = append(pairs, sync+"="+shortHash(bySync[sync]))
 	}
 	return strings.Join(pairs, " ")
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fluxfleet/fluxfleet/automation/rollout"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
 
@@ -60,9 +61,13 @@ func commitCells(c rollout.Commit, now time.Time) (revision, age, author, subjec
 // short abbreviates a commit or a digest, and leaves a version as it is.
 func short(revision string) string {
 	if strings.Contains(revision, ".") {
-		return revision
+		return redact.Line(revision, maxLineLength)
 	}
-	return fmt.Sprintf("%.8s", strings.TrimPrefix(revision, "sha256:"))
+	return shortHash(revision)
+}
+
+func shortHash(revision string) string {
+	return fmt.Sprintf("%.8s", redact.Printable(strings.TrimPrefix(revision, "sha256:")))
 }
 
 // ageOf returns the time since something in its largest unit, as in "3h" or "12d". It is empty for the zero time.
@@ -87,9 +92,4 @@ func ageOf(at, now time.Time) string {
 }
 
 // names lists the first of some names, and counts the rest.
-func names(all []string) string {
-	if more := len(all) - maxNames; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(all[:maxNames], ", "), more)
-	}
-	return strings.Join(all, ", ")
-}
+func names(all []string) string { return plural.List(all, maxNames) }
