@@ -30,13 +30,20 @@ func Read(path string, limit int64) (string, error) {
 		return "", err
 	}
 	if int64(len(data)) > limit {
-		return "", fmt.Errorf("%s is larger than the limit of %d MiB; split it", path, limit>>20)
+		return "", fmt.Errorf("%s is larger than the limit of %s; split it", path, formatSize(limit))
 	}
 	data, _, err = transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
 	if err != nil {
 		return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
 	}
 	return strings.ReplaceAll(string(data), "\r\n", "\n"), nil
+}
+
+func formatSize(bytes int64) string {
+	if bytes < 1<<20 {
+		return fmt.Sprintf("%d KiB", bytes>>10)
+	}
+	return fmt.Sprintf("%d MiB", bytes>>20)
 }
 
 // Abs resolves a path that was written in a file in the folder dir. A relative path is relative to dir, and a
