@@ -45,7 +45,7 @@ func (c azureCluster) writes() (writes []string) {
 
 // byHand writes as someone else would, with the az command.
 func (c azureCluster) byHand(t *testing.T, method, child string, properties map[string]any) {
-	client, err := arm.NewClient()
+	client, err := arm.NewClientIn(nil)
 	require.NoError(t, err)
 	require.NoError(t, client.Write(t.Context(), method, c.id+"/providers/Microsoft.KubernetesConfiguration/"+child, "2024-11-01", map[string]any{"properties": properties}))
 }

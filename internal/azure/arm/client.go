@@ -37,11 +37,8 @@ type Client struct {
 	scope string
 }
 
-// NewClient returns a client that signs in with the credentials that the process's variables name, as package signin
+// NewClientIn returns a client that signs in with the credentials that an environment names, as package signin
 // describes. It makes no network request.
-func NewClient() (*Client, error) { return NewClientIn(nil) }
-
-// NewClientIn is NewClient with variables that override the process's environment.
 func NewClientIn(env environ.Vars) (*Client, error) { return NewSubscriptionClient(env, "") }
 
 // NewSubscriptionClient is NewClientIn for requests to one subscription, which selects among the az command's accounts.
@@ -57,7 +54,7 @@ func NewSubscriptionClient(env environ.Vars, subscription string) (*Client, erro
 	return newClient(credential, credentials, env.Get(EndpointVariable))
 }
 
-// NewHostClient is NewClient for a program that runs no Pulumi provider. See signin.Credentials.HostCredential.
+// NewHostClient is NewClientIn for a program that runs no Pulumi provider. See signin.Credentials.HostCredential.
 func NewHostClient() (*Client, error) {
 	credentials, err := signin.Find(nil)
 	if err != nil {
