@@ -24,13 +24,16 @@ var ErrLinkLocal = errors.New("the host has a link-local address, which fluxflee
 // Client returns an HTTP client that trusts the system's certificate authorities and those in the given PEM text,
 // which may be empty. It presents the client certificates to a server that requests one.
 func Client(authorities string, clientCertificates ...tls.Certificate) (*http.Client, error) {
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		return nil, err
-	}
-	roots.AppendCertsFromPEM([]byte(authorities))
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig = &tls.Config{RootCAs: roots, Certificates: clientCertificates}
+	transport.TLSClientConfig = &tls.Config{Certificates: clientCertificates}
+	if authorities != "" {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			return nil, err
+		}
+		roots.AppendCertsFromPEM([]byte(authorities))
+		transport.TLSClientConfig.RootCAs = roots
+	}
 	transport.DialContext = (&net.Dialer{Timeout: connectTimeout, Control: checkConnection}).DialContext
 	transport.Proxy = proxyFor
 	return &http.Client{Transport: transport}, nil

@@ -16,6 +16,7 @@ import (
 	"io/fs"
 	"net/http"
 	"strings"
+	"sync"
 )
 
 // AssetPaths are where the layout expects Asset, below the handler's root.
@@ -40,7 +41,7 @@ type Frame struct {
 type Link struct{ Text, URL string }
 
 // Page is the layout with one kind of content, of type T. It is safe for concurrent use.
-type Page[T any] struct{ template *template.Template }
+type Page[T any] struct{ template func() *template.Template }
 
 // View is the data that a page's templates receive.
 type View[T any] struct {
@@ -51,16 +52,18 @@ type View[T any] struct {
 	Data T
 }
 
-// MustParse reads templates that define "content", and optionally "head" (for a script file or a refresh)
-// and "nav". Besides funcs, they can call:
+// MustParse reads templates at their first use, so that a command which serves no page does not pay for it. They
+// define "content", and optionally "head" (for a script file or a refresh) and "nav". Besides funcs, they can call:
 //
 //	{{badge TONE WORD}}  a state; TONE is good, bad, warn, busy, waiting or idle
 //	{{diff TEXT}}        a block whose lines begin with +, -, ~, @@ or neither
 //	{{when TIME}}        a time in UTC
 //	{{ago TIME}}         a time element that says how long ago or how far ahead that is
 func MustParse[T any](source fs.FS, funcs template.FuncMap, patterns ...string) Page[T] {
-	layout := template.New("layout.html").Funcs(template.FuncMap{"badge": badge, "diff": diff, "when": when, "ago": ago}).Funcs(funcs)
-	return Page[T]{template.Must(template.Must(layout.ParseFS(files, "layout.html")).ParseFS(source, patterns...))}
+	return Page[T]{sync.OnceValue(func() *template.Template {
+		layout := template.New("layout.html").Funcs(template.FuncMap{"badge": badge, "diff": diff, "when": when, "ago": ago}).Funcs(funcs)
+		return template.Must(template.Must(layout.ParseFS(files, "layout.html")).ParseFS(source, patterns...))
+	})}
 }
 
 // Write renders the page as the response. The request's path must be relative to the handler's root, as
@@ -68,7 +71,7 @@ func MustParse[T any](source fs.FS, funcs template.FuncMap, patterns ...string) 
 func (p Page[T]) Write(w http.ResponseWriter, r *http.Request, status int, frame Frame, data T) {
 	view := View[T]{Frame: frame, Root: Root(r), Data: data}
 	var page bytes.Buffer
-	if err := p.template.ExecuteTemplate(&page, "layout.html", view); err != nil {
+	if err := p.template().ExecuteTemplate(&page, "layout.html", view); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
