@@ -10,6 +10,8 @@ const (
 	// The interval between checks is a twentieth of the time already waited, within these limits.
 	minInterval = 100 * time.Millisecond
 	maxInterval = 3 * time.Second
+	// quickInterval replaces minInterval as long as checks are quick, and find no failure.
+	quickInterval = 20 * time.Millisecond
 	// progressDelay is how long a cause must last before it is reported as progress.
 	progressDelay = 2 * time.Second
 )
@@ -25,6 +27,7 @@ func Await(ctx context.Context, check Check, timeout time.Duration, onProgress f
 	var causeSince time.Time
 	reported := map[string]bool{}
 	for {
+		checkStart := time.Now()
 		report := check(ctx)
 		sameCause := report.Message == previous.Message
 		if !sameCause {
@@ -42,11 +45,19 @@ func Await(ctx context.Context, check Check, timeout time.Duration, onProgress f
 		}
 		previous = report
 
-		interval := min(max(waited/20, minInterval), maxInterval)
 		select {
 		case <-ctx.Done():
 			return Report{Verdict: Unknown, Message: fmt.Sprint(context.Cause(ctx))}
-		case <-time.After(interval):
+		case <-time.After(interval(report.Verdict, time.Since(checkStart), waited)):
 		}
 	}
+}
+
+// interval returns how long to wait after a check that took some time.
+func interval(verdict Verdict, took, waited time.Duration) time.Duration {
+	least := minInterval
+	if verdict == Progressing {
+		least = min(max(2*took, quickInterval), minInterval)
+	}
+	return min(max(waited/20, least), maxInterval)
 }

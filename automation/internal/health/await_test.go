@@ -59,7 +59,7 @@ func TestAwaitBacksOffAndReturnsTheLastReportAtTheTimeout(t *testing.T) {
 		last := len(times) - 1
 		assert.Less(t, times[last-1], 5*time.Minute)
 		assert.GreaterOrEqual(t, times[last], 5*time.Minute)
-		assert.Equal(t, 100*time.Millisecond, times[1])
+		assert.Equal(t, 20*time.Millisecond, times[1])
 		assert.Equal(t, 3*time.Second, times[last]-times[last-1])
 	})
 }
@@ -93,4 +93,12 @@ func TestAwaitReportsEachLastingCauseOnce(t *testing.T) {
 		Await(t.Context(), check, time.Minute, func(r Report) { progress = append(progress, r.Message) })
 		assert.Equal(t, []string{"first", "second"}, progress)
 	})
+}
+
+func TestOnlyAQuickCheckThatFindsNoFailureIsRepeatedQuickly(t *testing.T) {
+	const quick, slow = time.Millisecond, 300 * time.Millisecond
+	assert.Equal(t, 20*time.Millisecond, interval(Progressing, quick, quick))
+	assert.Equal(t, 100*time.Millisecond, interval(Progressing, slow, slow))
+	assert.Equal(t, 100*time.Millisecond, interval(Unhealthy, quick, quick))
+	assert.Equal(t, 100*time.Millisecond, interval(Unknown, quick, quick))
 }
