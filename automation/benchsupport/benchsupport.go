@@ -31,8 +31,14 @@ func NewFakes() Fakes { return Fakes{set: fake.NewKind().Seams(nil)} }
 // Context returns a context in which rollout.Open uses the fakes.
 func (f Fakes) Context(ctx context.Context) context.Context { return seams.With(ctx, f.set) }
 
-// PulumiSettings returns the variables with which the driver makes Pulumi faster.
-func PulumiSettings() map[string]string { return engine.Tuning() }
+// PulumiSettings returns the variables with which the driver makes Pulumi faster, in a first install or in any other update.
+func PulumiSettings(isFirstInstall bool) map[string]string {
+	settings := engine.Tuning()
+	if isFirstInstall {
+		settings[engine.SkipCheckpointsVariable] = "true"
+	}
+	return settings
+}
 
 // Cluster is a real cluster, with one sync pinned to a commit as a rollout would pin it.
 type Cluster struct {

@@ -82,10 +82,9 @@ func (b baseline) stock(ctx context.Context) error {
 // careful has two stacks for each cluster, updates the one with the controllers only to install them, and gives
 // Pulumi the settings that fluxfleet gives it.
 func (b baseline) careful(ctx context.Context) error {
-	settings := benchsupport.PulumiSettings()
 	return b.each(ctx, func(cluster *benchsupport.Cluster) error {
 		if !b.isInstalled {
-			err := b.up(ctx, cluster, cluster.Name+".flux", settings, func(ctx *pulumi.Context, provider pulumi.ResourceOption) error {
+			err := b.up(ctx, cluster, cluster.Name+".flux", benchsupport.PulumiSettings(true), func(ctx *pulumi.Context, provider pulumi.ResourceOption) error {
 				_, err := flux.NewInstall(ctx, "flux", nil, provider)
 				return err
 			})
@@ -93,7 +92,7 @@ func (b baseline) careful(ctx context.Context) error {
 				return err
 			}
 		}
-		err := b.up(ctx, cluster, cluster.Name+".sync", settings, func(ctx *pulumi.Context, provider pulumi.ResourceOption) error {
+		err := b.up(ctx, cluster, cluster.Name+".sync", benchsupport.PulumiSettings(false), func(ctx *pulumi.Context, provider pulumi.ResourceOption) error {
 			return registerSync(ctx, cluster, flux.ExistingInstall(nil), provider)
 		})
 		if err != nil {

@@ -76,6 +76,12 @@ type Cluster interface {
 	Stamp(ctx context.Context, stateID string, takeOver bool) error
 	// BeforeApply prepares the cluster for the update of one stack, and returns the description to update it with.
 	BeforeApply(ctx context.Context, stack Stack, r *stacks.Resolved) (*stacks.Resolved, error)
+	// PrecreateCRDs creates the CRDs of the flux stack, which makes its first update faster. It changes none that exists.
+	// It ignores failures, because that update meets and reports them.
+	PrecreateCRDs(ctx context.Context, r *stacks.Resolved)
+	// HastenNewObjects makes Flux reconcile the objects of some syncs as soon as they are created. It returns when the
+	// context ends, or earlier, and ignores failures.
+	HastenNewObjects(ctx context.Context, syncs gitops.Syncs)
 	// BeforeRemoval prepares the cluster for the deletion of its sync stack's resources.
 	BeforeRemoval(ctx context.Context, stack Stack) error
 

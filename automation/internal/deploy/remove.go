@@ -35,6 +35,9 @@ func (d *Deployer) Uninstall(ctx context.Context, session Session, stateID strin
 	if err := connection.Stamp(ctx, stateID, false); err != nil {
 		return fmt.Errorf("%w; to forget it here, add --gone", err)
 	}
+	if err := checkInstallIsInState(ctx, session, r, known); err != nil {
+		return err
+	}
 	if err := invalidateFingerprints(ctx, session, known); err != nil {
 		return err
 	}
@@ -52,6 +55,24 @@ func (d *Deployer) Uninstall(ctx context.Context, session Session, stateID strin
 		return err
 	}
 	return d.removeStacks(ctx, session, name)
+}
+
+// checkInstallIsInState fails if Pulumi was killed during the first install, which stores no checkpoints. Emptying the
+// stack would then leave the controllers running. Any update that ends by itself stores at least the stack's own resource.
+func checkInstallIsInState(ctx context.Context, session Session, r *releases.Resolved, known rulebook.Cluster) error {
+	if known.Fingerprints[fluxStack] != "" || r.Frozen.Traits().HasCloudResources || !r.Frozen.Flux.Managed() {
+		return nil
+	}
+	resources, err := session.Engine.Resources(ctx, state.StackName(r.Name, fleetstack.Flux))
+	switch {
+	case errors.Is(err, engine.ErrNoStack):
+		return nil
+	case err != nil || len(resources) > 0:
+		return err
+	default:
+		return errors.New("the first install ended before Pulumi stored what it had created; " +
+			"roll out again, which adopts that, and then destroy, or add --gone to leave the cluster as it is")
+	}
 }
 
 // Forget removes a cluster's stacks and its entry in the record, without contacting the cluster.

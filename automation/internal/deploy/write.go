@@ -63,7 +63,7 @@ func (s *step) updateFluxStack(ctx context.Context, earlier ...*stacks.Resolved)
 			return err
 		}
 		s.progress("installing Flux")
-		if err := s.updateStack(ctx, combined, fleetstack.Flux); err != nil {
+		if err := s.updateStack(ctx, combined, fleetstack.Flux, nil); err != nil {
 			return err
 		}
 	}
@@ -87,10 +87,17 @@ func (s *step) updateSyncStack(ctx context.Context) error {
 		return err
 	}
 	s.progress("writing values and sources")
-	if err := s.hold(ctx); err != nil {
-		return err
+	if s.known.Target == nil {
+		stop := s.hastenNewObjects(ctx)
+		defer stop()
 	}
-	if err := s.updateStack(ctx, s.resolved.Resolved, fleetstack.Sync); err != nil {
+	var holdErr error
+	hold := sync.OnceValue(func() error {
+		holdErr = s.hold(ctx)
+		return holdErr
+	})
+	updateErr := s.updateStack(ctx, s.resolved.Resolved, fleetstack.Sync, hold)
+	if err := cmp.Or(holdErr, updateErr); err != nil {
 		return err
 	}
 	s.written[syncStack] = s.wanted[syncStack]
@@ -99,8 +106,9 @@ func (s *step) updateSyncStack(ctx context.Context) error {
 	return nil
 }
 
-// updateStack runs Pulumi on one of the cluster's stacks.
-func (s *step) updateStack(ctx context.Context, r *stacks.Resolved, part fleetstack.Part) error {
+// updateStack runs Pulumi on one of the cluster's stacks. If hold is not nil, it must succeed before the first write. It
+// may be called several times.
+func (s *step) updateStack(ctx context.Context, r *stacks.Resolved, part fleetstack.Part, hold func() error) error {
 	pulumiEngine, stackName := s.session.Engine, state.StackName(r.Name, part)
 	if err := s.deployer.Backend.Repair(stackName); err != nil {
 		return err
@@ -114,24 +122,26 @@ func (s *step) updateStack(ctx context.Context, r *stacks.Resolved, part fleetst
 	if err != nil {
 		return err
 	}
-	if isFirstWrite := s.known.Target == nil && len(s.written) == 0; isFirstWrite && part == fleetstack.Flux {
-		pulumiEngine.PrecreateStack(ctx, stackName)
-		var meanwhile sync.WaitGroup
-		meanwhile.Go(func() { pulumiEngine.PrecreateStack(ctx, state.StackName(r.Name, fleetstack.Sync)) })
-		defer meanwhile.Wait()
+	fleet := fleetstack.Fleet{
+		Part: part, StateID: s.job.StateID, ValuesToken: "v" + s.wanted[deployed.ValuesFingerprint], KeptPublicKeys: others.publicKeys,
+		TakeOver: s.job.Plan.TakeOver, Env: s.session.Sources.Env, State: storedIn(stack),
+	}
+	isFirstInstall := part == fleetstack.Flux && s.known.Target == nil && len(s.written) == 0
+	if isFirstInstall {
+		wait := s.precreate(ctx, r)
+		defer wait()
 	}
 
-	valuesToken := "v" + s.wanted[deployed.ValuesFingerprint]
 	update := engine.Update{
-		Program: r.Program(fleetstack.Fleet{
-			Part: part, StateID: s.job.StateID, ValuesToken: valuesToken, KeptPublicKeys: others.publicKeys,
-			TakeOver: s.job.Plan.TakeOver, Env: s.session.Sources.Env, State: storedIn(stack),
-		}),
+		Program: r.Program(fleet),
+		Prepare: hold,
 		Exclude: others.urns,
 		Create:  true,
 		Recover: s.known.Target != nil && s.known.Fingerprints[string(part)] == "",
 		Timeout: s.writeTimeout(part),
 		Warn:    func(warning string) { s.warn(s.resolved.Message(warning)) },
+		// Each checkpoint holds all of Flux's CRDs. A cloud resource must reach the state as soon as it exists.
+		SkipCheckpoints: isFirstInstall && !r.Frozen.Traits().HasCloudResources,
 	}
 	refresh := s.refresh
 	if update.Recover && part == fleetstack.Sync && s.sharesStack() {

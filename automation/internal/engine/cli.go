@@ -30,16 +30,19 @@ func (c *CLI) command(ctx context.Context, config Config) (command, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.path == "" {
-		path, found, err := findOrInstall(ctx)
+		path, version, err := findOrInstall(ctx)
 		if err != nil {
 			return command{}, fmt.Errorf("no usable Pulumi CLI: %w", err)
 		}
 		c.path = path
-		c.version = found.Version()
+		c.version = version
 		c.pluginVersions = map[string]string{}
 	}
 	return command{path: c.path, version: c.version, env: environment(config), grace: config.Grace}, nil
 }
+
+// SkipCheckpointsVariable is the setting behind Update.SkipCheckpoints.
+const SkipCheckpointsVariable = "PULUMI_SKIP_CHECKPOINTS"
 
 // Tuning returns the variables that make Pulumi faster, and change nothing else.
 func Tuning() map[string]string {
@@ -48,6 +51,8 @@ func Tuning() map[string]string {
 		// that it starts. So an install is fastest if all resources start at once.
 		"PULUMI_PARALLEL":          "64",
 		"PULUMI_SKIP_UPDATE_CHECK": "true",
+		// Pulumi and its providers live for seconds, and keep most of what they allocate.
+		"GOGC": "200",
 	}
 }
 
@@ -71,7 +76,6 @@ func environment(config Config) []string {
 		"PULUMI_BACKEND_URL="+config.Backend,
 		ownerVariable+"="+config.Owner,
 		"PULUMI_AUTOMATION_API=true",
-		"PULUMI_SKIP_UPDATE_CHECK=true",
 		// The stack's settings file is deleted with each workspace, so its secrets provider must come from the state.
 		"PULUMI_FALLBACK_TO_STATE_SECRETS_MANAGER=true")
 }

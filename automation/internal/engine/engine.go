@@ -83,6 +83,9 @@ type Config struct {
 type Update struct {
 	Stack   string
 	Program pulumi.RunFunc
+	// Prepare, if set, runs while Pulumi starts, and has ended when Up returns. The program runs only once it has
+	// succeeded. If it fails, Up changes no resource, and returns its error.
+	Prepare func() error
 	// Plugins are the versions of the providers that the program needs, by name.
 	Plugins map[string]string
 	// Env overrides variables of Config.Env for this operation and its providers.
@@ -93,9 +96,12 @@ type Update struct {
 	Refresh bool
 	// Recover says that the previous update may have crashed, and left pending operations.
 	Recover bool
+	// SkipCheckpoints stores the state only at the end, and not twice for each resource. If Pulumi is killed, the state has
+	// nothing of the update. So it is only for resources that the next update adopts.
+	SkipCheckpoints bool
 	// Create creates the stack if it does not exist.
 	Create bool
-	// Timeout limits the update. The default is 1h.
+	// Timeout limits the update, from the end of Prepare. The default is 1h.
 	Timeout time.Duration
 	// Log receives Pulumi's own output.
 	Log io.Writer

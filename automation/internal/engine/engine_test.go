@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -14,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 	"github.com/fluxfleet/fluxfleet/tests/leak"
 )
@@ -132,5 +136,96 @@ func TestALongLivedHostLeaksNothing(t *testing.T) {
 		require.NoError(t, err)
 		_, err = e.Up(t.Context(), exportsItsName("locked"))
 		require.ErrorIs(t, err, ErrLocked)
+	}
+}
+
+// registersAComponent returns an update that calls check once Pulumi has registered the resource "part".
+func registersAComponent(check func()) Update {
+	return Update{Stack: "s", Create: true, Program: func(ctx *pulumi.Context) error {
+		part := new(pulumi.ResourceState)
+		if err := ctx.RegisterComponentResource("test:index:Part", "part", part); err != nil {
+			return err
+		}
+		ctx.Export("urn", part.URN().ApplyT(func(urn pulumi.URN) string {
+			check()
+			return string(urn)
+		}))
+		return nil
+	}}
+}
+
+func TestAnUpdateSkipsCheckpointsAndChangesNothingIfItsPreparationFails(t *testing.T) {
+	e, dir := newEngine(t)
+	isStored := func() bool {
+		state, err := os.ReadFile(filepath.Join(dir, ".pulumi/stacks/p/s.json"))
+		assert.NoError(t, err)
+		return strings.Contains(string(state), "test:index:Part")
+	}
+	update := registersAComponent(func() { assert.False(t, isStored(), "a checkpoint was stored") })
+	update.SkipCheckpoints = true
+	_, err := e.Up(t.Context(), update)
+	require.NoError(t, err)
+	require.True(t, isStored())
+
+	// The preparation ends only once Pulumi has locked the stack, so the two must overlap.
+	refused := errors.New("cannot hold")
+	emptying := exportsItsName("s")
+	emptying.Prepare = func() error {
+		assert.Eventually(t, func() bool {
+			locks, _ := filepath.Glob(filepath.Join(dir, ".pulumi/locks/organization/p/s/*.json"))
+			return len(locks) > 0
+		}, time.Minute, 10*time.Millisecond)
+		return refused
+	}
+	_, err = e.Up(t.Context(), emptying)
+	assert.Equal(t, refused, err)
+	assert.True(t, isStored(), "the resource was deleted")
+}
+
+func TestAnUpdatesTimeoutStartsAfterItsPreparation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		prepared := startPreparation(func() error {
+			time.Sleep(time.Hour)
+			return nil
+		})
+		ctx, stop := prepared.thenTimeout(t.Context(), time.Minute)
+		defer stop()
+		<-ctx.Done()
+		assert.ErrorIs(t, context.Cause(ctx), ErrTimeout)
+		assert.Equal(t, time.Hour+time.Minute, time.Since(start))
+	})
+}
+
+func TestPulumiIsAskedForItsVersionOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this needs the Pulumi CLI")
+	}
+	tools, err := lab.InstallTools(t.Context())
+	require.NoError(t, err)
+	home := t.TempDir()
+	t.Setenv("PATH", tools.Bin)
+	t.Setenv("PULUMI_HOME", home)
+	t.Setenv(scratch.CacheVariable, t.TempDir())
+	for range 2 {
+		version, err := new(CLI).Version()
+		require.NoError(t, err)
+		assert.Equal(t, "3.277.0", version)
+	}
+	logs, err := os.ReadDir(filepath.Join(home, "logs")) // each process leaves one
+	require.NoError(t, err)
+	assert.Len(t, logs, 1)
+}
+
+func TestAShimIsAskedForItsVersionEachTime(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "pulumi"), []byte("#!/bin/sh\necho $CHOSEN\n"), 0o700))
+	t.Setenv("PATH", dir)
+	t.Setenv(scratch.CacheVariable, t.TempDir())
+	for _, chosen := range []string{"3.200.0", "3.210.0"} {
+		t.Setenv("CHOSEN", chosen)
+		version, err := new(CLI).Version()
+		require.NoError(t, err)
+		assert.Equal(t, chosen, version)
 	}
 }

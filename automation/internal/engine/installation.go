@@ -13,52 +13,6 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/workspace"
 )
 
-// Version implements Pulumi.
-func (*CLI) Version() (string, error) {
-	path, err := exec.LookPath("pulumi")
-	if err != nil {
-		return "", nil //nolint:nilerr // the first operation installs one
-	}
-	onPath, err := commandOnPath(path)
-	if err != nil {
-		return "", err
-	}
-	return onPath.Version().String(), nil
-}
-
-// minVersion is the oldest CLI that reads all the variables that we set. An older one ignores them silently:
-// PULUMI_PARALLEL came with this version, and PULUMI_FALLBACK_TO_STATE_SECRETS_MANAGER shortly before.
-const minVersion = "3.154.0"
-
-// commandOnPath returns the pulumi on PATH, which is at path, unless it is too old.
-func commandOnPath(path string) (auto.PulumiCommand, error) {
-	const remedy = "upgrade it, or remove it from PATH, and fluxfleet will download one"
-	found, err := auto.NewPulumiCommand(nil)
-	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, remedy)
-	}
-	if found.Version().LT(semver.MustParse(minVersion)) {
-		return nil, fmt.Errorf("%s is %s, and fluxfleet needs %s or later; %s", path, found.Version(), minVersion, remedy)
-	}
-	return found, nil
-}
-
-// minVersionForExclude is the oldest CLI that Update.Exclude is used with. The flag came with 3.158.0. Until this version, an
-// excluded resource that the program did not register got no step, and so kept its dependencies on resources that were deleted.
-const minVersionForExclude = "3.187.0"
-
-func (e *project) CheckCanExclude(ctx context.Context) error {
-	command, err := e.cli.command(ctx, e.config)
-	if err != nil {
-		return err
-	}
-	if command.version.LT(semver.MustParse(minVersionForExclude)) {
-		return fmt.Errorf("updating only some of a cluster's syncs needs Pulumi %s or later, and %s is %s; upgrade it, or remove it from PATH",
-			minVersionForExclude, command.path, command.version)
-	}
-	return nil
-}
-
 // HasPlugin implements Pulumi. It searches PATH and Pulumi's plugin folder.
 func (*CLI) HasPlugin(name, version string) bool {
 	if isPluginOnPath(name) {
@@ -80,22 +34,22 @@ func (c *CLI) Warm(ctx context.Context) {
 }
 
 // findOrInstall returns the pulumi on PATH or, if there is none, installs the SDK's version in the user's home.
-func findOrInstall(ctx context.Context) (path string, found auto.PulumiCommand, err error) {
+func findOrInstall(ctx context.Context) (path string, version semver.Version, err error) {
 	path, err = exec.LookPath("pulumi")
 	if err == nil {
-		found, err = commandOnPath(path)
-		return path, found, err
+		version, err = usableVersion(path)
+		return path, version, err
 	}
 	home, err := os.UserHomeDir()
 	if err != nil {
-		return "", nil, err
+		return "", version, err
 	}
 	root := filepath.Join(home, ".pulumi", "versions", sdk.Version.String())
-	found, err = auto.InstallPulumiCommand(ctx, &auto.PulumiCommandOptions{Root: root})
+	installed, err := auto.InstallPulumiCommand(ctx, &auto.PulumiCommandOptions{Root: root})
 	if err != nil {
-		return "", nil, fmt.Errorf("%w; install it from https://www.pulumi.com/docs/install/", err)
+		return "", version, fmt.Errorf("%w; install it from https://www.pulumi.com/docs/install/", err)
 	}
-	return filepath.Join(root, "bin", "pulumi"), found, nil
+	return filepath.Join(root, "bin", "pulumi"), installed.Version(), nil
 }
 
 // installPlugin installs a provider once. If that were left to Pulumi, parallel updates would race to install it.

@@ -51,12 +51,19 @@ func (e *project) with(env environ.Vars) *project {
 
 func (e *project) Up(ctx context.Context, u Update) (changed bool, err error) {
 	u.Stack = e.fullName(u.Stack)
-	err = e.with(u.Env).inWorkspace(ctx, u.Program, func(w auto.Workspace) (err error) {
+	prepared := startPreparation(u.Prepare)
+	tuned := e.with(u.Env)
+	if u.SkipCheckpoints {
+		tuned.config.Env[SkipCheckpointsVariable] = "true"
+	}
+	err = tuned.inWorkspace(ctx, prepared.before(u.Program), func(w auto.Workspace) (err error) {
 		for name, version := range u.Plugins {
 			if err := e.cli.installPlugin(ctx, w, name, version); err != nil {
 				return err
 			}
 		}
+		ctx, stop := prepared.thenTimeout(ctx, cmp.Or(u.Timeout, defaultTimeout))
+		defer stop()
 		changed, err = e.recoverAndUp(ctx, w, u)
 		return err
 	})
@@ -64,14 +71,14 @@ func (e *project) Up(ctx context.Context, u Update) (changed bool, err error) {
 		// The process that was killed has left its lock. If that stays, the next update reports it.
 		_ = e.Unlock(ctx, u.Stack)
 	}
+	if prepareErr := prepared.wait(); prepareErr != nil {
+		return false, prepareErr
+	}
 	return changed, err
 }
 
-// recoverAndUp updates a stack within the update's timeout. If necessary, it first cleans up after a crash, or
-// creates the stack.
+// recoverAndUp updates a stack. If necessary, it first cleans up after a crash, or creates the stack.
 func (e *project) recoverAndUp(ctx context.Context, w auto.Workspace, u Update) (changed bool, err error) {
-	ctx, cancel := withTimeout(ctx, cmp.Or(u.Timeout, defaultTimeout))
-	defer cancel()
 	if u.Recover {
 		dropped, err := dropPendingOperations(ctx, w, u.Stack)
 		if err != nil && !errors.Is(err, ErrNoStack) {
@@ -119,8 +126,10 @@ const (
 )
 
 func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", ErrTimeout, timeout))
+	return context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
 }
+
+func timeoutError(timeout time.Duration) error { return fmt.Errorf("%w after %s", ErrTimeout, timeout) }
 
 func (e *project) PrecreateStack(ctx context.Context, stack string) {
 	_ = e.inWorkspace(ctx, nil, func(w auto.Workspace) error { return e.create(ctx, w, stack) })

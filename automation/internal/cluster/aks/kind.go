@@ -13,6 +13,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/azure"
 	"github.com/fluxfleet/fluxfleet/internal/environ"
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
@@ -99,6 +100,12 @@ func (c *Cluster) BeforeApply(ctx context.Context, stack cluster.Stack, r *stack
 	}
 	return r.Adopting(false, mustImport), nil
 }
+
+// PrecreateCRDs does nothing, because the extension installs Flux.
+func (*Cluster) PrecreateCRDs(context.Context, *stacks.Resolved) {}
+
+// HastenNewObjects does nothing, because ARM cannot request a reconcile.
+func (*Cluster) HastenNewObjects(context.Context, gitops.Syncs) {}
 
 // BeforeRemoval deletes the configurations, which the stack retains.
 func (c *Cluster) BeforeRemoval(ctx context.Context, stack cluster.Stack) error {

@@ -55,6 +55,10 @@ func (c connection) Stamp(_ context.Context, stateID string, takeOver bool) erro
 	})
 }
 
+func (connection) PrecreateCRDs(context.Context, *stacks.Resolved) {}
+
+func (connection) HastenNewObjects(context.Context, gitops.Syncs) {}
+
 func (connection) BeforeApply(_ context.Context, _ cluster.Stack, r *stacks.Resolved) (*stacks.Resolved, error) {
 	return r, nil
 }

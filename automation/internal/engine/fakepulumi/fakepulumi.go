@@ -104,6 +104,11 @@ func (p project) store(name string, state *stack) error {
 }
 
 func (p project) Up(ctx context.Context, u engine.Update) (bool, error) {
+	if u.Prepare != nil {
+		if err := u.Prepare(); err != nil {
+			return false, err
+		}
+	}
 	if u.Create {
 		p.PrecreateStack(ctx, u.Stack)
 	}
