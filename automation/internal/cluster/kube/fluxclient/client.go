@@ -133,6 +133,9 @@ func (p *pass) getIfAllowed(r ref) (*unstructured.Unstructured, bool) {
 // getOfAnyKind is getIfAllowed for a kind that only the API server can locate.
 func (p *pass) getOfAnyKind(object fluxapi.ObjectRef) *unstructured.Unstructured {
 	mapping, err := p.client.mapper.RESTMapping(schema.GroupKind{Group: object.Group, Kind: object.Kind}, object.Version)
+	if apierrors.IsTooManyRequests(err) {
+		p.recordError(err)
+	}
 	if err != nil {
 		return nil
 	}
