@@ -55,9 +55,10 @@ soak: build
 predict: build
 	go test -vet=off -timeout 60m -count 1 -v ./tests/e2e -run TestThePlanPredictsFlux -predict-cases 200 -predict-seed "$${SEED:-$$$$}"
 
-## bench: measure rollouts beside the stock Automation API loop, and the driver on fake clusters
+## bench: measure the command beside other tools and methods. FLAGS='-only change,install' selects parts
+# It is compiled as a release is, with inlining.
 bench:
-	@go run ./tests/bench
+	@CGO_ENABLED=0 go run ./tests/bench $(FLAGS)
 
 ## lint: run go vet and golangci-lint
 # The linter's cache holds absolute paths, so a shared cache would report another checkout's files.

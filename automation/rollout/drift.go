@@ -5,7 +5,6 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/notify"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/automation/internal/state"
 )
 
 // Drift is how one cluster differs from the release that was last rolled out to it.
@@ -42,14 +41,7 @@ func (d *Driver) ClusterDrift(ctx context.Context, cluster string) (drift Drift,
 // Drift returns the clusters that were changed by hand, or could not be compared. It changes nothing. Whatever this
 // machine is not expected to be able to check is reported to Options.OnEvent as unchecked.
 func (d *Driver) Drift(ctx context.Context) ([]Drift, error) {
-	d, err := d.withCurrentLists(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := d.fleet.Validate(); err != nil {
-		return nil, err
-	}
-	known, err := state.Clusters(ctx, d.shared.record)
+	d, known, err := d.withKnownClusters(ctx)
 	if err != nil {
 		return nil, err
 	}

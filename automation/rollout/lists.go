@@ -9,6 +9,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/executor"
 	"github.com/fluxfleet/fluxfleet/automation/internal/planner"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
+	"github.com/fluxfleet/fluxfleet/automation/internal/state"
 )
 
 // The lists under a fleet's clustersFrom are read when a run is planned, and stored with it. Whatever goes on with a run
@@ -132,4 +133,17 @@ func (d *Driver) workOf(ctx context.Context, run int) (executor.Work, error) {
 		return nil, err
 	}
 	return ofRun.runner.Work(), nil
+}
+
+// withKnownClusters is withCurrentLists for a fleet that must be valid. It also returns what the record holds of the clusters.
+func (d *Driver) withKnownClusters(ctx context.Context) (*Driver, map[string]rulebook.Cluster, error) {
+	d, err := d.withCurrentLists(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := d.fleet.Validate(); err != nil {
+		return nil, nil, err
+	}
+	known, err := state.Clusters(ctx, d.shared.record)
+	return d, known, err
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/overview"
 	"github.com/fluxfleet/fluxfleet/automation/internal/position"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
-	"github.com/fluxfleet/fluxfleet/automation/internal/state"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
@@ -34,14 +33,7 @@ type (
 // Syncs reports the revision of each sync in each wave, how far it is behind, and the versions of Flux and of charts.
 // It contacts no cluster, and reads the sources for at most 20 seconds. One that cannot be read only gets a note.
 func (d *Driver) Syncs(ctx context.Context) (*Positions, error) {
-	d, err := d.withCurrentLists(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := d.fleet.Validate(); err != nil {
-		return nil, err
-	}
-	known, err := state.Clusters(ctx, d.shared.record)
+	d, known, err := d.withKnownClusters(ctx)
 	if err != nil {
 		return nil, err
 	}

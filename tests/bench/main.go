@@ -45,7 +45,7 @@ var children = map[string]func(ctx context.Context, args []string) error{
 }
 
 var (
-	samples  = flag.Int("samples", 5, "how many measurements each median is of")
+	samples  = flag.Int("samples", 3, "how many measurements each median is of")
 	clusters = flag.Int("clusters", 2, "how many real clusters a rollout updates, all at once")
 	only     = flag.String("only", "", "the parts to measure, separated by commas (default: all)")
 	profile  = flag.String("cpuprofile", "", "a file for this process's CPU profile")

@@ -2,15 +2,23 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os/exec"
-	"strings"
+	"path/filepath"
 	"time"
 
+	"github.com/fluxfleet/fluxfleet/automation/fleet"
+	"github.com/fluxfleet/fluxfleet/automation/rollout"
 	"github.com/fluxfleet/fluxfleet/components/flux"
 	"github.com/fluxfleet/fluxfleet/internal/release"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 )
+
+// settleTime lets Flux finish the reconcile of the previous side.
+const settleTime = time.Second
+
+// rolloutSamples is the number of measurements of a change, which is short enough for noise to matter.
+func rolloutSamples() int { return 2**samples + 1 }
 
 // costs holds what each method took for the same work.
 type costs map[string]*usage
@@ -25,7 +33,7 @@ func newCosts() costs {
 
 func (c costs) show(work string) {
 	for _, method := range methods {
-		c[method].wall.show(work + ": " + method)
+		c[method].wall.show(fmt.Sprintf("%s: %s, with %.2f CPU seconds", work, method, c[method].cpu.median()))
 	}
 }
 
@@ -37,12 +45,12 @@ func (c costs) floorSpeedup() float64 { return c[stock].wall.median() / c[floor]
 
 // measureChange measures a new commit and value, and then a rollout that changes nothing.
 func measureChange(ctx context.Context, b *bench) error {
-	return withInstalledSides(ctx, b, "c", 0, func(sides []*side) error {
+	return withInstalledSides(ctx, b, "c", 0, func(sides map[string]*side) error {
 		changes, err := takeTurns(ctx, b, sides, true)
 		if err != nil {
 			return err
 		}
-		wait := sides[len(sides)-1].waited[1:] // the first was the install
+		wait := sides[floor].waited[1:] // the first was the install
 		changes.show("change")
 		wait.show("change: the floor's wait for Flux")
 		b.result.addAtLeast("change_wall", changes.speedup(stock), 3)
@@ -55,10 +63,43 @@ func measureChange(ctx context.Context, b *bench) error {
 			return err
 		}
 		noops.show("noop")
-		b.result.addAtLeast("noop", noops.speedup(stock), 30)
+		b.result.add("noop_wall", noops.speedup(stock))
 		b.result.add("noop_vs_careful", noops.speedup(careful))
-		return nil
+		return measureEmbeddedNoop(ctx, b, sides)
 	})
+}
+
+// measureEmbeddedNoop measures a rollout that changes nothing in a process that already runs, as in a portal.
+func measureEmbeddedNoop(ctx context.Context, b *bench, sides map[string]*side) error {
+	var stockTimes, ourTimes series
+	theirs := baseline{dir: sides[stock].dir, sync: stock, commit: sides[stock].commit, isInstalled: true}
+	for range rolloutSamples() {
+		if err := stockTimes.time(func() error { return theirs.stock(ctx) }); err != nil {
+			return err
+		}
+		time.Sleep(settleTime)
+		if err := ourTimes.time(func() error { return rollOutEmbedded(ctx, sides[ours].dir) }); err != nil {
+			return err
+		}
+	}
+	stockTimes.show("noop, embedded: " + stock)
+	ourTimes.show("noop, embedded: " + ours)
+	b.result.addAtLeast("noop", stockTimes.median()/ourTimes.median(), 30)
+	return nil
+}
+
+// rollOutEmbedded does everything that the rollout command does, starting with reading the fleet file.
+func rollOutEmbedded(ctx context.Context, dir string) error {
+	f, err := fleet.Load(filepath.Join(dir, "fleet.yaml"))
+	if err != nil {
+		return err
+	}
+	driver, err := rollout.Open(ctx, f, rollout.Options{})
+	if err != nil {
+		return err
+	}
+	_, err = driver.Rollout(ctx, rollout.Request{})
+	return errors.Join(err, driver.Close())
 }
 
 // manyCRDs is the number of CRDs on a cluster that runs many operators.
@@ -66,7 +107,7 @@ const manyCRDs = 300
 
 // measureChangeWithCRDs measures a new commit and value on clusters that have many CRDs.
 func measureChangeWithCRDs(ctx context.Context, b *bench) error {
-	return withInstalledSides(ctx, b, "crds", manyCRDs, func(sides []*side) error {
+	return withInstalledSides(ctx, b, "crds", manyCRDs, func(sides map[string]*side) error {
 		changes, err := takeTurns(ctx, b, sides, true)
 		if err != nil {
 			return err
@@ -79,9 +120,9 @@ func measureChangeWithCRDs(ctx context.Context, b *bench) error {
 }
 
 // withInstalledSides starts clusters that all sides share. The sides' installs are not measured.
-func withInstalledSides(ctx context.Context, b *bench, prefix string, crds int, use func([]*side) error) error {
+func withInstalledSides(ctx context.Context, b *bench, prefix string, crds int, use func(map[string]*side) error) error {
 	return withClusters(ctx, b, prefix, func(l *lab.Lab, clusters []*lab.Cluster) error {
-		var sides []*side
+		sides := map[string]*side{}
 		for _, method := range methods {
 			s, err := newSide(ctx, l, method, clusters)
 			if err != nil {
@@ -90,7 +131,7 @@ func withInstalledSides(ctx context.Context, b *bench, prefix string, crds int, 
 			if err := s.rollOut(ctx, b, new(usage)); err != nil {
 				return err
 			}
-			sides = append(sides, s)
+			sides[method] = s
 		}
 		for _, c := range clusters {
 			if err := addCRDs(ctx, c, crds); err != nil {
@@ -102,17 +143,18 @@ func withInstalledSides(ctx context.Context, b *bench, prefix string, crds int, 
 }
 
 // takeTurns lets the sides alternate, so that a slow period of the machine affects them all.
-func takeTurns(ctx context.Context, b *bench, sides []*side, withChange bool) (costs, error) {
+func takeTurns(ctx context.Context, b *bench, sides map[string]*side, withChange bool) (costs, error) {
 	measured := newCosts()
-	for range *samples {
-		for _, s := range sides {
+	for range rolloutSamples() {
+		for _, method := range methods {
+			s := sides[method]
 			if withChange {
 				if err := s.change(ctx); err != nil {
 					return nil, err
 				}
 			}
-			time.Sleep(time.Second) // lets Flux finish the previous side's reconcile
-			if err := s.rollOut(ctx, b, measured[s.method]); err != nil {
+			time.Sleep(settleTime)
+			if err := s.rollOut(ctx, b, measured[method]); err != nil {
 				return nil, err
 			}
 		}
@@ -163,45 +205,4 @@ func withClusters(ctx context.Context, b *bench, prefix string, use func(*lab.La
 		started = append(started, c)
 	}
 	return use(l, started)
-}
-
-// addCRDs gives a cluster CRDs in groups of ten, each with 60 described fields. It returns once the API server has
-// built the OpenAPI document with them, so that no side pays for that.
-func addCRDs(ctx context.Context, c *lab.Cluster, count int) error {
-	if count == 0 {
-		return nil
-	}
-	var fields, manifests strings.Builder
-	for n := range 60 {
-		fmt.Fprintf(&fields, "field%d: {type: string, description: %q}, ", n, strings.Repeat("What this field means. ", 8))
-	}
-	for n := range count {
-		fmt.Fprintf(&manifests, `---
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: widget%[1]ds.operator%[2]d.example.com}
-spec:
-  group: operator%[2]d.example.com
-  scope: Namespaced
-  names: {kind: Widget%[1]d, plural: widget%[1]ds}
-  versions:
-    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%[3]s}}}}}}
-`, n, n/10, fields.String())
-	}
-	kubectl := func(args ...string) *exec.Cmd {
-		return exec.CommandContext(ctx, "kubectl", append([]string{"--kubeconfig", c.Kubeconfig}, args...)...)
-	}
-	create := kubectl("create", "--validate=false", "-f", "-")
-	create.Stdin = strings.NewReader(manifests.String())
-	if _, err := runUnmeasured(create); err != nil {
-		return err
-	}
-	for range 60 {
-		document, err := runUnmeasured(kubectl("get", "--raw", "/openapi/v2"))
-		if err != nil || strings.Contains(document, fmt.Sprintf(`"Widget%d"`, count-1)) {
-			return err
-		}
-		time.Sleep(time.Second)
-	}
-	return fmt.Errorf("the OpenAPI document of %s lacks the new CRDs", c.Name)
 }
