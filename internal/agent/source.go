@@ -38,7 +38,8 @@ type checkout struct {
 
 // loadGitCredentials reads every Git credential, and reports all those that cannot be read.
 func (p *syncPass) loadGitCredentials(ctx context.Context) error {
-	r := gitsource.Remote{URL: p.spec.Repository, Username: p.spec.GitUsername}
+	// A replica's disk is small and does not outlive it.
+	r := gitsource.Remote{URL: p.spec.Repository, Username: p.spec.GitUsername, Uncached: true}
 	var passwordErr, keyErr, knownHostsErr, caErr, tokenErr error
 	r.Password, passwordErr = p.readSecret(ctx, p.spec.GitPassword)
 	r.SSHKey, keyErr = p.readSecret(ctx, p.spec.GitSSHKey)
@@ -158,7 +159,7 @@ func (p *syncPass) checkOut(ctx context.Context, commit string, cached *checkout
 	tips := []string{tip}
 	isPinned := commit == p.spec.Commit
 	if isPinned || (isCurrent(p.State, commit) && commit != tip) {
-		tips = slices.Concat(slices.Sorted(maps.Values(p.refs.Branches)), slices.Sorted(maps.Values(p.refs.Tags)))
+		tips = p.refs.Tips(p.spec.Branch)
 	}
 	if cached != nil && slices.Equal(cached.searchedTips, tips) {
 		return cached, nil
@@ -195,28 +196,17 @@ func (p *syncPass) checkOut(ctx context.Context, commit string, cached *checkout
 }
 
 // fetch writes a commit's files to dir. The commit must be in the history of one of the tips.
-func (p *syncPass) fetch(ctx context.Context, commit string, tips []string, dir string) (err error) {
+func (p *syncPass) fetch(ctx context.Context, commit string, tips []string, dir string) error {
 	ctx, cancel := context.WithTimeout(ctx, cloneTimeout)
 	defer cancel()
-	var clone *gitsource.Clone
-	switch {
-	case len(tips) == 0:
-		return gitsource.ErrNoCommit
-	case slices.Contains(tips, commit):
-		clone, err = p.remote.CloneTip(ctx, commit)
-	default:
-		clone, err = p.remote.Clone(ctx, tips)
-	}
+	clone := p.remote.Clone(*p.refs, tips)
+	defer clone.Close()
+	fits, err := clone.Fits(ctx, commit, maxCommitFiles, maxCommitBytes)
 	if err != nil {
 		return fmt.Errorf("cloning %s: %w", p.spec.Repository, err)
-	}
-	defer clone.Close()
-	fits, err := clone.Fits(commit, maxCommitFiles, maxCommitBytes)
-	if err != nil {
-		return err
 	}
 	if !fits {
 		return problem.Errorf("the commit has more than 100,000 files or 512 MiB; keep the templates in a smaller repository")
 	}
-	return clone.Checkout(commit, dir)
+	return clone.Checkout(ctx, commit, dir)
 }

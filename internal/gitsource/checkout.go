@@ -1,11 +1,13 @@
 package gitsource
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -13,20 +15,39 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
-// ErrNoCommit means that the requested commit is not in the clone.
-var ErrNoCommit = errors.New("the repository has no such commit")
+// Checkout writes a commit's files into an empty folder, and never outside it, whatever their names. A commit that exceeds
+// MaxCheckoutEntries or MaxCheckoutBytes fails with ErrTooLarge before anything is written, and one that the clone lacks
+// with ErrNoCommit.
+func (c *Clone) Checkout(ctx context.Context, hash, dir string) error {
+	isRetry := false
+	return c.run(func() error {
+		if isRetry {
+			if err := emptyFolder(dir); err != nil {
+				return err
+			}
+		}
+		isRetry = true
+		return c.checkout(ctx, plumbing.NewHash(hash), dir)
+	})
+}
 
-// Checkout writes a commit's files into a folder, and never outside it, whatever their names. A commit that
-// exceeds MaxCheckoutEntries or MaxCheckoutBytes fails with ErrTooLarge before anything is written.
-func (c *Clone) Checkout(hash, dir string) error {
-	fits, err := c.Fits(hash, MaxCheckoutEntries, MaxCheckoutBytes)
+func emptyFolder(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+	}
+	return err
+}
+
+func (c *Clone) checkout(ctx context.Context, hash plumbing.Hash, dir string) error {
+	fits, err := c.fits(ctx, hash, MaxCheckoutEntries, MaxCheckoutBytes)
 	if err != nil {
 		return err
 	}
 	if !fits {
 		return tooLarge("commit %.12s is over the limit of %d files and folders or %d MiB", hash, MaxCheckoutEntries, MaxCheckoutBytes>>20)
 	}
-	commit, err := object.GetCommit(c.objects, plumbing.NewHash(hash))
+	commit, err := object.GetCommit(c.store, hash)
 	if err != nil {
 		return err
 	}
@@ -69,13 +90,13 @@ func (c *Clone) writeEntry(root *os.Root, name string, entry object.TreeEntry) e
 	if err != nil {
 		return err
 	}
-	copyErr := c.objects.Copy(file, entry.Hash)
+	copyErr := c.store.Copy(file, entry.Hash)
 	closeErr := file.Close()
 	return errors.Join(copyErr, closeErr)
 }
 
 func (c *Clone) writeLink(root *os.Root, name string, hash plumbing.Hash) error {
-	size, err := c.objects.EncodedObjectSize(hash)
+	size, err := c.store.EncodedObjectSize(hash)
 	if err != nil {
 		return err
 	}
@@ -83,7 +104,7 @@ func (c *Clone) writeLink(root *os.Root, name string, hash plumbing.Hash) error 
 		return fmt.Errorf("the link's target is longer than %d bytes; correct the link, or remove it", maxLinkBytes)
 	}
 	var target strings.Builder
-	if err := c.objects.Copy(&target, hash); err != nil {
+	if err := c.store.Copy(&target, hash); err != nil {
 		return err
 	}
 	return root.Symlink(target.String(), name)

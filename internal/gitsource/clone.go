@@ -4,184 +4,181 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"os"
-	"path/filepath"
-	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
-	"github.com/go-git/go-git/v5/plumbing/transport"
 
 	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
-// Clone is a copy of some commits, in a temporary folder.
+// maxHeaderLength limits, in characters, what is kept of a commit's subject and of its author.
+const maxHeaderLength = 500
+
+// ErrNoCommit means that a commit is not in the history of any of a clone's tips.
+var ErrNoCommit = errors.New("the repository has no such commit")
+
+// Clone answers as a full clone of some tips would, but downloads only what each answer needs and the cache lacks.
+//
+// The cache holds objects and no references. A commit is used only once it is known to be in the history of a tip, and the tips
+// come from a listing that the caller made with its own credentials. So nothing is served that the host would not serve now.
+//
+// A download that is over a limit fails with ErrTooLarge. A Clone is safe for concurrent use.
 type Clone struct {
-	dir     string
-	objects *pack
+	mu    sync.Mutex
+	host  host
+	store *store
+	graph *graph
+	// tips are in the order in which they are searched for a commit.
+	tips     []plumbing.Hash
+	branches map[string]string
+	// failure is that of a download. No other is tried after it, so a host that hangs costs one timeout.
+	failure error
 }
 
-// Clone downloads the commits at the tips of some branches or tags, with their history.
-// The caller closes the result. A repository that is over a limit fails with ErrTooLarge.
-func (r Remote) Clone(ctx context.Context, tips []string) (*Clone, error) {
-	return r.clone(ctx, tips, false)
+// Clone returns a clone of some commits that the references point at, which the remote has listed. The tip that most
+// likely has the commits of interest should be first. The caller closes the result.
+func (r Remote) Clone(refs Refs, tips []string) *Clone {
+	c := &Clone{host: host{remote: r, listing: refs.listing}, store: newStore(), tips: hashes(tips), branches: refs.Branches}
+	if !r.Uncached {
+		c.store.openCache(r.Key())
+	}
+	c.graph = newGraph(c.store, c.host.shallows())
+	return c
 }
 
-// CloneTip downloads the commit at the tip of a branch or tag, without its history where the host allows.
-func (r Remote) CloneTip(ctx context.Context, tip string) (*Clone, error) {
-	return r.clone(ctx, []string{tip}, true)
-}
-
-func (r Remote) clone(ctx context.Context, tips []string, shallow bool) (*Clone, error) {
-	dir, err := scratch.Dir("clone")
-	if err != nil {
-		return nil, err
-	}
-	file, err := os.Create(filepath.Join(dir, "pack"))
-	if err != nil {
-		removeErr := os.RemoveAll(dir)
-		return nil, errors.Join(err, removeErr)
-	}
-	c := &Clone{dir, newPack(file)}
-	if err := r.download(ctx, file, tips, shallow); err != nil {
-		c.Close()
-		return nil, err
-	}
-	err = c.objects.index(ctx)
-	if err == nil {
-		return c, nil
-	}
-	c.Close()
-	if errors.Is(err, ErrTooLarge) || ctx.Err() != nil {
-		return nil, err
-	}
-	return nil, fmt.Errorf("the download from the host is incomplete or cannot be unpacked: %w; check the free space in %s, and try again", err, os.TempDir())
-}
-
-// download writes the packfile that the host sends for some tips.
-func (r Remote) download(ctx context.Context, to io.Writer, tips []string, shallow bool) error {
-	return r.withSession(ctx, func(session transport.UploadPackSession) error {
-		advertised, err := session.AdvertisedReferencesContext(ctx)
-		if err != nil {
-			return err
-		}
-		request := packp.NewUploadPackRequestFromCapabilities(advertised.Capabilities)
-		// Without the side-band capabilities, the response body is the plain packfile.
-		request.Capabilities.Delete(capability.Sideband)
-		request.Capabilities.Delete(capability.Sideband64k)
-		// Azure DevOps requires this capability. It has no other effect, because a new clone has no commits to negotiate.
-		if err := request.Capabilities.Set(capability.MultiACKDetailed); err != nil {
-			return err
-		}
-		if shallow && advertised.Capabilities.Supports(capability.Shallow) {
-			request.Depth = packp.DepthCommits(1)
-			if err := request.Capabilities.Set(capability.Shallow); err != nil {
-				return err
-			}
-		}
-		if r.withoutFiles && advertised.Capabilities.Supports(capability.Filter) {
-			request.Filter = packp.FilterBlobNone()
-			if err := request.Capabilities.Set(capability.Filter); err != nil {
-				return err
-			}
-		}
-		request.Wants = wantedHashes(advertised, tips)
-		response, err := session.UploadPack(ctx, request)
-		if err != nil {
-			return err
-		}
-		defer response.Close()
-		return copyDownload(to, response, MaxDownloadBytes)
-	})
-}
-
-// wantedHashes returns the hashes to request for some commits. For a commit with an annotated tag it is the hash
-// of the tag object, because hosts serve only the hashes that they advertise.
-func wantedHashes(advertised *packp.AdvRefs, tips []string) []plumbing.Hash {
-	var wants []plumbing.Hash
-	for _, tip := range slices.Compact(slices.Sorted(slices.Values(tips))) {
-		want := plumbing.NewHash(tip)
-		for name, commit := range advertised.Peeled {
-			if commit.String() == tip {
-				want = advertised.References[name]
-			}
-		}
-		wants = append(wants, want)
-	}
-	return wants
-}
-
-// Close removes the copy.
+// Close removes the clone's temporary files.
 func (c *Clone) Close() {
-	c.objects.Close()
-	_ = os.RemoveAll(c.dir)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.store.close()
 }
 
-// IsAncestor reports whether commit equals of, or is in its history.
-func (c *Clone) IsAncestor(commit, of string) (bool, error) {
-	older, err := object.GetCommit(c.objects, plumbing.NewHash(commit))
-	if err != nil {
-		return false, nil //nolint:nilerr // the whole history was cloned, so a missing commit is not an ancestor
-	}
-	newer, err := object.GetCommit(c.objects, plumbing.NewHash(of))
-	if err != nil {
-		return false, err
-	}
-	return older.IsAncestor(newer)
-}
-
-// Newest returns the one of some tagged commits that was committed last. It downloads nothing if they are all the same.
-func (r Remote) Newest(ctx context.Context, commits []string) (string, error) {
-	distinct := slices.Compact(slices.Sorted(slices.Values(commits)))
-	if len(distinct) == 1 {
-		return distinct[0], nil
-	}
-	clone, err := r.clone(ctx, distinct, true)
-	if err != nil {
-		return "", err
-	}
-	defer clone.Close()
-	var newest *object.Commit
-	for _, hash := range distinct {
-		commit, err := object.GetCommit(clone.objects, plumbing.NewHash(hash))
-		if err != nil {
-			return "", err
-		}
-		if newest == nil || commit.Committer.When.After(newest.Committer.When) {
-			newest = commit
+// hashes parses hashes, and keeps the first of each.
+func hashes(texts []string) (distinct []plumbing.Hash) {
+	seen := commitSet{}
+	for _, text := range texts {
+		if hash := plumbing.NewHash(text); seen.add(hash) {
+			distinct = append(distinct, hash)
 		}
 	}
-	return newest.Hash.String(), nil
+	return distinct
 }
 
-// BranchOf returns a branch that contains a commit, or "" if none does. It prefers main, then master. It clones
-// the repository unless the commit is the tip of the most preferred branch.
-func (r Remote) BranchOf(ctx context.Context, refs Refs, commit string) (string, error) {
-	names := slices.Sorted(maps.Keys(refs.Branches))
-	// Prefer long-lived branches, because a pin to a feature branch breaks when that branch is deleted.
-	slices.SortStableFunc(names, func(a, b string) int { return branchPriority(b) - branchPriority(a) })
-	if len(names) == 0 {
-		return "", nil
+// run calls read with the clone locked. If the cache turns out to be damaged, it is dropped, and read is called again.
+func (c *Clone) run(read func() error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := read()
+	if c.store.isDamaged {
+		c.store.reset()
+		c.graph = newGraph(c.store, c.host.shallows())
+		err = read()
 	}
-	if refs.Branches[names[0]] == commit {
-		return names[0], nil
+	if c.graph.err != nil {
+		return c.graph.err
 	}
-	clone, err := r.Clone(ctx, slices.Collect(maps.Values(refs.Branches)))
-	if err != nil {
-		return "", err
-	}
-	defer clone.Close()
-	for _, name := range names {
-		contains, err := clone.IsAncestor(commit, refs.Branches[name])
-		if contains || err != nil {
-			return name, err
+	return err
+}
+
+// fetch sends a request for the same thing in several ways, until one succeeds and isDone accepts the result. Hosts differ
+// in what they support, so the last should be that of a plain clone. It returns the request as it was finally sent.
+func (c *Clone) fetch(ctx context.Context, isDone func() bool, alternatives ...request) (sent request, err error) {
+	for _, r := range alternatives {
+		switch {
+		case c.failure != nil:
+			return sent, c.failure
+		case c.graph.err != nil:
+			return sent, c.graph.err
+		case c.store.isDamaged:
+			return sent, scratch.ErrDamaged
+		case r.byHash && c.host.refusesHashes:
+			continue
+		}
+		sent, err = c.download(ctx, r)
+		if err == nil && isDone() {
+			return sent, nil
+		}
+		if ctx.Err() != nil || errors.Is(err, ErrTooLarge) || errors.Is(err, ErrDenied) && !r.byHash {
+			break
+		}
+		if err != nil && r.byHash {
+			c.host.refusesHashes = true
 		}
 	}
-	return "", nil
+	if err == nil {
+		return sent, errIncomplete
+	}
+	if !c.store.isDamaged {
+		c.failure = err
+	}
+	return sent, err
 }
 
-func branchPriority(branch string) int { return slices.Index([]string{"master", "main"}, branch) }
+var errIncomplete = errors.New("the host did not send a commit that it had listed, as after a force push; try again")
+
+// download adds the answer to one request to the store.
+func (c *Clone) download(ctx context.Context, r request) (sent request, err error) {
+	file, err := c.store.newFile()
+	if err != nil {
+		return r, err
+	}
+	sent, err = c.host.download(ctx, file, r)
+	if err != nil {
+		return sent, err
+	}
+	err = c.store.addPack(ctx, file, sent)
+	if err == nil || errors.Is(err, ErrTooLarge) || ctx.Err() != nil {
+		return sent, err
+	}
+	return sent, fmt.Errorf("the download from the host is incomplete or cannot be unpacked: %w; check the free space in %s, and try again", err, os.TempDir())
+}
+
+// Commit describes one commit. Its text comes from the repository, and may contain control characters.
+type Commit struct {
+	Hash string
+	// Subject is the first paragraph of the message, and Author the author's name.
+	Subject, Author string
+	// Time is when it was committed, which a rebase or a squash merge renews.
+	Time time.Time
+}
+
+// Commit describes a commit, or fails with ErrNoCommit. It downloads no files from a host that can leave them out.
+func (c *Clone) Commit(ctx context.Context, hash string) (found Commit, err error) {
+	commit := plumbing.NewHash(hash)
+	err = c.run(func() error {
+		if err := c.require(ctx, commit); err != nil {
+			return err
+		}
+		if err := c.fetchSnapshot(ctx, commit, withoutFiles); err != nil {
+			return err
+		}
+		found, err = c.describe(commit)
+		return err
+	})
+	return found, err
+}
+
+func (c *Clone) describe(hash plumbing.Hash) (Commit, error) {
+	commit, err := object.GetCommit(c.store, hash)
+	if err != nil {
+		return Commit{}, ErrNoCommit
+	}
+	var subject strings.Builder
+	for line := range strings.Lines(strings.TrimSpace(commit.Message)) {
+		line = strings.TrimSpace(line)
+		if line == "" {
+			break
+		}
+		subject.WriteString(line + " ")
+	}
+	return Commit{
+		Hash:    commit.Hash.String(),
+		Subject: fmt.Sprintf("%.*s", maxHeaderLength, strings.TrimSpace(subject.String())),
+		Author:  fmt.Sprintf("%.*s", maxHeaderLength, commit.Author.Name),
+		Time:    commit.Committer.When,
+	}, nil
+}

@@ -2,165 +2,153 @@ package gitsource
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"math/big"
-	"math/bits"
+	"maps"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
-// maxHeaderLength limits, in characters, what is kept of a commit's subject and of its author.
-const maxHeaderLength = 500
-
-// Commit describes one commit. Its text comes from the repository, and may contain control characters.
-type Commit struct {
-	Hash string
-	// Subject is the first paragraph of the message, and Author the author's name.
-	Subject, Author string
-	// Time is when it was committed, which a rebase or a squash merge renews.
-	Time time.Time
+// Require fails with ErrNoCommit unless a commit is in the history of one of the clone's tips.
+func (c *Clone) Require(ctx context.Context, commit string) error {
+	return c.run(func() error { return c.require(ctx, plumbing.NewHash(commit)) })
 }
 
-// Commit returns one commit of the clone. If there is none with that hash, the error is ErrNoCommit.
-func (c *Clone) Commit(hash string) (Commit, error) {
-	commit, err := object.GetCommit(c.objects, plumbing.NewHash(hash))
-	if err != nil {
-		return Commit{}, ErrNoCommit
+func (c *Clone) require(ctx context.Context, commit plumbing.Hash) error {
+	if commit.IsZero() { // it is not a hash
+		return ErrNoCommit
 	}
-	return describe(commit), nil
-}
-
-func describe(commit *object.Commit) Commit {
-	var subject strings.Builder
-	for line := range strings.Lines(strings.TrimSpace(commit.Message)) {
-		line = strings.TrimSpace(line)
-		if line == "" {
-			break
-		}
-		subject.WriteString(line + " ")
+	index := slices.Index(c.tips, commit)
+	if index < 0 {
+		index = c.graph.firstKnownToContain(commit, c.tips)
 	}
-	return Commit{
-		Hash:    commit.Hash.String(),
-		Subject: fmt.Sprintf("%.*s", maxHeaderLength, strings.TrimSpace(subject.String())),
-		Author:  fmt.Sprintf("%.*s", maxHeaderLength, commit.Author.Name),
-		Time:    commit.Committer.When,
-	}
-}
-
-// History is the graph of a repository's commits, in memory and without their files. It is not safe for
-// concurrent use.
-type History struct {
-	commits []Commit
-	// indexes holds each commit's index in commits, by its hash. parents holds the indexes of each commit's parents.
-	indexes map[string]int
-	parents [][]int
-	// reachable caches the results of reachableFrom.
-	reachable map[int]*big.Int
-}
-
-// History downloads the commits at the tips of some branches or tags, and all their ancestors. It has the limits
-// of Clone, and leaves nothing on disk.
-func (r Remote) History(ctx context.Context, tips []string) (*History, error) {
-	h := &History{indexes: map[string]int{}, reachable: map[int]*big.Int{}}
-	if len(tips) == 0 {
-		return h, nil
-	}
-	r.withoutFiles = true
-	clone, err := r.Clone(ctx, tips)
-	if err != nil {
-		return nil, err
-	}
-	defer clone.Close()
-
-	var hashes []plumbing.Hash
-	for hash, packed := range clone.objects.objects {
-		if packed.kind == plumbing.CommitObject {
-			h.indexes[hash.String()] = len(hashes)
-			hashes = append(hashes, hash)
-		}
-	}
-	for _, hash := range hashes {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		commit, err := object.GetCommit(clone.objects, hash)
+	if index < 0 {
+		var err error
+		index, err = c.firstToContain(ctx, commit, c.tips)
 		if err != nil {
-			return nil, fmt.Errorf("reading commit %s: %w", hash, err)
+			return err
 		}
-		var parents []int
-		for _, parent := range commit.ParentHashes {
-			index, exists := h.indexes[parent.String()]
-			if !exists {
-				return nil, fmt.Errorf("the host did not send the parent of commit %.12s; serve the repository with its whole history", hash)
-			}
-			parents = append(parents, index)
-		}
-		h.commits = append(h.commits, describe(commit))
-		h.parents = append(h.parents, parents)
 	}
-	return h, nil
+	if index < 0 {
+		return ErrNoCommit
+	}
+	// The next commit is likely to be on the same branch.
+	c.tips = slices.Concat(c.tips[index:index+1], c.tips[:index], c.tips[index+1:])
+	return nil
 }
 
-// Commit returns the commit with a hash, and whether the history has it.
-func (h *History) Commit(hash string) (Commit, bool) {
-	index, exists := h.indexes[hash]
-	if !exists {
-		return Commit{}, false
+// BranchOf returns a branch that has a commit in its history, or "" if none does. It tries the preferred branches, which
+// need not exist, and then the others by name. The clone's tips must include every branch.
+func (c *Clone) BranchOf(ctx context.Context, commit string, preferred ...string) (branch string, err error) {
+	var names []string
+	var tips []plumbing.Hash
+	seen := commitSet{}
+	for _, name := range slices.Concat(preferred, slices.Sorted(maps.Keys(c.branches))) {
+		if tip, exists := c.branches[name]; exists && seen.add(plumbing.NewHash(tip)) {
+			names = append(names, name)
+			tips = append(tips, plumbing.NewHash(tip))
+		}
 	}
-	return h.commits[index], true
+	err = c.run(func() error {
+		index, err := c.firstToContain(ctx, plumbing.NewHash(commit), tips)
+		if index >= 0 {
+			branch = names[index]
+		}
+		return err
+	})
+	return branch, err
+}
+
+// firstToContain returns the index of the first tip that has a commit in its history, or -1.
+// It searches each of the first two alone, since they usually have the commit, and then all others in one download.
+func (c *Clone) firstToContain(ctx context.Context, commit plumbing.Hash, tips []plumbing.Hash) (int, error) {
+	for start, end := 0, 0; start < len(tips); start = end {
+		end = start + 1
+		if start == 2 {
+			end = len(tips)
+		}
+		if c.graph.firstKnownToContain(commit, tips[start:start+1]) == 0 {
+			return start, nil
+		}
+		if err := c.fetchSince(ctx, commit, tips[start:end]); err != nil {
+			return -1, err
+		}
+		if index := c.graph.firstKnownToContain(commit, tips[start:end]); index >= 0 {
+			return start + index, nil
+		}
+	}
+	return -1, nil
+}
+
+// IsAncestor reports whether commit equals of, or is in its history. It fails with ErrNoCommit if the clone has commit and lacks of.
+func (c *Clone) IsAncestor(ctx context.Context, commit, of string) (isAncestor bool, err error) {
+	older, newer := plumbing.NewHash(commit), plumbing.NewHash(of)
+	err = c.run(func() error {
+		isAncestor = false
+		err := c.require(ctx, newer)
+		if errors.Is(err, ErrNoCommit) && errors.Is(c.require(ctx, older), ErrNoCommit) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		index, err := c.firstToContain(ctx, older, []plumbing.Hash{newer})
+		isAncestor = index == 0
+		return err
+	})
+	return isAncestor, err
 }
 
 // Range counts the commits that are reachable from to and not from from, as `git rev-list --count FROM..TO` does.
-// It also returns at most limit of them, newest first, in that command's order. The caller checks with Commit that
-// the history has both: otherwise the range is empty.
-func (h *History) Range(from, to string, limit int) (newest []Commit, count int) {
-	start, hasFrom := h.indexes[from]
-	end, hasTo := h.indexes[to]
-	if !hasFrom || !hasTo {
-		return nil, 0
-	}
-	unlisted := new(big.Int).AndNot(h.reachableFrom(end), h.reachableFrom(start))
-	for _, word := range unlisted.Bits() {
-		count += bits.OnesCount(uint(word))
-	}
-
-	// Times alone cannot order the commits, because a rebase gives many the same one. So this walks down from the end.
-	var queue []int
-	enqueue := func(indexes ...int) {
-		for _, index := range indexes {
-			if unlisted.Bit(index) == 1 {
-				unlisted.SetBit(unlisted, index, 0)
-				queue = append(queue, index)
-			}
+// It also returns at most limit of them, newest first, in that command's order. It fails with ErrNoCommit if the clone lacks either.
+func (c *Clone) Range(ctx context.Context, from, to string, limit int) (newest []Commit, count int, err error) {
+	base, tip := plumbing.NewHash(from), plumbing.NewHash(to)
+	err = c.run(func() error {
+		commits, err := c.between(ctx, base, tip)
+		if err != nil {
+			return err
 		}
-		slices.SortStableFunc(queue, func(a, b int) int { return h.commits[b].Time.Compare(h.commits[a].Time) })
-	}
-	enqueue(end)
-	for len(queue) > 0 && len(newest) < limit {
-		next := queue[0]
-		queue = queue[1:]
-		newest = append(newest, h.commits[next])
-		enqueue(h.parents[next]...)
-	}
-	return newest, count
+		newest, count = nil, len(commits)
+		for _, hash := range c.graph.newestFirst(commits, tip, limit) {
+			commit, err := c.describe(hash)
+			if err != nil {
+				return err
+			}
+			newest = append(newest, commit)
+		}
+		return nil
+	})
+	return newest, count, err
 }
 
-// reachableFrom returns a set with one bit for a commit and for each of its ancestors. The caller must not change it.
-func (h *History) reachableFrom(tip int) *big.Int {
-	if set, isCached := h.reachable[tip]; isCached {
-		return set
+// between returns the commits that are in the history of tip and not in that of base.
+func (c *Clone) between(ctx context.Context, base, tip plumbing.Hash) (commitSet, error) {
+	if shallows := c.host.shallows(); len(shallows) > 0 {
+		return nil, fmt.Errorf("the host lacks the parent of commit %.12s; serve the repository with its whole history", shallows[0])
 	}
-	set := new(big.Int)
-	for pending := []int{tip}; len(pending) > 0; pending = pending[1:] {
-		if index := pending[0]; set.Bit(index) == 0 {
-			set.SetBit(set, index, 1)
-			pending = append(pending, h.parents[index]...)
+	for _, commit := range []plumbing.Hash{tip, base} {
+		if err := c.require(ctx, commit); err != nil {
+			return nil, err
 		}
 	}
-	h.reachable[tip] = set
-	return set
+	if err := c.fetchSince(ctx, base, []plumbing.Hash{tip}); err != nil {
+		return nil, err
+	}
+	// A commit that does not descend from base could be its ancestor, behind a gap. If any is, one of the oldest is.
+	for {
+		commits, _ := c.graph.since(base, []plumbing.Hash{tip})
+		for commit := range commits {
+			isOldest := !slices.ContainsFunc(c.graph.parents(commit), func(p plumbing.Hash) bool { return p == base || commits[p] })
+			if !isOldest {
+				continue
+			}
+			if err := c.fetchSince(ctx, commit, []plumbing.Hash{base}); err != nil {
+				return nil, err
+			}
+		}
+		if remaining, _ := c.graph.since(base, []plumbing.Hash{tip}); len(remaining) == len(commits) {
+			return commits, nil
+		}
+	}
 }

@@ -36,13 +36,13 @@ func TestARangeIsWhatGitLists(t *testing.T) {
 	const limit = 10
 	r := newRepository(t)
 	commits := r.importGraph(90)
-	history, err := r.History(t.Context(), commits)
-	require.NoError(t, err)
+	clone := r.cloned()
 
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 60 {
 		from, to := commits[random.IntN(len(commits))], commits[random.IntN(len(commits))]
-		newest, count := history.Range(from, to, limit)
+		newest, count, err := clone.Range(t.Context(), from, to, limit)
+		require.NoError(t, err)
 		var listed []string
 		for _, c := range newest {
 			listed = append(listed, fmt.Sprintf("%s|%s|%s|%d", c.Hash, c.Subject, c.Author, c.Time.Unix()))
@@ -59,8 +59,7 @@ func TestAHistoryNeedsNoFilesFromAHostThatCanLeaveThemOut(t *testing.T) {
 	blob := r.git("", "rev-parse", "HEAD:file")
 	require.NoError(t, os.Remove(filepath.Join(r.dir, ".git", "objects", blob[:2], blob[2:]))) // so the host cannot send it
 
-	history, err := r.History(t.Context(), []string{tip})
+	commit, err := r.cloned().Commit(t.Context(), tip)
 	require.NoError(t, err)
-	commit, _ := history.Commit(tip)
 	assert.Equal(t, "Change", commit.Subject)
 }

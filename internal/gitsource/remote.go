@@ -1,4 +1,4 @@
-// Package gitsource reads a Git repository over the network, without a git program.
+// Package gitsource reads a Git repository over the network, without a git program, and caches what it downloads.
 package gitsource
 
 import (
@@ -35,12 +35,15 @@ type Remote struct {
 
 	SSHKey, KnownHosts string
 
-	// withoutFiles asks the host to leave the files' contents out of a download, where it can.
-	withoutFiles bool
+	// Uncached keeps the repository out of the cache directory.
+	Uncached bool
 }
 
 // Key identifies the repository, whichever credentials read it.
 func (r Remote) Key() string { return r.URL + " " + r.Account }
+
+// isStateless reports whether the protocol is HTTP, where each request stands alone.
+func (r Remote) isStateless() bool { return strings.HasPrefix(r.URL, "http") }
 
 // connect opens a session. The caller closes it.
 func (r Remote) connect(ctx context.Context) (transport.UploadPackSession, error) {
@@ -72,33 +75,30 @@ func (r Remote) protocol(ctx context.Context, endpoint *transport.Endpoint) (tra
 	return githttp.NewClient(client), nil
 }
 
-// withSession connects to the host and calls exchange with the session. An SSH connection attempt cannot be
-// cancelled, so if the context ends first, withSession returns and the attempt finishes in the background.
-func (r Remote) withSession(ctx context.Context, exchange func(transport.UploadPackSession) error) error {
-	type connection struct {
-		session transport.UploadPackSession
-		err     error
+// withSession connects to the host and calls exchange with the session. Parts of an SSH session cannot be cancelled, so
+// if the context ends first, withSession returns and the session finishes in the background.
+func withSession[T any](ctx context.Context, r Remote, exchange func(transport.UploadPackSession) (T, error)) (T, error) {
+	type result struct {
+		value T
+		err   error
 	}
-	connected := make(chan connection)
+	done := make(chan result, 1)
 	go func() {
 		session, err := r.connect(ctx)
-		select {
-		case connected <- connection{session, err}:
-		case <-ctx.Done():
-			if err == nil {
-				_ = session.Close()
-			}
+		if err != nil {
+			done <- result{err: err}
+			return
 		}
+		value, err := exchange(session)
+		_ = session.Close() // the exchange has its own result
+		done <- result{value, classifyError(err)}
 	}()
 	select {
+	case finished := <-done:
+		return finished.value, finished.err
 	case <-ctx.Done():
-		return fmt.Errorf("the host did not respond: %w", ctx.Err())
-	case c := <-connected:
-		if c.err != nil {
-			return c.err
-		}
-		defer c.session.Close()
-		return classifyError(exchange(c.session))
+		var none T
+		return none, fmt.Errorf("the host did not respond: %w", ctx.Err())
 	}
 }
 

@@ -1,6 +1,7 @@
 package gitsource
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,13 +11,13 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
-// The limits of a clone and of a checkout.
+// The limits of a download and of a checkout.
 const (
-	// MaxDownloadBytes limits the compressed size of one clone's download.
+	// MaxDownloadBytes limits the compressed size of one download.
 	MaxDownloadBytes = 2 << 30
-	// MaxObjects limits the number of Git objects (commits, trees and blobs) in one clone.
+	// MaxObjects limits the number of Git objects (commits, trees and blobs) in one download.
 	MaxObjects = 5_000_000
-	// MaxCheckoutBytes limits the total size of a commit's files, and the size of any one file in a clone's history.
+	// MaxCheckoutBytes limits the total size of a commit's files, and the size of any one file in a download.
 	MaxCheckoutBytes = 2 << 30
 	// MaxCheckoutEntries limits the number of files and folders in a commit.
 	MaxCheckoutEntries = 500_000
@@ -27,7 +28,7 @@ const (
 	maxLinkBytes = 4096
 )
 
-// ErrTooLarge is matched by the errors of a clone or a checkout that is over a limit.
+// ErrTooLarge is matched by the errors of a download or a checkout that is over a limit.
 var ErrTooLarge = errors.New("the repository is too large")
 
 func tooLarge(format string, args ...any) error {
@@ -43,15 +44,27 @@ func copyDownload(to io.Writer, from io.Reader, limit int64) error {
 	return err
 }
 
-// Fits reports whether a commit is within the given number of files and folders, and the given total size. It
-// stops counting at a limit, because a small repository can refer to the same tree a billion times.
-func (c *Clone) Fits(hash string, entries int, bytes int64) (bool, error) {
-	commit, err := object.GetCommit(c.objects, plumbing.NewHash(hash))
+// Fits downloads a commit's files, and reports whether they are within the given number of files and folders, and the given
+// total size. It fails with ErrNoCommit if the clone lacks the commit.
+func (c *Clone) Fits(ctx context.Context, hash string, entries int, bytes int64) (fits bool, err error) {
+	err = c.run(func() error {
+		fits, err = c.fits(ctx, plumbing.NewHash(hash), entries, bytes)
+		return err
+	})
+	return fits, err
+}
+
+// fits stops counting at a limit, because a small repository can refer to the same tree a billion times.
+func (c *Clone) fits(ctx context.Context, hash plumbing.Hash, entries int, bytes int64) (bool, error) {
+	if err := c.fetchFiles(ctx, hash); err != nil {
+		return false, err
+	}
+	commit, err := object.GetCommit(c.store, hash)
 	if err != nil {
 		return false, ErrNoCommit
 	}
 	for folders := []plumbing.Hash{commit.TreeHash}; len(folders) > 0; folders = folders[1:] {
-		tree, err := object.GetTree(c.objects, folders[0])
+		tree, err := object.GetTree(c.store, folders[0])
 		if err != nil {
 			return false, fmt.Errorf("reading the tree %s of commit %s: %w", folders[0], hash, err)
 		}
@@ -62,7 +75,7 @@ func (c *Clone) Fits(hash string, entries int, bytes int64) (bool, error) {
 			case filemode.Dir:
 				folders = append(folders, entry.Hash)
 			default:
-				size, err := c.objects.EncodedObjectSize(entry.Hash)
+				size, err := c.store.EncodedObjectSize(entry.Hash)
 				if err != nil {
 					return false, fmt.Errorf("reading the file %q of commit %s: %w", entry.Name, hash, err)
 				}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -17,7 +16,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/scratch"
 )
 
-// Checkouts downloads each repository once, and keeps revisions in temporary folders until Close.
+// Checkouts lists each repository once, and keeps revisions in temporary folders until Close.
 // The zero value is ready for use, and is safe for concurrent use.
 type Checkouts struct {
 	// Env holds the environment variables with the caller's cloud credentials.
@@ -30,8 +29,9 @@ type Checkouts struct {
 	listings shared[listing]
 	clones   memo.Cache[*gitsource.Clone]
 	dirs     shared[string]
-	// ancestry holds the results of isAncestor, each of which may walk the whole history.
+	// ancestry holds the results of Contains, and branches those of branchOf. Each may walk the whole history.
 	ancestry shared[bool]
+	branches shared[string]
 	// commits holds the results of WithCommit.
 	commits shared[desired.Commit]
 	// cleanups remove what was downloaded.
@@ -69,20 +69,21 @@ func (c *Checkouts) clone(ctx context.Context, sync gitops.Sync) (*gitsource.Clo
 		return nil, err
 	}
 	return c.clones.Get(listed.remote.Key(), func() (*gitsource.Clone, error) {
-		ctx, cancel := context.WithTimeout(ctx, 2*sync.Timeout+timeoutMargin)
-		defer cancel()
-		tips := slices.AppendSeq(slices.Collect(maps.Values(listed.refs.Branches)), maps.Values(listed.refs.Tags))
+		tips := listed.refs.Tips(sync.Git.Branch)
 		for _, commit := range listed.refs.Others {
 			if slices.Contains(c.PullRequestCommits, commit) {
 				tips = append(tips, commit)
 			}
 		}
-		clone, err := listed.remote.Clone(ctx, tips)
-		if err == nil {
-			c.cleanups = append(c.cleanups, clone.Close)
-		}
-		return clone, err
+		clone := listed.remote.Clone(listed.refs, tips)
+		c.cleanups = append(c.cleanups, clone.Close)
+		return clone, nil
 	})
+}
+
+// withDownloadTimeout limits one read of a sync's clone.
+func withDownloadTimeout(ctx context.Context, sync gitops.Sync) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, 2*sync.Timeout+timeoutMargin)
 }
 
 // Dir returns a folder that holds a revision of a pinnable sync, whose inputs are literals.
@@ -105,7 +106,9 @@ func (c *Checkouts) Dir(ctx context.Context, sync gitops.Sync, revision string) 
 		}
 		c.cleanups = append(c.cleanups, func() { _ = os.RemoveAll(dir) })
 		if clone != nil {
-			return dir, clone.Checkout(revision, dir)
+			ctx, cancel := withDownloadTimeout(ctx, sync)
+			defer cancel()
+			return dir, clone.Checkout(ctx, revision, dir)
 		}
 		ctx, cancel := context.WithTimeout(ctx, sync.Timeout)
 		defer cancel()
@@ -117,7 +120,7 @@ func (c *Checkouts) Dir(ctx context.Context, sync gitops.Sync, revision string) 
 	})
 }
 
-// Close removes everything that was downloaded.
+// Close removes the temporary folders.
 func (c *Checkouts) Close() {
 	for _, cleanup := range c.cleanups {
 		cleanup()

@@ -46,7 +46,12 @@ func (c *Checkouts) readCommit(ctx context.Context, sync gitops.Sync, hash strin
 		return desired.Commit{}, err
 	}
 	return c.commits.get(sync, hash, func() (desired.Commit, error) {
-		commit, err := clone.Commit(hash)
+		ctx, cancel := withDownloadTimeout(ctx, sync)
+		defer cancel()
+		if err := clone.FetchFiles(ctx, hash); err != nil { // the pre-checks are about to need them
+			return desired.Commit{}, err
+		}
+		commit, err := clone.Commit(ctx, hash)
 		return desired.NewCommit(commit.Subject, commit.Author, commit.Time), err
 	})
 }

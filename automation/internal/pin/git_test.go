@@ -17,6 +17,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 )
 
@@ -36,6 +37,8 @@ type gitFixture struct {
 }
 
 func newGitFixture(t *testing.T) *gitFixture {
+	t.Setenv(scratch.CacheVariable, t.TempDir())
+	t.Setenv(scratch.KeyVariable, "only for this test")
 	server, stop, err := lab.StartGit(t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(stop)
@@ -285,4 +288,34 @@ func TestGitCheckouts(t *testing.T) {
 		_, err := checkouts.Locate(t.Context(), sync, revision{Hash: absentCommit, Branch: "main"})
 		assert.True(t, IsMissing(err), err)
 	})
+}
+
+func TestTheCacheServesNothingToCredentialsThatTheHostRefuses(t *testing.T) {
+	f := newGitFixture(t)
+	_, err := newCheckouts(t).Dir(t.Context(), f.sync(f.private(f.server.Password)), f.third)
+	require.NoError(t, err)
+	_, err = newCheckouts(t).Dir(t.Context(), f.sync(f.private("revoked")), f.third)
+	assert.True(t, HasNoAccess(err), err)
+}
+
+// Over SSH, Git serves only the commits that references point at.
+func TestOlderCommitsAreCheckedOutOverSSH(t *testing.T) {
+	f := newGitFixture(t)
+	fourth, fifth := f.push(t, "fourth"), f.push(t, "fifth")
+	sync := f.sync(gitops.Git{
+		URL: pulumi.String(f.server.SSH + f.Path), Branch: "main",
+		SSHKey: pulumi.String(f.server.Key), KnownHosts: pulumi.String(f.server.KnownHosts),
+	})
+	checkouts := newCheckouts(t)
+	dir, err := checkouts.Dir(t.Context(), sync, fifth)
+	require.NoError(t, err)
+	assert.Equal(t, "fifth", versionIn(t, dir))
+
+	f.push(t, "after the listing")
+	dir, err = checkouts.Dir(t.Context(), sync, fourth)
+	require.NoError(t, err)
+	assert.Equal(t, "fourth", versionIn(t, dir))
+	contains, err := newCheckouts(t).Contains(t.Context(), sync, fourth, f.feature)
+	require.NoError(t, err)
+	assert.False(t, contains)
 }

@@ -14,18 +14,34 @@ import (
 func (c *Checkouts) Contains(ctx context.Context, sync gitops.Sync, commit, ancestor string) (bool, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.isAncestor(ctx, sync, ancestor, commit)
-}
-
-func (c *Checkouts) isAncestor(ctx context.Context, sync gitops.Sync, commit, of string) (bool, error) {
-	if commit == of {
+	if commit == ancestor {
 		return true, nil
 	}
 	clone, err := c.clone(ctx, sync)
 	if err != nil {
 		return false, err
 	}
-	return c.ancestry.get(sync, commit+of, func() (bool, error) { return clone.IsAncestor(commit, of) })
+	return c.ancestry.get(sync, ancestor+commit, func() (bool, error) {
+		ctx, cancel := withDownloadTimeout(ctx, sync)
+		defer cancel()
+		return clone.IsAncestor(ctx, ancestor, commit)
+	})
+}
+
+// branchOf returns a branch that contains a revision, or "" if none does. It prefers the revision's own, and then the default.
+func (c *Checkouts) branchOf(ctx context.Context, sync gitops.Sync, refs gitsource.Refs, revision desired.Revision) (string, error) {
+	if revision.Branch != "" && refs.Branches[revision.Branch] == revision.Hash {
+		return revision.Branch, nil
+	}
+	clone, err := c.clone(ctx, sync)
+	if err != nil {
+		return "", err
+	}
+	return c.branches.get(sync, revision.Hash+" "+revision.Branch, func() (string, error) {
+		ctx, cancel := withDownloadTimeout(ctx, sync)
+		defer cancel()
+		return clone.BranchOf(ctx, revision.Hash, revision.Branch, refs.Default)
+	})
 }
 
 // Locate returns a Git sync's revision with a branch or a tag through which Flux can fetch it now. It
@@ -41,23 +57,16 @@ func (c *Checkouts) Locate(ctx context.Context, sync gitops.Sync, revision desir
 	if revision.Tag != "" && refs.Tags[revision.Tag] == revision.Hash {
 		return revision, nil
 	}
-	branches := slices.Concat([]string{revision.Branch, refs.Default}, slices.Sorted(maps.Keys(refs.Branches)))
-	for _, branch := range branches {
-		tip, exists := refs.Branches[branch]
-		if !exists {
-			continue
-		}
-		contains, err := c.isAncestor(ctx, sync, revision.Hash, tip)
-		if err != nil {
-			return revision, err
-		}
-		if contains {
-			pinnedOnlyTheCommit := revision.PinnedBranch() == "" && revision.Tag == ""
-			revision.Branch = branch
-			revision.Tag = ""
-			revision.AnyBranch = pinnedOnlyTheCommit || shouldOmitBranch(refs, branch)
-			return revision, nil
-		}
+	branch, err := c.branchOf(ctx, sync, refs, revision)
+	if err != nil {
+		return revision, err
+	}
+	if branch != "" {
+		pinnedOnlyTheCommit := revision.PinnedBranch() == "" && revision.Tag == ""
+		revision.Branch = branch
+		revision.Tag = ""
+		revision.AnyBranch = pinnedOnlyTheCommit || shouldOmitBranch(refs, branch)
+		return revision, nil
 	}
 	for _, tag := range slices.Sorted(maps.Keys(refs.Tags)) {
 		if refs.Tags[tag] == revision.Hash {
@@ -67,7 +76,7 @@ func (c *Checkouts) Locate(ctx context.Context, sync gitops.Sync, revision desir
 			return revision, nil
 		}
 	}
-	if slices.Contains(c.PullRequestCommits, revision.Hash) && slices.Contains(slices.Collect(maps.Values(refs.Others)), revision.Hash) {
+	if slices.Contains(c.PullRequestCommits, revision.Hash) && refs.PointAt(revision.Hash) {
 		revision.Branch = refs.Default // where it will be once it is merged
 		return revision, nil
 	}

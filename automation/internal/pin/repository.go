@@ -30,6 +30,8 @@ type Repository struct {
 
 	highestTags memo.Cache[string]
 	branches    memo.Cache[string]
+	// cloning lets one clone be open at a time, so that each finds in the cache what the last has downloaded.
+	cloning sync.Mutex
 }
 
 // Open returns the repository at a remote's URL. Once any credentials have worked for it, they serve every caller.
@@ -61,12 +63,52 @@ func (r *Repository) HighestTag(ctx context.Context, within string) (string, err
 		for _, tag := range tied {
 			commits = append(commits, r.Refs.Tags[tag])
 		}
-		newest, err := r.Remote.Newest(ctx, commits)
+		newest, err := r.newest(ctx, commits)
 		if err != nil {
 			return "", err
 		}
 		return tied[slices.Index(commits, newest)], nil
 	})
+}
+
+// newest returns the one of some tagged commits that was committed last. It downloads nothing if they are all the same.
+func (r *Repository) newest(ctx context.Context, commits []string) (string, error) {
+	distinct := slices.Compact(slices.Sorted(slices.Values(commits)))
+	if len(distinct) == 1 {
+		return distinct[0], nil
+	}
+	var newest gitsource.Commit
+	err := r.withClone(distinct, func(clone *gitsource.Clone) error {
+		for _, hash := range distinct {
+			commit, err := clone.Commit(ctx, hash)
+			if err != nil {
+				return err
+			}
+			if newest.Hash == "" || commit.Time.After(newest.Time) {
+				newest = commit
+			}
+		}
+		return nil
+	})
+	return newest.Hash, err
+}
+
+func (r *Repository) withClone(tips []string, read func(*gitsource.Clone) error) error {
+	r.cloning.Lock()
+	defer r.cloning.Unlock()
+	clone := r.Remote.Clone(r.Refs, tips)
+	defer clone.Close()
+	return read(clone)
+}
+
+// Checkout writes a commit's files into an empty folder. Any reference may point at the commit, or it may be in the history of
+// a branch or a tag. The likely branch, which may be empty, is searched first. If none has it, the error matches IsMissing.
+func (r *Repository) Checkout(ctx context.Context, commit, likelyBranch, dir string) error {
+	tips := r.Refs.Tips(likelyBranch)
+	if r.Refs.PointAt(commit) {
+		tips = []string{commit}
+	}
+	return r.withClone(tips, func(clone *gitsource.Clone) error { return clone.Checkout(ctx, commit, dir) })
 }
 
 // Head returns the revision at the tip of a branch, which must exist.
@@ -77,7 +119,14 @@ func (r *Repository) Head(branch string) desired.Revision {
 // Locate returns the revision of a commit that a tag or another reference points at. Flux can fetch a commit only
 // through a branch. If no branch contains it, the revision names the tag instead, which may be empty.
 func (r *Repository) Locate(ctx context.Context, commit, tag string) (desired.Revision, error) {
-	branch, err := r.branches.Get(commit, func() (string, error) { return r.Remote.BranchOf(ctx, r.Refs, commit) })
+	branch, err := r.branches.Get(commit, func() (branch string, err error) {
+		err = r.withClone(r.Refs.Tips(""), func(clone *gitsource.Clone) error {
+			// Long-lived branches come first, because a pin to a feature branch breaks when that branch is deleted.
+			branch, err = clone.BranchOf(ctx, commit, "main", "master")
+			return err
+		})
+		return branch, err
+	})
 	revision := desired.Revision{Hash: commit, Branch: branch, AnyBranch: shouldOmitBranch(r.Refs, branch)}
 	if branch == "" {
 		revision.Tag = tag

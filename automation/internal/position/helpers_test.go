@@ -17,20 +17,23 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/scratch"
 	"github.com/fluxfleet/fluxfleet/stacks"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
 )
 
-// repo is a repository on the real git program, behind a proxy that counts downloads and sign-ins.
+// repo is a repository on the real git program, behind a proxy that counts listings, downloads and sign-ins.
 type repo struct {
 	*lab.Repository
-	t                  *testing.T
-	server             *lab.Git
-	url                string
-	downloads, signIns atomic.Int32
+	t                            *testing.T
+	server                       *lab.Git
+	url                          string
+	listings, downloads, signIns atomic.Int32
 }
 
 func newRepo(t *testing.T) *repo {
+	t.Setenv(scratch.CacheVariable, t.TempDir())
+	t.Setenv(scratch.KeyVariable, "only for this test")
 	server, stop, err := lab.StartGit(t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(stop)
@@ -45,6 +48,8 @@ func newRepo(t *testing.T) *repo {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if request.Method == http.MethodPost {
 			r.downloads.Add(1)
+		} else {
+			r.listings.Add(1)
 		}
 		if request.Header.Get("Authorization") != "" {
 			r.signIns.Add(1)

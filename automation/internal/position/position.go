@@ -26,8 +26,8 @@ const (
 	maxTextLength = 400
 )
 
-// Reader reads the history of sources. Each call of a method downloads each repository at most once, and keeps
-// nothing. It is safe for concurrent use.
+// Reader reads the history of sources. Each call of a method lists each repository at most once.
+// It is safe for concurrent use.
 type Reader struct {
 	// Env holds the environment variables with the caller's cloud credentials.
 	Env environ.Vars

@@ -201,14 +201,12 @@ func (g *group) distanceTo(ctx context.Context, name, hash string) Distance {
 	case own == hash:
 		return d.withCounts(0, 0)
 	}
-	history, err := g.repository.historyWith(ctx, own, hash)
+	behind, ahead, err := g.repository.compare(ctx, own, hash, 0)
 	if err != nil {
 		g.note(err)
 		return d
 	}
-	_, behind := history.Range(own, hash, 0)
-	_, ahead := history.Range(hash, own, 0)
-	return d.withCounts(behind, ahead)
+	return d.withCounts(behind.Total, ahead.Total)
 }
 
 func (d Distance) withCounts(behind, ahead int) Distance {

@@ -67,7 +67,7 @@ func TestWavesAreComparedWithTheirBranchAndTheWaveBefore(t *testing.T) {
 		"d2 | hotfix | same as hotfix | 1 ahead, 1 behind c",
 	}, summary(report))
 	assert.Equal(t, "team-a", report.Syncs[0].Commit.Author)
-	assert.EqualValues(t, 1, r.downloads.Load())
+	assert.EqualValues(t, 1, r.listings.Load())
 }
 
 func TestNothingIsDownloadedForAFleetThatIsUpToDate(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/ocisource"
 )
 
-// repositories holds the repositories of one call, by URL. Each has a queue of work, so that it is downloaded once,
+// repositories holds the repositories of one call, by URL. Each has a queue of work, so that it is listed once,
 // and a host that does not respond delays no other.
 type repositories struct {
 	env   environ.Vars
@@ -49,7 +49,9 @@ func (rs *repositories) read(ctx context.Context) {
 		for _, work := range r.queue {
 			work(ctx)
 		}
-		r.history = nil
+		if r.clone != nil {
+			r.clone.Close()
+		}
 	})
 }
 
@@ -74,10 +76,9 @@ type repository struct {
 	// used is the source whose credentials were tried last.
 	used source
 
-	history    *gitsource.History
-	historyErr error
-	artifacts  memo.Cache[desired.Commit]
-	tips       memo.Cache[tip]
+	clone     *gitsource.Clone
+	artifacts memo.Cache[desired.Commit]
+	tips      memo.Cache[tip]
 }
 
 // tip is the latest revision of a branch, a tag or a range, with the name of the branch or the tag.
@@ -98,35 +99,15 @@ func (r *repository) open(ctx context.Context) error {
 		tried[s.credentials()] = true
 		r.used = s
 		if r.isOCI() {
-			r.registry, r.err = within(ctx, func(ctx context.Context) (*ocisource.Repository, error) { return s.openRegistry(ctx, r.env) })
+			r.registry, r.err = s.openRegistry(ctx, r.env)
 		} else {
-			r.git, r.err = within(ctx, func(ctx context.Context) (*pin.Repository, error) { return s.openGit(ctx, r.env) })
+			r.git, r.err = s.openGit(ctx, r.env)
 		}
 		if r.err == nil || ctx.Err() != nil {
 			break
 		}
 	}
 	return r.err
-}
-
-// within returns when read does or when the context ends, whichever is first. An SSH session that has stalled
-// ignores its context.
-func within[T any](ctx context.Context, read func(context.Context) (*T, error)) (*T, error) {
-	type result struct {
-		value *T
-		err   error
-	}
-	done := make(chan result, 1)
-	go func() {
-		value, err := read(ctx)
-		done <- result{value, err}
-	}()
-	select {
-	case r := <-done:
-		return r.value, r.err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 // latest returns the revision that a rollout would take from a source now.
@@ -144,24 +125,54 @@ func (r *repository) latest(ctx context.Context, s source) (tip, error) {
 	})
 }
 
-// historyWith returns the history of every branch and tag, if that has some commits.
-func (r *repository) historyWith(ctx context.Context, hashes ...string) (*gitsource.History, error) {
+// cloneWith returns a clone of every branch and tag, if that has some commits.
+func (r *repository) cloneWith(ctx context.Context, hashes ...string) (*gitsource.Clone, error) {
 	if err := r.open(ctx); err != nil {
 		return nil, err
 	}
-	if r.history == nil && r.historyErr == nil {
-		tips := slices.AppendSeq(slices.Collect(maps.Values(r.git.Refs.Branches)), maps.Values(r.git.Refs.Tags))
-		r.history, r.historyErr = within(ctx, func(ctx context.Context) (*gitsource.History, error) { return r.git.Remote.History(ctx, tips) })
-	}
-	if r.historyErr != nil {
-		return nil, r.historyErr
+	if r.clone == nil {
+		followed := ""
+		if g := r.used.sync.Git; g != nil {
+			followed = g.Branch
+		}
+		r.clone = r.git.Remote.Clone(r.git.Refs, r.git.Refs.Tips(followed))
 	}
 	for _, hash := range hashes {
-		if _, exists := r.history.Commit(hash); !exists {
+		err := r.clone.Require(ctx, hash)
+		if errors.Is(err, gitsource.ErrNoCommit) {
 			return nil, fmt.Errorf("commit %s is on no branch or tag, as after a force push; push it to a branch, or roll out another", health.Short(hash))
 		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	return r.history, nil
+	return r.clone, nil
+}
+
+// compare returns the commits that only to has, and those that only from has. Each list holds at most limit of them.
+func (r *repository) compare(ctx context.Context, from, to string, limit int) (onlyTo, onlyFrom *List, err error) {
+	clone, err := r.cloneWith(ctx, from, to)
+	if err != nil {
+		return nil, nil, err
+	}
+	onlyTo, err = r.listOf(ctx, clone, from, to, limit)
+	if err != nil {
+		return nil, nil, err
+	}
+	onlyFrom, err = r.listOf(ctx, clone, to, from, limit)
+	if err != nil {
+		return nil, nil, err
+	}
+	return onlyTo, onlyFrom, nil
+}
+
+func (r *repository) listOf(ctx context.Context, clone *gitsource.Clone, from, to string, limit int) (*List, error) {
+	newest, total, err := clone.Range(ctx, from, to, limit)
+	list := &List{Commits: []Commit{}, Total: total}
+	for _, commit := range newest {
+		list.Commits = append(list.Commits, r.linked(commitFromGit(commit)))
+	}
+	return list, err
 }
 
 // commit describes a revision from the run record or, if that lacks the description, from the source. With an error,
@@ -191,11 +202,14 @@ func (r *repository) describe(ctx context.Context, revision desired.Revision) (C
 		found, err := r.artifacts.Get(revision.Hash, func() (desired.Commit, error) { return pin.ArtifactCommit(ctx, *r.registry, revision.Hash) })
 		return CommitOf(revision.Hash, found), err
 	}
-	history, err := r.historyWith(ctx, revision.Hash)
+	clone, err := r.cloneWith(ctx, revision.Hash)
 	if err != nil {
 		return recorded, err
 	}
-	found, _ := history.Commit(revision.Hash)
+	found, err := clone.Commit(ctx, revision.Hash)
+	if err != nil {
+		return recorded, err
+	}
 	return commitFromGit(found), nil
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/await"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
-	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 )
 
 // MaxCommits is the most commits that a List holds.
@@ -170,21 +169,9 @@ func (s *shipment) list(ctx context.Context, r *repository) {
 	case s.from.Source != s.to.Source:
 		s.Note = "the two revisions come from different repositories"
 	case pin.IsCommit(s.to.Hash):
-		history, err := r.historyWith(ctx, s.from.Hash, s.to.Hash)
+		s.Ships, s.TakesBack, err = r.compare(ctx, s.from.Hash, s.to.Hash, MaxCommits)
 		if err != nil {
 			s.Note = r.reason(err)
-			return
 		}
-		s.Ships = r.listOf(history, s.from.Hash, s.to.Hash)
-		s.TakesBack = r.listOf(history, s.to.Hash, s.from.Hash)
 	}
-}
-
-func (r *repository) listOf(history *gitsource.History, from, to string) *List {
-	newest, total := history.Range(from, to, MaxCommits)
-	list := &List{Commits: []Commit{}, Total: total}
-	for _, commit := range newest {
-		list.Commits = append(list.Commits, r.linked(commitFromGit(commit)))
-	}
-	return list
 }

@@ -57,7 +57,7 @@ func TestAShipmentListsWhatItShipsAndTakesBack(t *testing.T) {
 	assert.Equal(t, third, all[2].Target.Subject)
 	assert.Nil(t, all[2].Ships)
 	assert.Contains(t, all[3].Note, "different repositories")
-	assert.EqualValues(t, 1, r.downloads.Load())
+	assert.EqualValues(t, 1, r.listings.Load())
 }
 
 func TestALongListIsCutAndCounted(t *testing.T) {

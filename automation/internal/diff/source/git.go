@@ -3,11 +3,9 @@ package source
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,7 +14,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
-	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 )
 
 // ErrSubmodules is the error for a GitRepository whose artifact has submodules.
@@ -118,7 +115,11 @@ func (r Reader) checkOut(ctx context.Context, source object.Built, wanted GitRef
 		if err != nil {
 			return "", err
 		}
-		return dir, unreadable(download(ctx, repository.Remote, repository.Refs, found.Commit, dir))
+		err = repository.Checkout(ctx, found.Commit, wanted.Branch, dir)
+		if pin.IsMissing(err) {
+			return dir, Defectf("no branch of its repository has the commit %s; push it, or correct spec.ref", health.Short(found.Commit))
+		}
+		return dir, unreadable(err)
 	})
 	return found.Commit, dir, err
 }
@@ -131,25 +132,6 @@ func (r Reader) GitRepository(ctx context.Context, source object.Built) (*pin.Re
 	}
 	repository, err := r.Store.Repositories.Open(ctx, remote)
 	return repository, unreadable(err)
-}
-
-func download(ctx context.Context, remote gitsource.Remote, refs gitsource.Refs, commit, dir string) (err error) {
-	tips := slices.AppendSeq(slices.Collect(maps.Values(refs.Branches)), maps.Values(refs.Tags))
-	var clone *gitsource.Clone
-	if slices.Contains(slices.AppendSeq(slices.Clone(tips), maps.Values(refs.Others)), commit) {
-		clone, err = remote.CloneTip(ctx, commit)
-	} else {
-		clone, err = remote.Clone(ctx, tips)
-	}
-	if err != nil {
-		return err
-	}
-	defer clone.Close()
-	err = clone.Checkout(commit, dir)
-	if errors.Is(err, gitsource.ErrNoCommit) {
-		return Defectf("no branch of its repository has the commit %s; push it, or correct spec.ref", health.Short(commit))
-	}
-	return err
 }
 
 // hexOf returns a commit or a digest without its algorithm.

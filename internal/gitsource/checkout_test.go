@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net/http/cgi"
-	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -18,47 +15,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
-
-// repository is served on loopback by the real git program.
-type repository struct {
-	Remote
-	t   *testing.T
-	dir string
-}
-
-func newRepository(t *testing.T) *repository {
-	program, err := exec.LookPath("git")
-	require.NoError(t, err)
-	r := &repository{t: t, dir: t.TempDir()}
-	r.git("", "init", "--initial-branch=main")
-	server := httptest.NewServer(&cgi.Handler{
-		Path: program, Args: []string{"http-backend"}, Stderr: io.Discard,
-		Env: []string{"GIT_PROJECT_ROOT=" + r.dir, "GIT_HTTP_EXPORT_ALL=1"},
-	})
-	t.Cleanup(server.Close)
-	r.URL = server.URL + "/.git"
-	return r
-}
-
-func (r *repository) git(input string, args ...string) string {
-	r.t.Helper()
-	settings := []string{"-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgSign=false", "-c", "core.compression=1"}
-	git := exec.CommandContext(r.t.Context(), "git", append(settings, args...)...)
-	git.Dir, git.Stdin = r.dir, strings.NewReader(input)
-	printed, err := git.Output()
-	require.NoError(r.t, err, "git %v", args)
-	return strings.TrimSpace(string(printed))
-}
-
-func (r *repository) commit(files map[string][]byte) string {
-	for name, content := range files {
-		require.NoError(r.t, os.MkdirAll(filepath.Dir(filepath.Join(r.dir, name)), 0o700))
-		require.NoError(r.t, os.WriteFile(filepath.Join(r.dir, name), content, 0o600))
-	}
-	r.git("", "add", "--all")
-	r.git("", "commit", "--message", "Change")
-	return r.git("", "rev-parse", "HEAD")
-}
 
 // commitRepeated commits one file, in folders of ten entries that are nested some levels deep.
 func (r *repository) commitRepeated(content string, levels int) string {
@@ -73,13 +29,6 @@ func (r *repository) commitRepeated(content string, levels int) string {
 	commit := r.git("Repeat", "commit-tree", hash)
 	r.git("", "update-ref", "refs/heads/main", commit)
 	return commit
-}
-
-func (r *repository) cloned(tip string) *Clone {
-	clone, err := r.Clone(r.t.Context(), []string{tip})
-	require.NoError(r.t, err)
-	r.t.Cleanup(clone.Close)
-	return clone
 }
 
 func randomText(random *rand.Rand, size int) []byte {
@@ -123,19 +72,19 @@ func TestEveryCommitIsCheckedOutAsItWasCommitted(t *testing.T) {
 		}
 	}
 
-	clone := r.cloned(tip)
+	clone := r.cloned()
 	for commit, files := range commits {
 		dir := t.TempDir()
-		require.NoError(t, clone.Checkout(commit, dir))
+		require.NoError(t, clone.Checkout(t.Context(), commit, dir))
 		for name, content := range files {
 			assertFile(t, content, filepath.Join(dir, name))
 		}
 		assertFile(t, files["apps/small.yaml"], filepath.Join(dir, "link"))
 	}
-	isAncestor, err := clone.IsAncestor(first, tip)
+	isAncestor, err := clone.IsAncestor(t.Context(), first, tip)
 	require.NoError(t, err)
 	assert.True(t, isAncestor)
-	assert.ErrorIs(t, clone.Checkout(strings.Repeat("a", 40), t.TempDir()), ErrNoCommit)
+	assert.ErrorIs(t, clone.Checkout(t.Context(), strings.Repeat("a", 40), t.TempDir()), ErrNoCommit)
 }
 
 func TestALargeFileAndItsEarlierVersionAreStreamed(t *testing.T) {
@@ -149,9 +98,9 @@ func TestALargeFileAndItsEarlierVersionAreStreamed(t *testing.T) {
 
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	clone := r.cloned(commits[1])
+	clone := r.cloned()
 	for i, commit := range commits {
-		require.NoError(t, clone.Checkout(commit, dirs[i]))
+		require.NoError(t, clone.Checkout(t.Context(), commit, dirs[i]))
 	}
 	runtime.ReadMemStats(&after)
 
@@ -172,7 +121,7 @@ func TestACommitThatRepeatsOneFileIsRefusedBeforeAnythingIsWritten(t *testing.T)
 		t.Run(name, func(t *testing.T) {
 			r, dir := newRepository(t), t.TempDir()
 			commit := r.commitRepeated(c.content, c.levels)
-			err := r.cloned(commit).Checkout(commit, dir)
+			err := r.cloned().Checkout(t.Context(), commit, dir)
 			assert.ErrorIs(t, err, ErrTooLarge)
 			assert.ErrorContains(t, err, "500000 files and folders or 2048 MiB; keep the manifests in a smaller repository")
 			written, err := os.ReadDir(dir)
@@ -190,14 +139,15 @@ func TestADownloadStopsAtItsLimit(t *testing.T) {
 	assert.ErrorContains(t, err, "limit of 1 MiB")
 }
 
-func indexed(t *testing.T, data string) (*pack, error) {
+func indexed(t *testing.T, data string) (*store, error) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "pack"))
 	require.NoError(t, err)
 	_, err = file.WriteString(data)
 	require.NoError(t, err)
-	p := newPack(file)
-	t.Cleanup(p.Close)
-	return p, p.index(t.Context())
+	defer file.Close()
+	s := newStore()
+	t.Cleanup(s.close)
+	return s, s.addPack(t.Context(), file, request{})
 }
 
 // A host that lacks the capability ofs-delta names each base by its hash.
