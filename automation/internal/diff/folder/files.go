@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	securefs "github.com/fluxcd/pkg/kustomize/filesys"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
@@ -22,10 +23,11 @@ import (
 // credentials, against any URL that someone pushes to a branch.
 type files struct {
 	filesys.FileSystem
-	generatedPath string
-	generated     []byte
+	folder Folder
+	// given takes the place of some files, by their paths. reads records the others, as in pastRun.
+	given map[string][]byte
+	reads map[string]digest
 
-	decrypts bool
 	// standIns holds, for each file that Flux would decrypt, the function that makes its stand-in.
 	standIns map[string]func([]byte) []byte
 
@@ -35,8 +37,12 @@ type files struct {
 	foundRemoteBase, foundEncryptedPatch, foundOwnSchema bool
 }
 
-func newFiles(disk filesys.FileSystem, generatedPath string, generated []byte, decrypts bool) *files {
-	return &files{FileSystem: disk, generatedPath: generatedPath, generated: generated, decrypts: decrypts, standIns: map[string]func([]byte) []byte{}}
+func newFiles(f Folder, given map[string][]byte) (*files, error) {
+	disk, err := securefs.MakeFsOnDiskSecure(f.Root)
+	if err != nil {
+		return nil, err
+	}
+	return &files{FileSystem: disk, folder: f, given: given, reads: map[string]digest{}, standIns: map[string]func([]byte) []byte{}}, nil
 }
 
 var remoteAddress = regexp.MustCompile(`(?i)^(git::|[a-z0-9+.-]+://|[\w.-]+@|github\.com[/:])`)
@@ -68,17 +74,19 @@ func (f *files) ReadFile(path string) ([]byte, error) {
 		f.foundOwnSchema = true
 		return nil, errors.ErrUnsupported
 	}
-	if f.decrypts {
+	if f.folder.Decrypts {
 		f.addStandIns(filepath.Dir(path), k)
 	}
 	return content, nil
 }
 
 func (f *files) read(path string) ([]byte, error) {
-	if path == f.generatedPath {
-		return f.generated, nil
+	if content, isGiven := f.given[path]; isGiven {
+		return content, nil
 	}
-	return f.FileSystem.ReadFile(path)
+	content, err := f.FileSystem.ReadFile(path)
+	f.reads[f.folder.relative(path)] = digestOf(content, err)
+	return content, err
 }
 
 // referencesOf returns everything that kustomize loads for a kustomization file. Any of it may be a URL.

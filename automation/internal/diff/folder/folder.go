@@ -14,7 +14,6 @@ import (
 	"sync"
 
 	"github.com/fluxcd/pkg/kustomize"
-	securefs "github.com/fluxcd/pkg/kustomize/filesys"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/hasher"
 	"sigs.k8s.io/kustomize/api/krusty"
@@ -58,6 +57,8 @@ type Manifest struct {
 	file string
 	// header has its final name.
 	header header
+	// id is the same for the objects that kustomize refuses as duplicates.
+	id string
 }
 
 // UnpredictableError means that a folder was not built although Flux may be able to build it. Its text follows
@@ -77,6 +78,7 @@ const maxCachedBytes = 256 << 20
 // Builder builds folders, and caches the results. It is safe for concurrent use.
 type Builder struct {
 	builds memo.Cache[[]Manifest]
+	runs   pastRuns
 	// texts holds the YAML of each object by its fingerprint. Most are the same in every overlay of a base, and in every revision.
 	texts memo.Cache[string]
 	// searches holds what Search has found, and documents the parsed files in which Locate has looked.
@@ -130,11 +132,14 @@ func (b *Builder) build(f Folder, kustomization *unstructured.Unstructured) ([]M
 	if err != nil {
 		return nil, buildError(err)
 	}
-	disk, err := securefs.MakeFsOnDiskSecure(f.Root)
-	if err != nil {
-		return nil, err
+	if manifests, isBuilt := b.buildInBatches(f, generatedPath, generated); isBuilt {
+		return manifests, nil
 	}
-	files := newFiles(disk, generatedPath, generated, f.Decrypts)
+	return b.reuseOrRun(f, generatedPath, map[string][]byte{generatedPath: generated})
+}
+
+// runOn runs kustomize in a folder, whose kustomization file has the generated text.
+func (b *Builder) runOn(files *files, dir string, generated []byte) ([]Manifest, error) {
 	resources, err := run(files, dir)
 	if files.foundOwnSchema {
 		files.allowsOwnSchema = true
@@ -160,6 +165,8 @@ func (b *Builder) build(f Folder, kustomization *unstructured.Unstructured) ([]M
 		}
 		manifest := Manifest{YAML: text, Hash: hashSuffixOf(r), Namespace: r.GetNamespace(), file: originOf(r)}
 		manifest.header = header{Kind: r.GetKind(), Metadata: metadata{Name: r.GetName(), Namespace: r.GetNamespace()}}
+		id := r.CurId()
+		manifest.id = strings.Join([]string{id.Gvk.String(), id.EffectiveNamespace(), id.Name}, " ")
 		manifest.NameAtPatch = strings.TrimSuffix(strings.TrimPrefix(r.GetName(), settings.NamePrefix), settings.NameSuffix)
 		if fluxapi.Is(r.GetGvk().Group, r.GetKind(), r.GetKind()) {
 			manifest.Kind = r.GetKind()
