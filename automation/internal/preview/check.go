@@ -3,6 +3,7 @@ package preview
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
@@ -35,6 +36,12 @@ func (in *inspection) check(ctx context.Context) error {
 		return err
 	}
 	in.fail(failures...)
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	if in.live != nil {
+		managed := input.Managed
+		reading.Go(func() { in.live.PrepareApplied(ctx, managed) })
+	}
 	earlier, err := in.buildEarlier(ctx, diff.Flux{KustomizeController: controllers.KustomizeController})
 	if err != nil {
 		return err
@@ -46,6 +53,7 @@ func (in *inspection) check(ctx context.Context) error {
 		return err
 	}
 	in.recordSecretUses(built, earlier)
+	reading.Wait()
 
 	prediction, err := in.predict(ctx, built, earlier, installs, controllers)
 	if err != nil {

@@ -79,7 +79,7 @@ func (s *apiServer) count(prefix string) int {
 
 func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	verb := strings.ToLower(r.Method)
-	if r.URL.Query().Has("limit") || strings.HasSuffix(r.URL.Path, "s") && strings.Count(r.URL.Path, "/") > 2 {
+	if r.URL.Query().Has("limit") {
 		verb = "list"
 	}
 	s.mu.Lock()

@@ -124,6 +124,30 @@ func TestAPlanListsItsObjectsAndSkipsNeedlessDryRuns(t *testing.T) {
 	assert.Equal(t, 2, s.count("patch"), "the changed object, and a sample")
 }
 
+func TestWhatFluxHasAppliedIsReadAheadOnce(t *testing.T) {
+	s := newScene(t, configMaps)
+	kustomization := func(name string, ids ...string) *object.Manifest {
+		path := "/apis/kustomize.toolkit.fluxcd.io/v1/namespaces/flux/kustomizations/" + name
+		s.add(t, path, "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: "+name+", namespace: flux}, "+
+			"status: {inventory: {entries: [{v: v1, id: "+strings.Join(ids, "}, {v: v1, id: ")+"}]}}}")
+		return s.objects[path]
+	}
+	ids := []string{"flux_root_kustomize.toolkit.fluxcd.io_Kustomization"} // a cycle
+	for _, b := range s.before.Objects {
+		ids = append(ids, b.GetNamespace()+"_"+b.GetName()+"__ConfigMap")
+	}
+	kustomization("apps", ids...)
+	root := kustomization("root", "flux_apps_kustomize.toolkit.fluxcd.io_Kustomization")
+
+	c := s.connect(t, s.workspace(t))
+	c.PrepareApplied(t.Context(), []*object.Manifest{root})
+	reads := s.count("list") + s.count("get")
+	p, err := predict.Predict(t.Context(), predict.Input{Built: s.after, Earlier: []diff.Result{s.before}, Live: c})
+	require.NoError(t, err)
+	assert.Len(t, p.Changes, 1)
+	assert.Equal(t, reads, s.count("list")+s.count("get"))
+}
+
 func TestAListOfMostlyOtherObjectsIsCutShort(t *testing.T) {
 	s := newScene(t, configMaps)
 	s.before.Objects, s.after.Objects = s.before.Objects[:20], s.after.Objects[:20]

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,6 +42,7 @@ type Cluster struct {
 
 	// shortcuts holds a *shortcut for each schema.GroupVersionKind whose objects may do without a dry run.
 	shortcuts sync.Map
+	admission memo.Cache[[]admissionv1.RuleWithOperations]
 }
 
 // New returns a connection. It does not use the network. The config must limit and retry the requests, as package

@@ -29,6 +29,30 @@ const (
 	getsBeforeList = 2
 )
 
+// PrepareApplied calls Prepare with what some Kustomizations, and those nested in them, have applied. That is mostly what
+// they are about to apply, and can be read while their folders are still being built.
+func (c *Cluster) PrepareApplied(ctx context.Context, kustomizations []*object.Manifest) {
+	var applied []*object.Manifest
+	seen := map[object.Ref]bool{}
+	for queue := slices.Clone(kustomizations); len(queue) > 0; queue = queue[1:] {
+		if !object.Is(queue[0], fluxapi.Kustomization) || seen[object.RefOf(queue[0])] {
+			continue
+		}
+		seen[object.RefOf(queue[0])] = true
+		k, err := c.Get(ctx, queue[0])
+		if err != nil || object.KustomizationSpecOf(k).KubeConfig != nil {
+			continue
+		}
+		entries := Inventory(k)
+		for _, entry := range entries {
+			entry.SetLabels(map[string]string{fluxapi.KustomizationNameLabel: k.GetName()})
+		}
+		applied = append(applied, entries...)
+		queue = append(queue, entries...)
+	}
+	c.Prepare(ctx, applied)
+}
+
 // Prepare takes the objects that are about to get dry runs, with the labels that Flux adds. For each kind of which
 // there are many, it reads them with lists, and finds out whether the unchanged ones can do without a dry run.
 func (c *Cluster) Prepare(ctx context.Context, objects []*object.Manifest) {

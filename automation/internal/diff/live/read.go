@@ -121,3 +121,16 @@ func (c *Cluster) Contents(ctx context.Context, namespace string) ([]*object.Man
 	})
 	return contents, nil
 }
+
+// Inventory returns the objects that a live Kustomization has applied, with only their kinds and names.
+func Inventory(k *object.Manifest) []*object.Manifest {
+	var objects []*object.Manifest
+	for _, ref := range fluxapi.InventoryOf(k.Object).Objects() {
+		o := new(object.Manifest)
+		o.SetGroupVersionKind(schema.GroupVersionKind{Group: ref.Group, Version: ref.Version, Kind: ref.Kind})
+		o.SetNamespace(ref.Namespace)
+		o.SetName(ref.Name)
+		objects = append(objects, o)
+	}
+	return objects
+}

@@ -66,7 +66,7 @@ func mayHaveIgnoredFields(o *object.Manifest, options Options) bool {
 
 // findShortcuts gives a shortcut to each kind whose updates pass no admission. If it cannot read something, there is none.
 func (c *Cluster) findShortcuts(ctx context.Context, kinds []*resource) {
-	rules, err := c.admissionRules(ctx)
+	rules, err := c.admission.Get("", func() ([]admissionv1.RuleWithOperations, error) { return c.admissionRules(ctx) })
 	if err != nil {
 		return
 	}
@@ -77,7 +77,7 @@ func (c *Cluster) findShortcuts(ctx context.Context, kinds []*resource) {
 			return
 		}
 		if changed, isKnown := c.lastSchemaChange(ctx, r); isKnown {
-			c.shortcuts.Store(r.groupVersionKind(), &shortcut{schemaChanged: changed})
+			c.shortcuts.LoadOrStore(r.groupVersionKind(), &shortcut{schemaChanged: changed})
 		}
 	})
 }

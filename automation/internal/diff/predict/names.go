@@ -5,11 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
-	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // These stand for the hash in the name of a generated Secret, which depends on its decrypted values.
@@ -87,7 +85,7 @@ func (p *predictor) realHashes(ctx context.Context) ([]string, error) {
 			return nil, err
 		}
 		prefix := strings.TrimSuffix(secret.GetName(), secret.Hash)
-		for _, entry := range inventory(k) {
+		for _, entry := range live.Inventory(k) {
 			hash, hasPrefix := strings.CutPrefix(entry.GetName(), prefix)
 			isSecret := entry.GetKind() == "Secret" && entry.GetNamespace() == secret.GetNamespace()
 			if isSecret && hasPrefix && len(hash) == len(secret.Hash) && !strings.Contains(hash, "-") && !p.isBuilt(entry) {
@@ -100,17 +98,4 @@ func (p *predictor) realHashes(ctx context.Context) ([]string, error) {
 
 func (p *predictor) isBuilt(o *object.Manifest) bool {
 	return slices.ContainsFunc(p.Built.Objects, func(b object.Built) bool { return object.RefOf(b.Manifest) == object.RefOf(o) })
-}
-
-// inventory returns the objects that a live Kustomization has applied, with only their kinds and names.
-func inventory(k *object.Manifest) []*object.Manifest {
-	var objects []*object.Manifest
-	for _, ref := range fluxapi.InventoryOf(k.Object).Objects() {
-		o := new(object.Manifest)
-		o.SetGroupVersionKind(schema.GroupVersionKind{Group: ref.Group, Version: ref.Version, Kind: ref.Kind})
-		o.SetNamespace(ref.Namespace)
-		o.SetName(ref.Name)
-		objects = append(objects, o)
-	}
-	return objects
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
@@ -116,7 +117,7 @@ func (s *sweep) inventoryOf(ctx context.Context, k pruner) ([]object.Built, erro
 		if err != nil {
 			return nil, fmt.Errorf("cannot read %s: %w", s.masked(k.Manifest).DisplayName(), err)
 		}
-		for _, entry := range inventory(existing) {
+		for _, entry := range live.Inventory(existing) {
 			entries = append(entries, object.Built{Manifest: entry})
 		}
 		return entries, nil
