@@ -11,7 +11,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/change"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm"
-	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
@@ -132,76 +131,6 @@ func (p *predictor) withoutRun() diff.Result {
 	return p.baseline()
 }
 
-// listChanges merges what is applied with what is deleted. An object that is both is listed once, as recreated.
-func (p *predictor) listChanges() {
-	var changes []change.Object
-	indexOf := map[string]int{}
-	waiting := map[*object.Manifest]int{}
-	for _, k := range p.Built.Kustomizations {
-		if k.AwaitsResume {
-			waiting[k.Manifest] = 0
-		}
-	}
-	for _, a := range p.applies {
-		if a.differs && a.AwaitsResume {
-			waiting[a.By]++
-		} else if a.differs {
-			indexOf[object.IDOf(a.Manifest)] = len(changes)
-			changes = append(changes, a.change)
-		}
-	}
-	for _, release := range p.releases {
-		index, isListed := indexOf[object.IDOf(release.Release.Manifest)]
-		if !isListed && release.Chart != nil {
-			index = len(changes)
-			indexOf[object.IDOf(release.Release.Manifest)] = index
-			changes = append(changes, change.Named(change.Update, release.Release.DisplayName()))
-		}
-		if release.Chart != nil {
-			changes[index].Chart = release.Chart
-		}
-		for _, rendered := range release.Changes {
-			rendered.HelmRelease = qualifiedName(release.Release)
-			indexOf[rendered.HelmRelease+" "+rendered.String()] = len(changes)
-			changes = append(changes, rendered)
-		}
-	}
-	for _, d := range p.result.Deletions {
-		if _, awaitsResume := waiting[d.cause]; awaitsResume {
-			waiting[d.cause]++
-			continue
-		}
-		deleted := d.change()
-		index, isListed := indexOf[d.id]
-		if d.HelmRelease != "" {
-			index, isListed = indexOf[d.HelmRelease+" "+d.DisplayName]
-		}
-		if !isListed || !d.ComesBack {
-			changes = append(changes, deleted)
-			continue
-		}
-		deleted.Fields = changes[index].Fields
-		deleted.Images = changes[index].Images
-		deleted.Chart = changes[index].Chart
-		changes[index] = deleted
-	}
-	for i := range changes {
-		changes[i].MapText(p.hashes.Replace)
-	}
-	p.result.Changes = changes
-	for _, k := range p.Built.Kustomizations {
-		if waiting[k.Manifest] > 0 {
-			p.warn("%s was suspended by hand; the changes that wait until it is resumed are checked, but not shown: %d", k.DisplayName(), waiting[k.Manifest])
-		}
-	}
-}
-
-// qualifiedName returns the masked NAMESPACE/NAME of an object.
-func qualifiedName(b object.Built) string {
-	_, name, _ := strings.Cut(b.DisplayName(), " ")
-	return name
-}
-
 // failIfUnable records the error of a check that could not run.
 func (p *predictor) failIfUnable(err error) {
 	if err != nil {
@@ -219,36 +148,4 @@ func (p *predictor) unchecked(format string, args ...any) {
 
 func (p *predictor) unpredicted(format string, args ...any) {
 	p.result.Unpredicted = append(p.result.Unpredicted, fmt.Sprintf(format, args...))
-}
-
-// renderReleases runs before resolveNames, since valuesFrom may name a Secret by the name that the build has for it.
-func (p *predictor) renderReleases(ctx context.Context) error {
-	if p.Charts == nil {
-		return nil
-	}
-	p.helm = helm.Comparison{Renderer: p.Charts, Before: p.sideOf(p.baseline()), After: p.sideOf(p.Built), KnowsAllAPIs: p.Built.IsComplete}
-	if p.Live != nil {
-		apis, err := p.Live.APIs(ctx)
-		if err != nil {
-			return err
-		}
-		p.helm.Capabilities = render.Capabilities(apis)
-	}
-	p.helm.Capabilities = p.helm.Capabilities.With(append(manifestsOf(p.Built.Objects), p.Installs...))
-	var err error
-	p.releases, err = p.helm.Upgrades(ctx)
-	return err
-}
-
-func (p *predictor) sideOf(built diff.Result) helm.Side {
-	isOurs := func(o *object.Manifest) bool { return slices.Contains(built.Managed, o) }
-	return helm.Side{Releases: built.Releases, Sources: built.Sources, IsOurs: isOurs, IsSecret: p.IsSecret}
-}
-
-func manifestsOf(objects []object.Built) []*object.Manifest {
-	var manifests []*object.Manifest
-	for _, b := range objects {
-		manifests = append(manifests, b.Manifest)
-	}
-	return manifests
 }
