@@ -14,10 +14,13 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/auto/events"
 	"github.com/pulumi/pulumi/sdk/v3/go/auto/optpreview"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/apitype"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/fluxfleet/fluxfleet/automation/fleet"
+	"github.com/fluxfleet/fluxfleet/components/flux"
+	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/stacks"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
@@ -61,17 +64,43 @@ func TestReleasedStatesPreviewWithNoChange(t *testing.T) {
 				cluster.AsAzure(r.CloudID())
 			}
 			for _, part := range r.Parts() {
-				checkReleasedStates(t, r, part)
+				checkReleasedStates(t, kind+"."+string(part), r.Program(fleetstack.Fleet{Part: part, StateID: "state", ValuesToken: "token"}))
 			}
 		})
 	}
+
+	cluster := shared
+	if *saveStates != "" {
+		cluster = start("program")
+	}
+	t.Run("program", func(t *testing.T) {
+		kubeconfig, err := os.ReadFile(cluster.Kubeconfig)
+		require.NoError(t, err)
+		checkReleasedStates(t, "program", releasedProgram(string(kubeconfig)))
+	})
 }
 
-func checkReleasedStates(t *testing.T, r *stacks.Resolved, part fleetstack.Part) {
-	name := r.Name + "." + string(part)
+// releasedProgram has the component that no fleet uses. Saved states were made from it, so leave it as it is.
+func releasedProgram(kubeconfig string) pulumi.RunFunc {
+	return func(ctx *pulumi.Context) error {
+		_, err := flux.New(ctx, "prod", &flux.Args{
+			Kubeconfig: pulumi.String(kubeconfig),
+			Install:    flux.InstallArgs{Manifests: "testdata/released/controllers.yaml"},
+			Syncs: gitops.Syncs{"platform": {
+				Suspend:        true, // so that nothing is fetched
+				Git:            &gitops.Git{URL: pulumi.String("https://git.invalid/acme/platform")},
+				Kustomizations: map[string]gitops.Kustomization{"apps": {Path: "apps", Prune: true}},
+				Values:         pulumi.Map{"colour": pulumi.String("red")},
+			}},
+		})
+		return err
+	}
+}
+
+func checkReleasedStates(t *testing.T, name string, program pulumi.RunFunc) {
 	open := func() (stack auto.Stack, file string) {
 		backend := t.TempDir()
-		stack, err := auto.NewStackInlineSource(t.Context(), name, "released", r.Program(fleetstack.Fleet{Part: part, StateID: "state", ValuesToken: "token"}),
+		stack, err := auto.NewStackInlineSource(t.Context(), name, "released", program,
 			auto.WorkDir(t.TempDir()), auto.EnvVars(map[string]string{"PULUMI_BACKEND_URL": "file://" + backend + "?metadata=skip", "PULUMI_CONFIG_PASSPHRASE": "released"}))
 		require.NoError(t, err)
 		return stack, filepath.Join(backend, ".pulumi/stacks/released", name+".json")
