@@ -294,9 +294,16 @@ func checkTwoClustersInOneStack(s *scene, first, second string) {
 	s.up(stack)
 	assert.Equal(s.t, before, s.kubectl(first, uids), "a renamed provider replaced its objects")
 
+	const refusal = "its Kubernetes provider would get another clusterIdentifier"
 	ids[first] = pulumi.String("another")
-	s.requireUpFails(stack, "its Kubernetes provider would get another clusterIdentifier")
-	assert.Equal(s.t, before, s.kubectl(first, uids))
-	_, err := stack.Destroy(s.t.Context())
+	_, err := stack.Up(s.t.Context())
+	require.ErrorContains(s.t, err, refusal)
+	// Up has no preview, so Pulumi has saved the provider's new ID. This is the way back that docs/components.md gives.
+	ids[first] = pulumi.String("cluster-" + first)
+	_, err = stack.Up(s.t.Context())
+	require.ErrorContains(s.t, err, refusal)
+	s.up(stack)
+	assert.Equal(s.t, before, s.kubectl(first, uids), "a changed clusterIdentifier replaced the objects")
+	_, err = stack.Destroy(s.t.Context())
 	require.NoError(s.t, err)
 }
