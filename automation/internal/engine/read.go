@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,7 +74,8 @@ func (e *project) KeyURL(ctx context.Context, stack string) (string, error) {
 
 func (e *project) Ping(ctx context.Context) error {
 	err := e.inWorkspace(ctx, nil, func(w auto.Workspace) error {
-		if _, err := run(ctx, w, "whoami"); err != nil {
+		// `stack ls` would read every stack, and `whoami` answers from a cache.
+		if _, err := run(ctx, w, "stack", "export", "--stack", "fluxfleet.ping"); err != nil && !errors.Is(err, ErrNoStack) {
 			return fmt.Errorf("%w; sign in to the backend, or correct backend in the fleet file", err)
 		}
 		return nil
