@@ -5,10 +5,12 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource/plugin"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 )
@@ -19,6 +21,20 @@ type registration struct {
 	inputs      resource.PropertyMap
 }
 
+// recording keeps the result of a run of a program. It is safe for concurrent use.
+type recording struct {
+	resources atomic.Pointer[[]registration]
+}
+
+func (r *recording) get() (resources []registration, isDone bool) {
+	if kept := r.resources.Load(); kept != nil {
+		return *kept, true
+	}
+	return nil, false
+}
+
+func (r *recording) set(resources []registration) { r.resources.Store(&resources) }
+
 // record runs the program of one part as a preview, without Pulumi's engine.
 func (c Cluster) record(ctx context.Context, name string, part fleetstack.Part) ([]registration, error) {
 	recorder := new(recorder)
@@ -27,10 +43,14 @@ func (c Cluster) record(ctx context.Context, name string, part fleetstack.Part) 
 		return nil, err
 	}
 	var programErr error // returned separately, because RunWithContext rewords it
-	runErr := pulumi.RunWithContext(program, func(ctx *pulumi.Context) error {
+	run := func(ctx *pulumi.Context) error {
 		programErr = c.register(ctx, name, &fleetstack.Fleet{Part: part, ValuesToken: unknown, StateID: unknown})
 		return nil
-	})
+	}
+	// Pulumi encodes the whole call stack for each resource, and a new goroutine has a short one.
+	var group errgroup.Group
+	group.Go(func() error { return pulumi.RunWithContext(program, run) })
+	runErr := group.Wait()
 	closeErr := program.Close()
 	if err := cmp.Or(programErr, runErr, closeErr); err != nil {
 		return nil, err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -77,10 +76,8 @@ func (r *Resolved) registered(ctx context.Context, part fleetstack.Part, describ
 	if part != fleetstack.Sync || kept == nil {
 		kept = new(recording)
 	}
-	kept.mu.Lock()
-	defer kept.mu.Unlock()
-	if kept.isDone {
-		return kept.resources, nil
+	if resources, isDone := kept.get(); isDone {
+		return resources, nil
 	}
 
 	hasPlaceholders := false
@@ -98,17 +95,9 @@ func (r *Resolved) registered(ctx context.Context, part fleetstack.Part, describ
 	})
 	resources, err := c.record(ctx, r.Name, part)
 	if err == nil && !hasPlaceholders {
-		kept.resources = resources
-		kept.isDone = true
+		kept.set(resources)
 	}
 	return resources, err
-}
-
-// recording is the result of an earlier run of a program.
-type recording struct {
-	mu        sync.Mutex
-	isDone    bool
-	resources []registration
 }
 
 func (r Reference) bracketed() string { return fmt.Sprintf("[%s]", r) }

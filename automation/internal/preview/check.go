@@ -167,6 +167,7 @@ func (in *inspection) buildEarlier(ctx context.Context, controllers diff.Flux) (
 		if err != nil {
 			return nil, err
 		}
+		resolved.ReuseRenderOf(in.resolved.Resolved)
 		input, failures, err := in.workspace.Input(ctx, resolved, target.Release, in.live)
 		if err != nil {
 			return nil, err
