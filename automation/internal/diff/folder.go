@@ -11,9 +11,10 @@ import (
 
 // Folder is what kustomize made of one Kustomization's folder.
 type Folder struct {
-	// Manifests are before substitution. Objects holds the result of each, which is zero if it could not be built.
+	// Manifests are before substitution.
 	Manifests []folder.Manifest
-	Objects   []object.Built
+	// Objects holds those that have turned out to be Flux's own objects, by their index.
+	Objects map[int]object.Built
 
 	kustomization *kustomization
 }

@@ -70,12 +70,15 @@ func (s *build) buildKustomization(ctx context.Context, wanted object.Built) err
 	}
 	s.result.Kustomizations = append(s.result.Kustomizations, k.Built)
 	s.result.Objects = slices.Grow(s.result.Objects, len(manifests))
-	result := &Folder{Manifests: manifests, Objects: make([]object.Built, 0, len(manifests)), kustomization: k}
+	result := &Folder{Manifests: manifests, Objects: map[int]object.Built{}, kustomization: k}
 	s.result.Folders[ref] = result
 	hasUnknownFields := false
-	for index, manifest := range manifests {
-		built := s.buildObject(k, index, manifest)
-		result.Objects = append(result.Objects, built)
+	for index, parsed := range s.objects.parseAll(manifests) {
+		filled := s.objects.fill(parsed, k.values, &s.result.SecretUses)
+		built := s.buildObject(k, index, manifests[index].Hash, &filled)
+		if !filled.isOrdinary && built.Manifest != nil && object.Is(built.Manifest, built.GetKind()) {
+			result.Objects[index] = built
+		}
 		hasUnknownFields = hasUnknownFields || len(built.Unknown) > 0
 	}
 	if hasUnknownFields && (k.values.Incomplete || k.values.MayGrow) {
@@ -198,8 +201,7 @@ func (s *build) valuesFor(ctx context.Context, k object.Built, postBuild *object
 }
 
 // buildObject finishes one manifest of a folder, and adds it to the result if that succeeds.
-func (s *build) buildObject(k *kustomization, index int, manifest folder.Manifest) object.Built {
-	filled := s.objects.get(manifest.YAML, k.values, &s.result.SecretUses)
+func (s *build) buildObject(k *kustomization, index int, hash string, filled *filledManifest) object.Built {
 	built, problems := filled.built, filled.problems
 	built.By = k.Manifest
 	built.Parent = &k.Built
@@ -208,7 +210,7 @@ func (s *build) buildObject(k *kustomization, index int, manifest folder.Manifes
 	built.MayHoldSecrets = k.mayHoldSecrets
 	built.Locate = func(field string) string { return k.locate(index, field, "") }
 	if built.Manifest != nil && !filled.isOrdinary {
-		problems = append(problems, s.decrypt(k, &built, manifest.Hash)...)
+		problems = append(problems, s.decrypt(k, &built, hash)...)
 	}
 	inheritSecrets(&built, k.Built)
 	if strings.Contains(built.MaskedName, redact.Masked) && !built.Unknown["metadata.name"] {

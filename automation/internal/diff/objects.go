@@ -1,8 +1,10 @@
 package diff
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/folder"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/sops"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/substitute"
@@ -19,15 +21,23 @@ const (
 // objectCache parses each manifest once for all clusters and revisions, and fills it in once for each combination of the values
 // that it reads. It keeps no result of substituting a secret. It is safe for concurrent use.
 type objectCache struct {
+	builds memo.Cache[parsedBuild]
 	parsed memo.Cache[*parsedManifest]
 	filled memo.Cache[*filledManifest]
 }
 
 func newObjectCache() *objectCache {
 	return &objectCache{
+		builds: memo.Cache[parsedBuild]{MaxSize: maxParsedBytes, SizeOf: func(b parsedBuild) int { return b.bytes }},
 		parsed: memo.Cache[*parsedManifest]{MaxSize: maxParsedBytes, SizeOf: func(p *parsedManifest) int { return p.asWritten.bytes }},
 		filled: memo.Cache[*filledManifest]{MaxSize: maxFilledBytes, SizeOf: func(f *filledManifest) int { return f.bytes }},
 	}
+}
+
+type parsedBuild struct {
+	source []folder.Manifest
+	parsed []*parsedManifest
+	bytes  int
 }
 
 type parsedManifest struct {
@@ -48,7 +58,7 @@ type filledManifest struct {
 	bytes int
 }
 
-func fill(t *substitute.Template, bytes int, values *substitute.Values, uses *redact.Uses) *filledManifest {
+func applyValues(t *substitute.Template, bytes int, values *substitute.Values, uses *redact.Uses) *filledManifest {
 	built, problems := values.Apply(t, uses)
 	filled := &filledManifest{built: built, problems: slices.Clip(problems), bytes: bytes}
 	if o := built.Manifest; o != nil && !object.Is(o, o.GetKind()) && o.GetKind() != "Kustomization" && !sops.Touches(o) {
@@ -58,20 +68,40 @@ func fill(t *substitute.Template, bytes int, values *substitute.Values, uses *re
 	return filled
 }
 
-// get returns a manifest with a Kustomization's values, and adds to uses where it uses secrets. The Manifest of an ordinary
-// object is shared, and nobody may change it. Any other is the caller's own, and so are the masks.
-func (c *objectCache) get(text string, values *substitute.Values, uses *redact.Uses) filledManifest {
+// parseAll returns the manifests of a build, parsed.
+func (c *objectCache) parseAll(manifests []folder.Manifest) []*parsedManifest {
+	// A build is known by its address, which no other can get while the entry refers to it.
+	all, _ := c.builds.Get(fmt.Sprintf("%p %d", manifests, len(manifests)), func() (parsedBuild, error) {
+		all := parsedBuild{source: manifests}
+		for _, manifest := range manifests {
+			all.parsed = append(all.parsed, c.parse(manifest.YAML))
+			all.bytes += len(manifest.YAML)
+		}
+		return all, nil
+	})
+	return all.parsed
+}
+
+func (c *objectCache) parse(text string) *parsedManifest {
 	parsed, _ := c.parsed.Get(text, func() (*parsedManifest, error) {
 		template := substitute.Parse(text)
-		return &parsedManifest{template: template, asWritten: fill(template, len(text), new(substitute.Values), uses)}, nil
+		return &parsedManifest{template: template, asWritten: applyValues(template, len(text), new(substitute.Values), new(redact.Uses))}, nil
 	})
+	return parsed
+}
+
+// fill returns a manifest with a Kustomization's values, and adds to uses where it uses secrets. The Manifest of an ordinary
+// object is shared, and nobody may change it. Any other is the caller's own, and so are the masks.
+func (c *objectCache) fill(parsed *parsedManifest, values *substitute.Values, uses *redact.Uses) filledManifest {
 	shared := parsed.asWritten
 	if values.Changes(parsed.template) {
 		key, canShare := values.Key(parsed.template)
 		if !canShare {
-			return *fill(parsed.template, len(text), values, uses)
+			return *applyValues(parsed.template, shared.bytes, values, uses)
 		}
-		shared, _ = c.filled.Get(key, func() (*filledManifest, error) { return fill(parsed.template, len(text)+len(key), values, uses), nil })
+		shared, _ = c.filled.Get(key, func() (*filledManifest, error) {
+			return applyValues(parsed.template, parsed.asWritten.bytes+len(key), values, uses), nil
+		})
 	}
 	own := *shared
 	if own.built.Manifest != nil && !own.isOrdinary {

@@ -3,6 +3,7 @@ package predict
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
@@ -51,15 +52,16 @@ func (p *predictor) pruners() (all []pruner) {
 // ownership says which Kustomization applies each object of a build.
 type ownership struct {
 	unbuilt map[string][]string
-	// applied holds the build's objects by their IDs, and kustomizations by their references.
-	applied        objectIndex
+	// applied returns the build's objects by their IDs, and kustomizations holds those by their references.
+	applied        func() objectIndex
 	kustomizations map[object.Ref]object.Built
 	// earlier holds the objects of the earlier builds by their IDs, if any object is unbuilt.
 	earlier map[string]object.Built
 }
 
 func newOwnership(built diff.Result, earlier []diff.Result) ownership {
-	o := ownership{unbuilt: built.Unbuilt, applied: newObjectIndex(built.Objects, idOf), kustomizations: map[object.Ref]object.Built{}, earlier: map[string]object.Built{}}
+	o := ownership{unbuilt: built.Unbuilt, kustomizations: map[object.Ref]object.Built{}, earlier: map[string]object.Built{}}
+	o.applied = sync.OnceValue(func() objectIndex { return newObjectIndex(built.Objects, idOf) })
 	for _, k := range built.Roots() {
 		o.kustomizations[object.RefOf(k)] = object.Built{Manifest: k}
 	}
@@ -98,7 +100,7 @@ func (o ownership) keeps(entry *object.Manifest, from pruner) (isKept bool, move
 			return true, ""
 		}
 	}
-	for _, b := range o.applied[id] {
+	for _, b := range o.applied()[id] {
 		staysWithOwner := object.RefOf(b.By) == object.RefOf(from.Manifest)
 		isTakenOver := !staysWithOwner && !object.SkipsUpdate(b.Manifest, b.Manifest) && o.comesAfter(from.cause, b.By)
 		switch {

@@ -106,7 +106,8 @@ func (s *sweep) goesWithoutRun(o, k *object.Manifest) bool {
 	return prunes && !stays && len(build.Unbuilt[object.NameOf(k)]) == 0
 }
 
-// inventoryOf returns what a Kustomization has applied. Without live objects, that is what the earlier builds have.
+// inventoryOf returns what a Kustomization has applied. Without live objects, that is what the earlier builds have,
+// less some that it certainly keeps.
 func (s *sweep) inventoryOf(ctx context.Context, k pruner) ([]object.Built, error) {
 	var entries []object.Built
 	if s.Live != nil {
@@ -122,21 +123,32 @@ func (s *sweep) inventoryOf(ctx context.Context, k pruner) ([]object.Built, erro
 		}
 		return entries, nil
 	}
-	// Most objects have the same manifest as before, and stay where they are.
-	stays := make(map[*object.Manifest]bool, len(s.Built.Objects)/max(1, len(s.Built.Kustomizations)))
-	for _, b := range s.Built.Objects {
-		if b.By == k.Manifest && k.deleted == nil {
-			stays[b.Manifest] = true
-		}
-	}
+	stays := s.staysWith(k)
 	for _, build := range s.Earlier {
 		for _, b := range build.Objects {
-			if !stays[b.Manifest] && object.RefOf(b.By) == object.RefOf(k.Manifest) {
+			if !stays(b.Manifest) && object.RefOf(b.By) == object.RefOf(k.Manifest) {
 				entries = append(entries, b)
 			}
 		}
 	}
 	return entries, nil
+}
+
+// staysWith returns a quick test for most of the objects that a Kustomization still applies, on a cluster that cannot be read.
+func (s *sweep) staysWith(k pruner) func(*object.Manifest) bool {
+	manifests := make(map[*object.Manifest]bool, len(s.Built.Objects)/max(1, len(s.Built.Kustomizations)))
+	for _, b := range s.Built.Objects {
+		if b.By == k.Manifest {
+			manifests[b.Manifest] = true
+		}
+	}
+	ids := map[string]bool{}
+	for _, a := range s.applies {
+		if a.By == k.Manifest {
+			ids[object.IDOf(a.Manifest)] = true
+		}
+	}
+	return func(o *object.Manifest) bool { return k.deleted == nil && (manifests[o] || ids[object.IDOf(o)]) }
 }
 
 // asPruned returns an entry of an inventory as the cluster has it, and whether Flux may delete it.
@@ -187,7 +199,7 @@ func (s *sweep) isAppliedElsewhere(ctx context.Context, o *object.Manifest) bool
 	helm.CompleteObjects(ctx, s.releases)
 	isSame := func(other *object.Manifest) bool { return idOf(other) == idOf(o) }
 	isRendered := slices.ContainsFunc(s.releases, func(other helm.Outcome) bool { return slices.ContainsFunc(other.Objects, isSame) })
-	return isRendered || len(s.ownership.applied[idOf(o)]) > 0
+	return isRendered || len(s.ownership.applied()[idOf(o)]) > 0
 }
 
 // addRenamedByRotation adds the protected objects that a new value of a secret would rename, and so delete. The
@@ -249,7 +261,7 @@ func (s *sweep) cascadeToAll(ctx context.Context, index int) error {
 		d := deletionOf(b)
 		d.reason = "with " + parent.DisplayName
 		d.isImplied = isNamespace || isCRD || parent.isImplied
-		d.ComesBack = parent.ComesBack && len(s.ownership.applied[idOf(b.Manifest)]) > 0
+		d.ComesBack = parent.ComesBack && len(s.ownership.applied()[idOf(b.Manifest)]) > 0
 		if !d.isImplied {
 			d.MovesTo = parent.MovesTo
 		}
