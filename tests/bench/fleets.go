@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -29,8 +30,30 @@ func newPlannedFleet(ctx context.Context, b *bench, repo *lab.Repository, cluste
 	if err := writeQueuedFleet(dir, repo.URL, clusters, path, ""); err != nil {
 		return nil, err
 	}
-	_, err = runUnmeasured(b.child(ctx, "roll-out-on-fakes", filepath.Join(dir, "fleet.yaml")))
+	rollOut := b.child(ctx, "roll-out-on-fakes", filepath.Join(dir, "fleet.yaml"))
+	rollOut.Path, err = b.selfAsSameBuild(ctx)
+	if err != nil {
+		return nil, err
+	}
+	_, err = runUnmeasured(rollOut)
 	return &plannedFleet{dir: dir, clusters: clusters}, err
+}
+
+// selfAsSameBuild returns a copy of this program with the command's buildinfo.ID, which for a development build is its version and
+// its file's time. The command would otherwise take every plan for the first after an upgrade, and render each cluster once more.
+func (b *bench) selfAsSameBuild(ctx context.Context) (string, error) {
+	path := filepath.Join(b.dir, "bench")
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	command, err := os.Stat(b.commandPath())
+	if err != nil {
+		return "", err
+	}
+	if _, err := runUnmeasured(exec.CommandContext(ctx, "go", "build", "-o", path, "github.com/fluxfleet/fluxfleet/tests/bench")); err != nil {
+		return "", err
+	}
+	return path, os.Chtimes(path, command.ModTime(), command.ModTime())
 }
 
 // writeQueuedFleet writes the fleet file of a plannedFleet. moreDefaults are lines for every cluster.
