@@ -27,6 +27,8 @@ var parts = []part{
 	{"objects", measureObjects},
 	{"releases", measureReleases},
 
+	{"git", measureGit},
+
 	{"scale", measureScale},
 	{"clusters", measureManyClusters},
 	{"folders", measureFolders},
