@@ -68,6 +68,15 @@ func TestOnlyWhatIsNewIsDownloaded(t *testing.T) {
 	}
 }
 
+func TestAColdPlanTakesOneSnapshotAndOneRange(t *testing.T) {
+	r := newRepository(t)
+	commits := r.importLine(30)
+	require.NoError(t, r.cloned().Prefetch(t.Context(), commits[29], commits[24]))
+	assert.Zero(t, r.plan(commits[24], commits[29]))
+	assert.EqualValues(t, 2, r.downloads.Load())
+	assert.Less(t, r.sent.Load(), int64(15*commitBytes))
+}
+
 func TestAMergeOfAnOldBranchDownloadsNothingOlderThanItsFork(t *testing.T) {
 	r := newRepository(t)
 	commits := r.importLine(200)
@@ -190,7 +199,7 @@ func TestAFileThatChangesInEveryDownloadStaysQuickToRead(t *testing.T) {
 	for range maxChainedPacks + 3 {
 		text = shuffle(random, text)
 		tip = r.commit(map[string][]byte{"app.yaml": text})
-		require.NoError(t, r.cloned().FetchFiles(t.Context(), tip))
+		require.NoError(t, r.cloned().Prefetch(t.Context(), tip, ""))
 	}
 	assert.Less(t, r.sent.Load(), int64(2*len(text)))
 	clone := r.cloned()

@@ -105,14 +105,11 @@ func (c *Clone) snapshotsNewerThan(ctx context.Context, base plumbing.Hash, comm
 	if c.host.supports(capability.Filter) || len(commits) == 0 {
 		return nil
 	}
-	recent := c.store.recentSnapshots()
-	snapshots := slices.DeleteFunc(slices.Clone(recent), func(snapshot plumbing.Hash) bool { return !commits[snapshot] })
-	if len(snapshots) > 0 && c.graph.node(base) == nil && !c.host.refusesHashes && c.failure == nil {
-		// A plan needs the files of base anyway. The host refuses if base is on no branch, which the caller is about to find out.
-		_, _ = c.download(ctx, c.asking(snapshotRequest(recent, withFiles), []plumbing.Hash{base}))
+	snapshots := slices.DeleteFunc(c.store.recentSnapshots(), func(snapshot plumbing.Hash) bool { return !commits[snapshot] })
+	// The files in which base differs cost about as much as those that are saved, and are kept.
+	if len(snapshots) == 0 || !c.trySnapshot(ctx, base) {
+		return nil
 	}
-	older := c.graph.node(base)
-	return slices.DeleteFunc(snapshots, func(snapshot plumbing.Hash) bool {
-		return older == nil || !c.graph.node(snapshot).time.After(older.time)
-	})
+	baseTime := c.graph.node(base).time
+	return slices.DeleteFunc(snapshots, func(snapshot plumbing.Hash) bool { return !c.graph.node(snapshot).time.After(baseTime) })
 }

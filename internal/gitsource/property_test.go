@@ -112,6 +112,7 @@ func (m *model) ask(clone *Clone) {
 	t, a, b := m.t, m.anyCommit(), m.anyCommit()
 	switch m.random.IntN(4) {
 	case 0:
+		m.requireFound(clone.Prefetch(t.Context(), a, b), m.has(a))
 		files, err := m.files(clone, a)
 		m.requireFound(err, m.has(a))
 		if err == nil {

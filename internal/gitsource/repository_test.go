@@ -29,6 +29,8 @@ type repository struct {
 	// lacks are capabilities that the server hides. With onlyTips, it refuses commits that no reference points at.
 	lacks    []string
 	onlyTips bool
+	// rejectsHaves makes it fail every request that is not that of a new clone.
+	rejectsHaves bool
 	// downloads counts the requests for packfiles, and sent the bytes of their answers.
 	downloads, sent atomic.Int64
 }
@@ -66,6 +68,10 @@ func (r *repository) serve(backend http.Handler, w http.ResponseWriter, request 
 	r.downloads.Add(1)
 	body, _ := io.ReadAll(request.Body)
 	request.Body = io.NopCloser(bytes.NewReader(body))
+	if r.rejectsHaves && bytes.Contains(body, []byte("have ")) {
+		http.Error(w, "not supported", http.StatusInternalServerError)
+		return
+	}
 	if r.onlyTips {
 		tips := r.git("", "for-each-ref")
 		for _, want := range wantLine.FindAllStringSubmatch(string(body), -1) {
@@ -144,8 +150,9 @@ func (r *repository) cacheFile() string {
 
 // hosts are the ways in which servers differ.
 var hosts = map[string]func(*repository){
-	"plain":     func(*repository) {},
-	"only tips": func(r *repository) { r.onlyTips = true },
+	"plain":         func(*repository) {},
+	"rejects haves": func(r *repository) { r.rejectsHaves = true },
+	"only tips":     func(r *repository) { r.onlyTips = true },
 	"filters and serves any commit": func(r *repository) {
 		r.git("", "config", "uploadpack.allowFilter", "true")
 		r.git("", "config", "uploadpack.allowAnySHA1InWant", "true")

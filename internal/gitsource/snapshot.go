@@ -7,6 +7,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 )
 
 // A snapshot is a commit with all its files, and without its history.
@@ -16,12 +17,32 @@ const maxSnapshotHaves = 8
 
 // snapshotRequest asks only for what some snapshots lack. It has no wants yet.
 func snapshotRequest(haves []plumbing.Hash, content content) request {
-	return request{haves: haves, shallows: haves, depth: 1, content: content, isThin: true}
+	return request{haves: haves, shallows: haves, depth: 1, content: content, isThin: len(haves) > 0}
 }
 
-// FetchFiles downloads a commit with its files. Before a checkout, that saves Commit a download of its own.
-func (c *Clone) FetchFiles(ctx context.Context, hash string) error {
-	return c.run(func() error { return c.fetchFiles(ctx, plumbing.NewHash(hash)) })
+// Prefetch downloads a commit with its files, for a caller that is about to check it out and to compare it with an older one,
+// which may be empty. It only saves the other methods bytes.
+func (c *Clone) Prefetch(ctx context.Context, hash, older string) error {
+	commit, base := plumbing.NewHash(hash), plumbing.NewHash(older)
+	return c.run(func() error {
+		// A host that cannot filter sends the files of every commit in between. Starting from the older one, each is sent once.
+		isCold := len(c.store.commits) == 0
+		if isCold && slices.Contains(c.tips, commit) && !c.host.supports(capability.Filter) && c.trySnapshot(ctx, base) {
+			if err := c.fetchSince(ctx, base, []plumbing.Hash{commit}); err != nil {
+				return err
+			}
+		}
+		return c.fetchFiles(ctx, commit)
+	})
+}
+
+// trySnapshot asks for a commit by its hash, unless the store has it, and reports whether the store has it now. The host may refuse.
+// The commit need not be on any branch, so this does not allow its use.
+func (c *Clone) trySnapshot(ctx context.Context, commit plumbing.Hash) bool {
+	if c.graph.node(commit) == nil && !commit.IsZero() && !c.host.refusesHashes && c.failure == nil {
+		_, _ = c.download(ctx, c.asking(snapshotRequest(c.store.recentSnapshots(), withFiles), []plumbing.Hash{commit}))
+	}
+	return c.graph.node(commit) != nil
 }
 
 func (c *Clone) fetchFiles(ctx context.Context, commit plumbing.Hash) error {
@@ -47,7 +68,8 @@ func (c *Clone) fetchSnapshot(ctx context.Context, commit plumbing.Hash, content
 	tip := c.tipAbove(commit)
 	indirect.wants = []plumbing.Hash{tip}
 	indirect.depth = c.graph.depth(commit, tip)
-	_, err := c.fetch(ctx, isDone, direct, indirect, request{wants: indirect.wants})
+	withoutHaves := request{wants: indirect.wants, depth: indirect.depth, content: content}
+	_, err := c.fetch(ctx, isDone, direct, indirect, withoutHaves, request{wants: indirect.wants})
 	return err
 }
 

@@ -211,6 +211,36 @@ func TestConcurrentWritersLoseNothing(t *testing.T) {
 	assert.True(t, slices.Equal(want, slices.Sorted(slices.Values(readLog(t, c, "log")))))
 }
 
+// writeUntilKilled prints a line once it has written, and goes on writing.
+func writeUntilKilled() {
+	c, text := Cache{Name: "test", MaxBytes: 1 << 20, Confidential: true}, strings.Repeat("x", 100_000)
+	for n := 0; ; n++ {
+		log, _ := c.OpenLog("log")
+		appendText(log, text)
+		log.Close()
+		c.Put(fmt.Sprint(n%20), []byte(text))
+		if n == 12 {
+			fmt.Println("writing")
+		}
+	}
+}
+
+func TestKilledWritersLeaveACacheThatIsWholeBoundedAndUnlocked(t *testing.T) {
+	c, dir := newCache(t, 1<<20)
+	for round := range 3 {
+		_, _, killFirst := startOwner(t, "cache")
+		_, _, killSecond := startOwner(t, "cache")
+		killFirst()
+		killSecond()
+		for _, text := range readLog(t, c, "log") {
+			assert.Equal(t, 100_000, strings.Count(text, "x"))
+		}
+		assert.LessOrEqual(t, folderSize(t, dir), c.MaxBytes)
+		c.Put(fmt.Sprint("round ", round), nil)
+		assert.True(t, has(c, fmt.Sprint("round ", round)))
+	}
+}
+
 func TestALogThatOutgrowsTheCacheStartsAgain(t *testing.T) {
 	c, dir := newCache(t, 100_000)
 	log, _ := c.OpenLog("log")

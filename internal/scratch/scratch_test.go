@@ -16,10 +16,13 @@ import (
 
 const ownerVariable = "SCRATCH_TEST_OWNER"
 
-// TestMain doubles as another process, which makes a folder, prints its name and waits.
+// TestMain doubles as another process, which makes a folder, prints its name and waits, or else writes to a cache.
 func TestMain(m *testing.M) {
 	if os.Getenv(ownerVariable) == "" {
 		os.Exit(m.Run())
+	}
+	if os.Getenv(ownerVariable) == "cache" {
+		writeUntilKilled()
 	}
 	dir, err := Dir("clone")
 	if err != nil {
@@ -29,9 +32,9 @@ func TestMain(m *testing.M) {
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
 
-func startOwner(t *testing.T) (dir string, pid int, kill func()) {
+func startOwner(t *testing.T, of string) (dir string, pid int, kill func()) {
 	owner := exec.CommandContext(t.Context(), os.Args[0])
-	owner.Env = append(os.Environ(), ownerVariable+"=1")
+	owner.Env = append(os.Environ(), ownerVariable+"="+of)
 	_, err := owner.StdinPipe()
 	require.NoError(t, err)
 	output, err := owner.StdoutPipe()
@@ -47,7 +50,7 @@ func startOwner(t *testing.T) (dir string, pid int, kill func()) {
 
 func TestAFolderIsRemovedOnlyAfterItsOwnerWasKilled(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
-	theirs, _, kill := startOwner(t)
+	theirs, _, kill := startOwner(t, "folder")
 	require.NoError(t, os.WriteFile(filepath.Join(theirs, "pack"), nil, 0o600))
 
 	ours, err := Dir("checkout")
@@ -64,7 +67,7 @@ func TestAFolderIsRemovedOnlyAfterItsOwnerWasKilled(t *testing.T) {
 func TestFoldersOfOtherHostsAndProgramsAreKept(t *testing.T) {
 	temporary := t.TempDir()
 	t.Setenv("TMPDIR", temporary)
-	_, pid, kill := startOwner(t)
+	_, pid, kill := startOwner(t, "folder")
 	kill()
 	kept := []string{namePrefix("clone", "0123456789abcdef", pid) + "1", "fluxfleet-clone-1234", "notes"}
 	for _, name := range kept {

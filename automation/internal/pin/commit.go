@@ -22,12 +22,12 @@ func (c *Checkouts) WithCommit(ctx context.Context, sync gitops.Sync, revision, 
 	case revision.Hash == current.Hash:
 		revision.Commit = current.Commit
 	default:
-		revision.Commit, _ = c.readCommit(ctx, sync, revision.Hash)
+		revision.Commit, _ = c.readCommit(ctx, sync, revision.Hash, current.Hash)
 	}
 	return revision
 }
 
-func (c *Checkouts) readCommit(ctx context.Context, sync gitops.Sync, hash string) (desired.Commit, error) {
+func (c *Checkouts) readCommit(ctx context.Context, sync gitops.Sync, hash, current string) (desired.Commit, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if sync.OCI != nil {
@@ -48,7 +48,7 @@ func (c *Checkouts) readCommit(ctx context.Context, sync gitops.Sync, hash strin
 	return c.commits.get(sync, hash, func() (desired.Commit, error) {
 		ctx, cancel := withDownloadTimeout(ctx, sync)
 		defer cancel()
-		if err := clone.FetchFiles(ctx, hash); err != nil { // the pre-checks are about to need them
+		if err := clone.Prefetch(ctx, hash, current); err != nil { // for the pre-checks
 			return desired.Commit{}, err
 		}
 		commit, err := clone.Commit(ctx, hash)

@@ -7,8 +7,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
-	"strings"
 	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -21,7 +19,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 	"github.com/fluxfleet/fluxfleet/internal/ocisource"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
-	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
 // Resolver resolves the revisions of syncs. It queries each repository once, so all clusters get the same revision.
@@ -99,51 +96,6 @@ func Describe(p desired.Pin) string {
 	default:
 		return p.Version + "@" + health.Short(p.Hash)
 	}
-}
-
-// Apply returns a copy of a cluster's description with its sources pinned to the revisions.
-func Apply(c stacks.Cluster, revisions map[string]desired.Revision) stacks.Cluster {
-	c.Syncs = maps.Clone(c.Syncs)
-	for name, revision := range revisions {
-		sync := c.Syncs[name]
-		switch {
-		case sync.Git != nil:
-			g := *sync.Git
-			g.Branch = revision.PinnedBranch()
-			g.Tag = revision.Tag
-			g.SemVer = ""
-			g.Commit = revision.Hash
-			if revision.Tag != "" {
-				g.Commit = "" // Flux follows the tag, and the health check compares the commit
-			}
-			sync.Git = &g
-		case sync.OCI != nil:
-			o := *sync.OCI
-			o.Tag = ""
-			o.SemVer = ""
-			o.Digest = revision.Hash
-			sync.OCI = &o
-		default:
-			continue
-		}
-		c.Syncs[name] = sync
-	}
-	return c
-}
-
-// Placeholders returns revisions of all zeros for the syncs that a run would resolve.
-func Placeholders(c stacks.Cluster) map[string]desired.Revision {
-	revisions := map[string]desired.Revision{}
-	for name, sync := range c.Syncs.WithDefaults("") {
-		switch {
-		case !Pinnable(sync):
-		case sync.Git != nil && sync.Git.Commit == "":
-			revisions[name] = desired.Revision{Hash: strings.Repeat("0", 40), Branch: sync.Git.Branch}
-		case sync.OCI != nil && sync.OCI.Digest == "":
-			revisions[name] = desired.Revision{Hash: "sha256:" + strings.Repeat("0", 64)}
-		}
-	}
-	return revisions
 }
 
 // text returns the value of a literal input, or "" for any other input.

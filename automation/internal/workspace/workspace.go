@@ -50,7 +50,7 @@ func New(env environ.Vars, clusters cluster.Kinds, extraOutputs []string) *Works
 	}
 }
 
-// Close removes everything that was downloaded.
+// Close removes the temporary folders.
 func (w *Workspace) Close() {
 	w.Checkouts.Close()
 	w.Sources.Close()
