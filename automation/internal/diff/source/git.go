@@ -6,7 +6,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -133,6 +132,3 @@ func (r Reader) GitRepository(ctx context.Context, source object.Built) (*pin.Re
 	repository, err := r.Store.Repositories.Open(ctx, remote)
 	return repository, unreadable(err)
 }
-
-// hexOf returns a commit or a digest without its algorithm.
-func hexOf(revision string) string { return revision[strings.LastIndex(revision, ":")+1:] }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -221,6 +222,9 @@ func (r Reader) Find(ctx context.Context, ref object.Ref) (object.Built, error) 
 	}
 	return found, nil
 }
+
+// hexOf returns a commit or a digest without its algorithm.
+func hexOf(revision string) string { return revision[strings.LastIndex(revision, ":")+1:] }
 
 // within names the source that a problem was found in, for a source that depends on it.
 func within(ref object.Ref, err error) error { return fmt.Errorf("it needs %s: %w", ref, err) }
