@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/memo"
 )
@@ -36,11 +35,6 @@ func NewDiscoveries() *Discoveries {
 
 // Share makes a connection use the discovery of other connections to its server. Call it before any other method.
 func (c *Cluster) Share(discoveries *Discoveries) { c.shared = discoveries }
-
-// IsBuiltIn reports whether an API group is one of Kubernetes' own.
-func IsBuiltIn(group string) bool {
-	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
-}
 
 // APIs has the fields of render.Capabilities, which documents them.
 type APIs struct {

@@ -9,9 +9,11 @@ import (
 	"github.com/fluxcd/pkg/ssa/jsondiff"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/managedfields"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
@@ -161,4 +163,16 @@ func (d *dryRunClient) apply(ctx context.Context, desired *object.Manifest) (*ob
 		return applied, nil //nolint:nilerr // the outcome says that this is not predicted
 	}
 	return cleaned, nil
+}
+
+// withoutKubectlFields takes the result of a dry run, and removes the fields that only kubectl owns. A second dry run
+// then gives those of them that have defaults their values again.
+func (c *Cluster) withoutKubectlFields(ctx context.Context, api dynamic.ResourceInterface, applied *object.Manifest) (*object.Manifest, error) {
+	stripped := managedfields.WithoutKubectl(applied)
+	if stripped == applied {
+		return applied, nil
+	}
+	return attempt(&c.overload, dryRunOf(applied), func() (*object.Manifest, error) {
+		return api.Update(ctx, stripped, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+	})
 }

@@ -14,14 +14,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/await"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/managedfields"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/automation/internal/throttle"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
 // An API server answers a dry run in three steps: it merges the manifest into the object, passes the result through
-// admission, and validates it. A dry run is skipped only if none of them can change or refuse the object. merge.go has
-// the proof for the first step, and this file those for the other two.
+// admission, and validates it. A dry run is skipped only if none of them can change or refuse the object. Package
+// managedfields has the proof for the first step, and this file those for the other two.
 
 // shortcut is the permission to skip dry runs for the objects of one kind.
 type shortcut struct {
@@ -40,7 +41,7 @@ func (c *Cluster) skipsDryRun(ctx context.Context, desired, live *object.Manifes
 		return false
 	}
 	s := found.(*shortcut)
-	applied, isSame := mergeChangesNothing(desired, live)
+	applied, isSame := managedfields.MergeChangesNothing(desired, live)
 	if !isSame || !applied.After(s.schemaChanged) || live.GetDeletionTimestamp() != nil || object.SkipsUpdate(desired, live) {
 		return false
 	}
@@ -134,7 +135,7 @@ func (r *resource) isUpdateMatchedBy(rule admissionv1.RuleWithOperations) bool {
 // lastSchemaChange returns when a kind's validation may have become stricter. Kubernetes keeps the stored objects of its own
 // kinds valid. Nothing is known of a kind that an extension server has.
 func (c *Cluster) lastSchemaChange(ctx context.Context, r *resource) (changed time.Time, isKnown bool) {
-	if IsBuiltIn(r.Group) {
+	if object.IsBuiltIn(r.Group) {
 		return time.Time{}, true
 	}
 	crdKind := schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
@@ -145,10 +146,6 @@ func (c *Cluster) lastSchemaChange(ctx context.Context, r *resource) (changed ti
 	if crd.GetGeneration() == 1 {
 		return time.Time{}, true
 	}
-	for _, entry := range managersOf(crd) {
-		if entry.subresource == "" && entry.time.After(changed) {
-			changed = entry.time
-		}
-	}
+	changed = managedfields.LastChange(crd)
 	return changed, !changed.IsZero()
 }

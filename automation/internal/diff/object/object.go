@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
@@ -146,6 +147,11 @@ func Is(o *Manifest, kinds ...string) bool {
 // IsCore reports whether an object is of one of some kinds in Kubernetes' core API group.
 func IsCore(o *Manifest, kinds ...string) bool {
 	return slices.Contains(kinds, kindOf(o)) && o.Object["apiVersion"] == "v1"
+}
+
+// IsBuiltIn reports whether an API group is one of Kubernetes' own.
+func IsBuiltIn(group string) bool {
+	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
 }
 
 // IsCRD reports whether an object is a CustomResourceDefinition.

@@ -16,6 +16,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/await"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/ownership"
 	"github.com/fluxfleet/fluxfleet/automation/internal/throttle"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
@@ -40,27 +41,27 @@ type apply struct {
 }
 
 func (p *predictor) applyAll(ctx context.Context) error {
-	indexes, alike := objectIndexes{}, alikeAppliers{}
-	baseline, withoutRun := indexes.of(p.baseline()), indexes.of(p.withoutRun())
+	indexes, alike := ownership.Indexes{}, alikeAppliers{}
+	baseline, withoutRun := indexes.Of(p.baseline()), indexes.Of(p.withoutRun())
 	for id, b := range p.withoutDuplicates() {
-		was := baseline.last(id)
+		was := baseline.Last(id)
 		if p.Live == nil && alike.isAppliedAlike(was, *b) {
 			p.unchanged = append(p.unchanged, b.Manifest)
 			continue
 		}
 		a := &apply{Built: *b}
 		for _, build := range p.Earlier {
-			for _, earlier := range indexes.of(build)[id] {
+			for _, earlier := range indexes.Of(build)[id] {
 				a.earlier = append(a.earlier, *earlier)
 			}
 		}
-		if same := withoutRun.last(id); same.Manifest != nil {
+		if same := withoutRun.Last(id); same.Manifest != nil {
 			a.isAsBefore = same.Manifest == b.Manifest || reflect.DeepEqual(same.Object, b.Object)
 		}
 		p.applies = append(p.applies, a)
 	}
 	await.Each(p.applies, runtime.GOMAXPROCS(0), func(_ int, a *apply) {
-		a.prepare(baseline.last(object.IDOf(a.Manifest)))
+		a.prepare(baseline.Last(object.IDOf(a.Manifest)))
 		if p.Live == nil {
 			a.compareWithBaseline()
 		}
@@ -253,4 +254,22 @@ func (p *predictor) noteBlindSpots() {
 			p.unpredicted("the fields that were set on %s with kubectl, which Flux removes unless its manifest has them", a.DisplayName())
 		}
 	}
+}
+
+// alikeAppliers says, for a pair of Kustomizations, whether they add the same labels and annotations to an object.
+type alikeAppliers map[[2]*object.Manifest]bool
+
+// isAppliedAlike reports whether two builds share an object's manifest, and Flux would apply it in the same way for both.
+func (alike alikeAppliers) isAppliedAlike(was, now object.Built) bool {
+	if was.Manifest != now.Manifest {
+		return false
+	}
+	pair := [2]*object.Manifest{was.By, now.By}
+	isAlike, isKnown := alike[pair]
+	if !isKnown {
+		isAlike = object.RefOf(was.By) == object.RefOf(now.By) &&
+			reflect.DeepEqual(object.KustomizationSpecOf(was.By).CommonMetadata, object.KustomizationSpecOf(now.By).CommonMetadata)
+		alike[pair] = isAlike
+	}
+	return isAlike
 }

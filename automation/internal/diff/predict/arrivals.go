@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxfleet/fluxfleet/automation/change"
-	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
@@ -82,7 +81,7 @@ func (p *predictor) arrivals() arrivals {
 		}
 	}
 	for _, d := range p.result.Deletions {
-		all.changesPolicy = all.changesPolicy || slices.Contains(policyKinds, d.Kind) || !live.IsBuiltIn(d.group) && !isFlux(d.group)
+		all.changesPolicy = all.changesPolicy || slices.Contains(policyKinds, d.Kind) || !object.IsBuiltIn(d.group) && !isFlux(d.group)
 	}
 	return all
 }
@@ -101,7 +100,7 @@ func (all *arrivals) add(o *object.Manifest, changes bool) {
 		return
 	}
 	group := o.GroupVersionKind().Group
-	all.mayCreateAnything = all.mayCreateAnything || !live.IsBuiltIn(group) && !isFlux(group)
+	all.mayCreateAnything = all.mayCreateAnything || !object.IsBuiltIn(group) && !isFlux(group)
 	all.startsPrograms = all.startsPrograms || slices.Contains(workloadKinds, o.GetKind())
 	all.changesPolicy = all.changesPolicy || slices.Contains(policyKinds, o.GetKind())
 	installsSomething := o.GetKind() == "FluxInstance" || object.Is(o, fluxapi.HelmRelease, fluxapi.GitRepository, fluxapi.OCIRepository)
@@ -112,7 +111,7 @@ func (all *arrivals) add(o *object.Manifest, changes bool) {
 func (all arrivals) mayGetSchema(kind schema.GroupKind) bool {
 	changes, isInBuild := all.schemas[kind]
 	switch {
-	case live.IsBuiltIn(kind.Group):
+	case object.IsBuiltIn(kind.Group):
 		return false
 	case isInBuild:
 		return changes

@@ -12,6 +12,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/ownership"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 	"github.com/fluxfleet/fluxfleet/internal/redact"
 )
@@ -19,14 +20,14 @@ import (
 // sweep finds what is deleted, and then what each deletion takes along.
 type sweep struct {
 	*predictor
-	ownership ownership
+	owners ownership.Owners
 	// found holds the objects of p.result.Deletions.
 	found []object.Built
 	seen  map[string]bool
 }
 
 func (p *predictor) findDeletions(ctx context.Context) error {
-	s := &sweep{predictor: p, ownership: newOwnership(p.Built, p.Earlier), seen: map[string]bool{}}
+	s := &sweep{predictor: p, owners: ownership.Of(p.Built, p.Earlier), seen: map[string]bool{}}
 	for _, from := range p.pruners() {
 		p.failIfUnable(s.prune(ctx, from))
 	}
@@ -46,8 +47,8 @@ func (p *predictor) findDeletions(ctx context.Context) error {
 
 // add records a deletion once.
 func (s *sweep) add(b object.Built, d Deletion, cause *object.Manifest) {
-	if !s.seen[idOf(b.Manifest)] {
-		s.seen[idOf(b.Manifest)] = true
+	if !s.seen[ownership.IDOf(b.Manifest)] {
+		s.seen[ownership.IDOf(b.Manifest)] = true
 		d.cause = cause
 		s.found = append(s.found, b)
 		s.result.Deletions = append(s.result.Deletions, d)
@@ -57,7 +58,7 @@ func (s *sweep) add(b object.Built, d Deletion, cause *object.Manifest) {
 // masked returns a live object with a mask in its name, if a build or the run record says that it needs one.
 func (p *predictor) masked(o *object.Manifest) object.Built {
 	b := object.Built{Manifest: o}
-	if name := firstMatch(p.secretNames, o); strings.Contains(name, redact.Masked) {
+	if name := ownership.FirstMatch(p.secretNames, o); strings.Contains(name, redact.Masked) {
 		b.MaskedName = name
 	}
 	return b
@@ -70,8 +71,8 @@ func (s *sweep) prune(ctx context.Context, from pruner) error {
 		return err
 	}
 	for _, entry := range entries {
-		isKept, movesTo := s.ownership.keeps(entry.Manifest, from)
-		if isKept || s.seen[idOf(entry.Manifest)] {
+		isKept, movesTo := s.owners.Keeps(entry.Manifest, from.Manifest, from.cause, from.deleted != nil)
+		if isKept || s.seen[ownership.IDOf(entry.Manifest)] {
 			continue
 		}
 		existing, isPruned := s.asPruned(ctx, entry, from)
@@ -102,7 +103,7 @@ func (s *sweep) goesWithoutRun(o, k *object.Manifest) bool {
 	prunes := slices.ContainsFunc(build.Kustomizations, func(same object.Built) bool {
 		return object.RefOf(same.Manifest) == object.RefOf(k) && object.KustomizationSpecOf(same.Manifest).Prune
 	})
-	stays := slices.ContainsFunc(build.Objects, func(b object.Built) bool { return idOf(b.Manifest) == idOf(o) })
+	stays := slices.ContainsFunc(build.Objects, func(b object.Built) bool { return ownership.IDOf(b.Manifest) == ownership.IDOf(o) })
 	return prunes && !stays && len(build.Unbuilt[object.NameOf(k)]) == 0
 }
 
@@ -197,9 +198,9 @@ func (s *sweep) addRemovedByHelm(ctx context.Context) {
 
 func (s *sweep) isAppliedElsewhere(ctx context.Context, o *object.Manifest) bool {
 	helm.CompleteObjects(ctx, s.releases)
-	isSame := func(other *object.Manifest) bool { return idOf(other) == idOf(o) }
+	isSame := func(other *object.Manifest) bool { return ownership.IDOf(other) == ownership.IDOf(o) }
 	isRendered := slices.ContainsFunc(s.releases, func(other helm.Outcome) bool { return slices.ContainsFunc(other.Objects, isSame) })
-	return isRendered || len(s.ownership.applied()[idOf(o)]) > 0
+	return isRendered || s.owners.IsApplied(o)
 }
 
 // addRenamedByRotation adds the protected objects that a new value of a secret would rename, and so delete. The
@@ -261,7 +262,7 @@ func (s *sweep) cascadeToAll(ctx context.Context, index int) error {
 		d := deletionOf(b)
 		d.reason = "with " + parent.DisplayName
 		d.isImplied = isNamespace || isCRD || parent.isImplied
-		d.ComesBack = parent.ComesBack && len(s.ownership.applied()[idOf(b.Manifest)]) > 0
+		d.ComesBack = parent.ComesBack && s.owners.IsApplied(b.Manifest)
 		if !d.isImplied {
 			d.MovesTo = parent.MovesTo
 		}

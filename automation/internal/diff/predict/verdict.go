@@ -111,7 +111,7 @@ func (p *predictor) mayGetSource(release object.Built, all arrivals) bool {
 func (p *predictor) asksOperator() bool {
 	return p.HasExtra || slices.ContainsFunc(p.applies, func(a *apply) bool {
 		group := a.GroupVersionKind().Group
-		return a.differs && !live.IsBuiltIn(group) && !isFlux(group)
+		return a.differs && !object.IsBuiltIn(group) && !isFlux(group)
 	})
 }
 

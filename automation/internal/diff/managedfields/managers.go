@@ -1,4 +1,5 @@
-package live
+// Package managedfields reads who owns each field of a live object, and derives from that what Flux's apply would do.
+package managedfields
 
 import (
 	"encoding/json"
@@ -36,6 +37,17 @@ func managersOf(o *object.Manifest) []manager {
 		managers[i].fields, _ = entry["fieldsV1"].(map[string]any)
 	}
 	return managers
+}
+
+// LastChange returns when any manager last changed an object, apart from its status. It is zero if that is not recorded.
+func LastChange(o *object.Manifest) time.Time {
+	var last time.Time
+	for _, m := range managersOf(o) {
+		if m.subresource == "" && m.time.After(last) {
+			last = m.time
+		}
+	}
+	return last
 }
 
 // isKubectl reports whether Flux takes the manager's fields over.

@@ -1,12 +1,8 @@
-package live
+package managedfields
 
 import (
-	"context"
 	"reflect"
 	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 )
@@ -27,21 +23,18 @@ func ownersOf(o *object.Manifest) (kubectl, others fieldSet) {
 	return kubectl, others
 }
 
-// withoutKubectlFields takes the result of a dry run, and removes the fields that only kubectl owns. A second dry run
-// then gives those of them that have defaults their values again.
-func (c *Cluster) withoutKubectlFields(ctx context.Context, api dynamic.ResourceInterface, applied *object.Manifest) (*object.Manifest, error) {
-	if !slices.ContainsFunc(managersOf(applied), manager.isKubectl) {
-		return applied, nil
+// WithoutKubectl returns an object without the fields that only kubectl owns, or the object itself if it has none.
+func WithoutKubectl(o *object.Manifest) *object.Manifest {
+	if !slices.ContainsFunc(managersOf(o), manager.isKubectl) {
+		return o
 	}
-	kubectl, others := ownersOf(applied)
-	stripped := applied.DeepCopy()
+	kubectl, others := ownersOf(o)
+	stripped := o.DeepCopy()
 	removeFields(stripped.Object, kubectl, others)
-	if reflect.DeepEqual(stripped.Object, applied.Object) {
-		return applied, nil
+	if reflect.DeepEqual(stripped.Object, o.Object) {
+		return o
 	}
-	return attempt(&c.overload, dryRunOf(applied), func() (*object.Manifest, error) {
-		return api.Update(ctx, stripped, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
-	})
+	return stripped
 }
 
 // removeFields changes a node in place, and returns it.

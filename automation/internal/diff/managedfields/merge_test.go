@@ -1,4 +1,4 @@
-package live
+package managedfields
 
 import (
 	"strings"
@@ -36,7 +36,7 @@ func isProven(t *testing.T, manifest, applied string) bool {
 	require.NoError(t, normalize.UnstructuredList([]*object.Manifest{desired}))
 	live, err := object.Parse(applied)
 	require.NoError(t, err)
-	_, isCertain := mergeChangesNothing(desired, live)
+	_, isCertain := MergeChangesNothing(desired, live)
 	return isCertain
 }
 

@@ -1,4 +1,4 @@
-package live
+package managedfields
 
 import (
 	"reflect"
@@ -17,9 +17,9 @@ import (
 // An object's managedFields show what Flux owns, and where the server merges rather than replaces. So they can prove,
 // without the kind's schema, that applying changes nothing. Whatever they leave open counts as a change.
 
-// mergeChangesNothing reports whether it is certain that merging a normalized manifest, as Flux does, leaves an object
+// MergeChangesNothing reports whether it is certain that merging a normalized manifest, as Flux does, leaves an object
 // as it is. If so, it also returns when Flux last changed the object.
-func mergeChangesNothing(desired, live *object.Manifest) (applied time.Time, isCertain bool) {
+func MergeChangesNothing(desired, live *object.Manifest) (applied time.Time, isCertain bool) {
 	var flux *manager
 	for _, m := range managersOf(live) {
 		isFlux := m.name == fluxapi.KustomizeFieldManager && m.subresource == ""
@@ -37,7 +37,7 @@ func mergeChangesNothing(desired, live *object.Manifest) (applied time.Time, isC
 		desired = desired.DeepCopy()
 		utils.RemoveCABundleFromCRD(desired)
 	}
-	m := merge{isBuiltIn: IsBuiltIn(desired.GroupVersionKind().Group), isService: object.IsCore(desired, "Service")}
+	m := merge{isBuiltIn: object.IsBuiltIn(desired.GroupVersionKind().Group), isService: object.IsCore(desired, "Service")}
 	return flux.time, m.keepsMap(desired.Object, live.Object, flux.fields)
 }
 
