@@ -60,19 +60,17 @@ func (c Cluster) rewriteExceptData(change func(slot, pulumi.Input) pulumi.Input)
 }
 
 // visit calls a function with each input that rewrite would replace.
-func (c Cluster) visit(visit func(slot, pulumi.Input)) {
-	c.rewrite(func(s slot, in pulumi.Input) pulumi.Input {
-		visit(s, in)
-		return in
-	})
-}
+func (c Cluster) visit(visit func(slot, pulumi.Input)) { c.rewrite(keeping(visit)) }
 
 // visitExceptData calls a function with each input that rewriteExceptData would replace.
-func (c Cluster) visitExceptData(visit func(slot, pulumi.Input)) {
-	c.rewriteExceptData(func(s slot, in pulumi.Input) pulumi.Input {
+func (c Cluster) visitExceptData(visit func(slot, pulumi.Input)) { c.rewriteExceptData(keeping(visit)) }
+
+// keeping returns a change that calls a function, and keeps each input.
+func keeping(visit func(slot, pulumi.Input)) func(slot, pulumi.Input) pulumi.Input {
+	return func(s slot, in pulumi.Input) pulumi.Input {
 		visit(s, in)
 		return in
-	})
+	}
 }
 
 type rewriter struct {

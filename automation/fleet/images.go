@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"net/url"
 	"path"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/address"
+	"github.com/fluxfleet/fluxfleet/internal/plural"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
 
@@ -65,7 +65,7 @@ func (f *Fleet) imageUpdateProblems(names []string) problem.List {
 		problems.Add(problem.Path{"clusters", owner.cluster, "syncs", owner.sync, "imageUpdates"},
 			"clusters %s would commit conflicting image updates to the folder %q on branch %s of %s; "+
 				"keep imageUpdates on one cluster, and not in defaults or a group, or give each cluster its own path or pushBranch",
-			listClusters(clusters), folder, target.branch, target.repository)
+			plural.List(clusters, maxClustersNamed), folder, target.branch, target.repository)
 	}
 	return problems
 }
@@ -141,13 +141,4 @@ func outermost(target pushTarget, owners map[pushTarget]imageUpdater) pushTarget
 		}
 	}
 	return target
-}
-
-// listClusters joins two or more names for a message.
-func listClusters(names []string) string {
-	if len(names) > maxClustersNamed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxClustersNamed], ", "), len(names)-maxClustersNamed)
-	}
-	last := len(names) - 1
-	return strings.Join(names[:last], ", ") + " and " + names[last]
 }

@@ -28,7 +28,7 @@ clusters:
 func TestImageUpdatesUnderDefaultsAreRefused(t *testing.T) {
 	f, err := load(t, sharedUpdates+"  prod: {}\n")
 	require.ErrorIs(t, err, ErrInvalid)
-	assert.EqualError(t, err, `fleet.yaml:8: clusters.dev.syncs.shop.imageUpdates: clusters dev and prod would commit conflicting image updates `+
+	assert.EqualError(t, err, `fleet.yaml:8: clusters.dev.syncs.shop.imageUpdates: clusters dev, prod would commit conflicting image updates `+
 		`to the folder "apps" on branch main of github.com/acme/shop; keep imageUpdates on one cluster, `+
 		`and not in defaults or a group, or give each cluster its own path or pushBranch`)
 	assert.ErrorContains(t, f.Check(t.Context()), "conflicting image updates")

@@ -3,31 +3,17 @@
 package folder
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
-	"strings"
-	"sync"
 
 	"github.com/fluxcd/pkg/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/kustomize/api/hasher"
-	"sigs.k8s.io/kustomize/api/krusty"
-	"sigs.k8s.io/kustomize/api/resmap"
-	"sigs.k8s.io/kustomize/api/resource"
-	"sigs.k8s.io/kustomize/api/types"
-	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/memo"
-	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
-
-// kustomizeMutex is held during every call to kustomize, which keeps its schemas in global variables.
-var kustomizeMutex sync.Mutex
 
 // Folder is the part of an artifact that a Flux Kustomization applies.
 type Folder struct {
@@ -136,77 +122,4 @@ func (b *Builder) build(f Folder, kustomization *unstructured.Unstructured) ([]M
 		return manifests, nil
 	}
 	return b.reuseOrRun(f, generatedPath, map[string][]byte{generatedPath: generated})
-}
-
-// runOn runs kustomize in a folder, whose kustomization file has the generated text.
-func (b *Builder) runOn(files *files, dir string, generated []byte) ([]Manifest, error) {
-	resources, err := run(files, dir)
-	if files.foundOwnSchema {
-		files.allowsOwnSchema = true
-		resources, err = kustomize.Build(files, dir)
-	}
-	switch {
-	case files.foundRemoteBase:
-		return nil, errRemoteBase
-	case err != nil && files.foundEncryptedPatch:
-		return nil, errEncryptedPatch
-	case err != nil:
-		return nil, buildError(err)
-	}
-	var settings types.Kustomization
-	if err := settings.Unmarshal(generated); err != nil {
-		return nil, buildError(err)
-	}
-	var manifests []Manifest
-	for _, r := range resources.Resources() {
-		text, err := b.textOf(r)
-		if err != nil {
-			return nil, buildError(fmt.Errorf("%s %s: %w", r.GetKind(), r.GetName(), err))
-		}
-		manifest := Manifest{YAML: text, Hash: hashSuffixOf(r), Namespace: r.GetNamespace(), file: originOf(r)}
-		manifest.header = header{Kind: r.GetKind(), Metadata: metadata{Name: r.GetName(), Namespace: r.GetNamespace()}}
-		id := r.CurId()
-		manifest.id = strings.Join([]string{id.Gvk.String(), id.EffectiveNamespace(), id.Name}, " ")
-		manifest.NameAtPatch = strings.TrimSuffix(strings.TrimPrefix(r.GetName(), settings.NamePrefix), settings.NameSuffix)
-		if fluxapi.Is(r.GetGvk().Group, r.GetKind(), r.GetKind()) {
-			manifest.Kind = r.GetKind()
-		}
-		manifests = append(manifests, manifest)
-	}
-	return manifests, nil
-}
-
-// run is Flux's kustomize.Build, except that it keeps Kubernetes' schemas loaded. Flux parses those again for each
-// build, which takes most of its time, and is needed only around a build that brings a schema of its own.
-func run(files filesys.FileSystem, dir string) (resources resmap.ResMap, err error) {
-	defer func() {
-		if cause := recover(); cause != nil { // kustomize panics on some invalid manifests
-			err = fmt.Errorf("kustomize stopped: %v", cause)
-		}
-	}()
-	options := &krusty.Options{LoadRestrictions: types.LoadRestrictionsNone, PluginConfig: types.DisabledPluginConfig()}
-	return krusty.MakeKustomizer(options).Run(files, dir)
-}
-
-func hashSuffixOf(r *resource.Resource) string {
-	if r.GetKind() != "Secret" && r.GetKind() != "ConfigMap" {
-		return ""
-	}
-	hash, err := r.Hash(new(hasher.Hasher))
-	if err != nil || !strings.HasSuffix(r.GetName(), "-"+hash) {
-		return ""
-	}
-	return hash
-}
-
-func originOf(r *resource.Resource) string {
-	origin, err := r.GetOrigin()
-	if err != nil || origin == nil {
-		return ""
-	}
-	return cmp.Or(origin.Path, origin.ConfiguredIn)
-}
-
-func buildError(cause error) error {
-	return fmt.Errorf("it does not build (%w); try `kustomize build` on it, and remember that Flux leaves out symbolic links and ignored files", cause)
 }

@@ -35,6 +35,7 @@ func newObjectCache() *objectCache {
 }
 
 type parsedBuild struct {
+	// source keeps the address that is the key in use.
 	source []folder.Manifest
 	parsed []*parsedManifest
 	bytes  int
@@ -70,7 +71,6 @@ func applyValues(t *substitute.Template, bytes int, values *substitute.Values, u
 
 // parseAll returns the manifests of a build, parsed.
 func (c *objectCache) parseAll(manifests []folder.Manifest) []*parsedManifest {
-	// A build is known by its address, which no other can get while the entry refers to it.
 	all, _ := c.builds.Get(fmt.Sprintf("%p %d", manifests, len(manifests)), func() (parsedBuild, error) {
 		all := parsedBuild{source: manifests}
 		for _, manifest := range manifests {
