@@ -13,19 +13,27 @@ import (
 
 // relativeTo returns the description with relative paths resolved against dir, and ~ expanded.
 func (c Cluster) relativeTo(dir string) Cluster {
+	return c.withManifestsIn(dir).rewriteExceptData(func(s slot, in pulumi.Input) pulumi.Input { return s.relativeTo(dir, in) })
+}
+
+// withManifestsIn is relativeTo for the one path that is not an input.
+func (c Cluster) withManifestsIn(dir string) Cluster {
 	if c.Flux.Manifests != "" && !release.IsURL(c.Flux.Manifests) {
 		c.Flux.Manifests = textfile.Abs(dir, c.Flux.Manifests)
 	}
-	return c.rewriteExceptData(func(s slot, in pulumi.Input) pulumi.Input {
-		if ref, isReference := in.(Reference); isReference && ref.File != "" {
-			ref.File = textfile.Abs(dir, ref.File)
-			return ref
-		}
-		if path, isLiteral := in.(pulumi.String); isLiteral && s.path && !fleetstack.IsKubeconfigText(string(path)) {
-			return pulumi.String(textfile.Abs(dir, string(path)))
-		}
-		return in
-	})
+	return c
+}
+
+// relativeTo is Cluster.relativeTo for the input in a slot.
+func (s slot) relativeTo(dir string, in pulumi.Input) pulumi.Input {
+	if ref, isReference := in.(Reference); isReference && ref.File != "" {
+		ref.File = textfile.Abs(dir, ref.File)
+		return ref
+	}
+	if path, isLiteral := in.(pulumi.String); isLiteral && s.path && !fleetstack.IsKubeconfigText(string(path)) {
+		return pulumi.String(textfile.Abs(dir, string(path)))
+	}
+	return in
 }
 
 // checkInputs reports inputs that cannot be stored in a fleet file or the run record.

@@ -38,7 +38,7 @@ func (r *recording) set(resources []registration) { r.resources.Store(&resources
 // record runs the program of one part as a preview, without Pulumi's engine.
 func (c Cluster) record(ctx context.Context, name string, part fleetstack.Part) ([]registration, error) {
 	recorder := new(recorder)
-	program, err := pulumi.NewContext(ctx, pulumi.RunInfo{Project: "render", Stack: name, DryRun: true, Mocks: recorder})
+	program, err := pulumi.NewContext(fleetstack.Rendering(ctx), pulumi.RunInfo{Project: "render", Stack: name, DryRun: true, Mocks: recorder})
 	if err != nil {
 		return nil, err
 	}

@@ -61,7 +61,8 @@ func (c Cluster) resolve(ctx context.Context, name string, sources Sources, prob
 		literalHelmValues = c.HelmValues
 		c.HelmValues = nil
 	}
-	r.literal = c.relativeTo(sources.Dir).rewriteExceptData(func(s slot, in pulumi.Input) pulumi.Input {
+	r.literal = c.withManifestsIn(sources.Dir).rewriteExceptData(func(s slot, in pulumi.Input) pulumi.Input {
+		in = s.relativeTo(sources.Dir, in)
 		ref, isReference := in.(Reference)
 		isOfflineKubeconfig := s.path && sources.Output == nil
 		if !isReference || isOfflineKubeconfig || outage != nil {

@@ -127,7 +127,7 @@ func (r rewriter) copy(v reflect.Value, s slot) reflect.Value {
 	case reflect.Struct:
 		result.Set(v)
 		for _, f := range yamlfile.Fields(v.Type()) {
-			if field := v.FieldByIndex(f.Index); !field.IsZero() {
+			if field := v.FieldByIndex(f.Index); field.Kind() != reflect.String && !field.IsZero() {
 				result.FieldByIndex(f.Index).Set(r.copy(field, s.inField(f)))
 			}
 		}

@@ -12,7 +12,10 @@ import (
 
 // inheritSecrets masks what an object gets from the settings of its Kustomization, such as patches or a
 // target namespace, if a parent Kustomization has substituted a secret into those settings.
-func inheritSecrets(b *object.Built, k object.Built) {
+func inheritSecrets(b *object.Built, k *object.Built) {
+	if len(k.Hidden) == 0 && len(k.Unknown) == 0 && k.MaskedName == "" {
+		return
+	}
 	for path := range k.Hidden {
 		setting, isSpec := strings.CutPrefix(path, "spec.")
 		if path == "" || isSpec && !strings.HasPrefix(setting, "postBuild.") {

@@ -26,6 +26,7 @@ type kustomization struct {
 	values   *substitute.Values
 	// mayHoldSecrets says that a secret may be among the values.
 	mayHoldSecrets bool
+	prunes         bool
 }
 
 // buildKustomization adds the objects that one Kustomization applies to the result. If it returns a pendingError,
@@ -81,7 +82,7 @@ func (s *build) buildKustomization(ctx context.Context, wanted object.Built) err
 	if hasUnknownFields && (k.values.Incomplete || k.values.MayGrow) {
 		s.unchecked("%s substitutes values from an object that cannot be read, or does not exist yet", k.DisplayName())
 	}
-	s.finder.prunes[ref] = object.KustomizationSpecOf(k.Manifest).Prune && !k.AwaitsResume && len(s.result.Unbuilt[ref.String()]) == 0
+	s.finder.prunes[ref] = k.prunes && !k.AwaitsResume && len(s.result.Unbuilt[ref.String()]) == 0
 	return nil
 }
 
@@ -110,6 +111,7 @@ func (s *build) prepare(ctx context.Context, k *kustomization) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	k.prunes = spec.Prune
 	k.mayHoldSecrets = k.values.MayHoldSecrets()
 	ref := spec.SourceRef.In(k.GetNamespace())
 	k.artifact, err = s.result.Sources.Artifact(ctx, ref)

@@ -25,7 +25,7 @@ func (s *build) buildObject(k *kustomization, index int, hash string, filled *fi
 	if built.Manifest != nil && !filled.isOrdinary {
 		problems = append(problems, s.decrypt(k, &built, hash)...)
 	}
-	inheritSecrets(&built, k.Built)
+	inheritSecrets(&built, &k.Built)
 	if strings.Contains(built.MaskedName, redact.Masked) && !built.Unknown["metadata.name"] {
 		s.result.SecretUses.Names = append(s.result.SecretUses.Names, built.MaskedName)
 	}

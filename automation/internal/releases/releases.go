@@ -17,7 +17,8 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// cacheSize is how many trees, and digests of rendered Flux installs, are cached. Most clusters of a fleet share one.
+// cacheSize is how many trees, descriptions and digests of rendered Flux installs are cached. Most clusters of a fleet share a tree
+// and an install, and a cluster's description is read a few times in a row.
 const cacheSize = 64
 
 // Catalog gives access to the releases of one fleet. It is safe for concurrent use.
@@ -28,14 +29,17 @@ type Catalog struct {
 	extraOutputs *[]string
 	// renderedInstalls caches the digests of rendered flux stacks, by Release.ControllersKey.
 	renderedInstalls *lru.Cache
-	// trees caches trees by their keys.
-	trees *lru.Cache
+	// trees and descriptions cache what the record holds, by its keys.
+	trees, descriptions *lru.Cache
 }
 
 // NewCatalog returns the catalog of a fleet. extraOutputs names the outputs of the driver's rollout.Extra, and is
 // nil if it has none.
 func NewCatalog(f *fleet.Fleet, r *record.Record, extraOutputs *[]string) *Catalog {
-	return &Catalog{fleet: f, record: r, extraOutputs: extraOutputs, renderedInstalls: lru.New(cacheSize), trees: lru.New(cacheSize)}
+	return &Catalog{
+		fleet: f, record: r, extraOutputs: extraOutputs, renderedInstalls: lru.New(cacheSize), trees: lru.New(cacheSize),
+		descriptions: lru.New(cacheSize),
+	}
 }
 
 // WithFleet returns the catalog for a newer description of the same fleet. The two share their cache.

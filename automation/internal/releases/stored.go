@@ -3,6 +3,8 @@ package releases
 import (
 	"context"
 
+	"k8s.io/utils/lru"
+
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
@@ -10,9 +12,10 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// Description returns a target's frozen description, with the current fleet file's way to reach the cluster.
+// Description returns a target's frozen description, with the current fleet file's way to reach the cluster. The caller must
+// not change its maps, or what it points to.
 func (c *Catalog) Description(ctx context.Context, target *rulebook.Target) (stacks.Cluster, error) {
-	description, err := c.record.Description(ctx, target.Description)
+	description, err := c.storedDescription(ctx, target.Description)
 	if err != nil {
 		return stacks.Cluster{}, err
 	}
@@ -25,7 +28,7 @@ func (c *Catalog) Description(ctx context.Context, target *rulebook.Target) (sta
 		for sync := range target.Syncs {
 			key := target.OriginOf(sync).Description
 			if _, isLoaded := byKey[key]; !isLoaded {
-				byKey[key], err = c.record.Description(ctx, key)
+				byKey[key], err = c.storedDescription(ctx, key)
 				if err != nil {
 					return stacks.Cluster{}, err
 				}
@@ -58,14 +61,23 @@ func (c *Catalog) storedTree(ctx context.Context, key string) (pin.Tree, error) 
 	if key == "" {
 		return pin.Tree{}, nil
 	}
-	if cached, isCached := c.trees.Get(key); isCached {
-		return cached.(pin.Tree), nil
+	return readCached(ctx, c.trees, key, c.record.Tree)
+}
+
+func (c *Catalog) storedDescription(ctx context.Context, key string) (stacks.Cluster, error) {
+	return readCached(ctx, c.descriptions, key, c.record.Description)
+}
+
+// readCached returns what the record has under a hash, and so never changes.
+func readCached[T any](ctx context.Context, cache *lru.Cache, key string, read func(context.Context, string) (T, error)) (T, error) {
+	if cached, isCached := cache.Get(key); isCached {
+		return cached.(T), nil
 	}
-	tree, err := c.record.Tree(ctx, key)
+	value, err := read(ctx, key)
 	if err == nil {
-		c.trees.Add(key, tree)
+		cache.Add(key, value)
 	}
-	return tree, err
+	return value, err
 }
 
 // Rebase returns a target of some scope with what the syncs share taken from the cluster's current target, which another

@@ -9,6 +9,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/program"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 )
 
 // Component is a component resource.
@@ -113,6 +114,9 @@ func (g *Guard) Finish(component Component, outputs pulumi.Map) error {
 		return nil
 	}
 	g.Close()
+	if fleetstack.IsRendering(g.ctx.Context()) {
+		return nil
+	}
 	for _, f := range g.finished {
 		err := g.ctx.RegisterResourceOutputs(f.component, f.outputs)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/components/internal/bridge"
+	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 )
 
 // Written is a sync whose resources are registered.
@@ -21,8 +22,11 @@ type Written struct {
 	Resources []pulumi.Resource
 }
 
-// Collect returns the outputs of syncs, which are given by name.
+// Collect returns the outputs of syncs, which are given by name. It returns none while a fleet only renders the resources.
 func Collect(ctx *pulumi.Context, syncs map[string]Written) gitops.Outputs {
+	if fleetstack.IsRendering(ctx.Context()) {
+		return gitops.Outputs{}
+	}
 	revisions := pulumi.StringMapMap{}
 	objects := map[string]gitops.Objects{}
 	for name, w := range syncs {

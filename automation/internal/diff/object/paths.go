@@ -14,6 +14,9 @@ type Paths map[string]bool
 // Covers reports whether a path or one of its parents is in the set. Parents matter because a variable
 // can expand to a list or a map.
 func (s Paths) Covers(path string) bool {
+	if len(s) == 0 {
+		return false
+	}
 	for ; path != ""; path = parentOf(path) {
 		if s[path] {
 			return true

@@ -32,6 +32,9 @@ func Has(o *Manifest, selector map[string]string) bool {
 	metadata, _ := o.Object["metadata"].(map[string]any)
 	labels, _ := metadata["labels"].(map[string]any)
 	annotations, _ := metadata["annotations"].(map[string]any)
+	if len(labels)+len(annotations) == 0 {
+		return false
+	}
 	for key := range selector {
 		if labels[key] != nil || annotations[key] != nil {
 			return utils.AnyInMetadata(o, selector)
