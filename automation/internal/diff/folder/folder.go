@@ -65,6 +65,7 @@ const maxCachedBytes = 256 << 20
 type Builder struct {
 	builds memo.Cache[[]Manifest]
 	runs   pastRuns
+	bases  memo.Cache[base]
 	// texts holds the YAML of each object by its fingerprint. Most are the same in every overlay of a base, and in every revision.
 	texts memo.Cache[string]
 	// searches holds what Search has found, and documents the parsed files in which Locate has looked.
@@ -76,6 +77,7 @@ type Builder struct {
 func NewBuilder() *Builder {
 	return &Builder{
 		builds:    memo.Cache[[]Manifest]{MaxSize: maxCachedBytes, SizeOf: sizeOfBuild},
+		bases:     memo.Cache[base]{MaxSize: maxCachedBytes, SizeOf: func(b base) int { return 2 * sizeOfBuild(b.manifests) }},
 		texts:     memo.Cache[string]{MaxSize: maxCachedBytes, SizeOf: func(text string) int { return len(text) }},
 		searches:  memo.Cache[Place]{MaxSize: maxCachedSearches, SizeOf: func(Place) int { return 1 }},
 		documents: memo.Cache[parsedFile]{MaxSize: maxScannedBytes, SizeOf: func(file parsedFile) int { return file.bytes }},
@@ -119,6 +121,9 @@ func (b *Builder) build(f Folder, kustomization *unstructured.Unstructured) ([]M
 		return nil, buildError(err)
 	}
 	if manifests, isBuilt := b.buildInBatches(f, generatedPath, generated); isBuilt {
+		return manifests, nil
+	}
+	if manifests, isBuilt := b.buildOverlay(f, generatedPath, generated); isBuilt {
 		return manifests, nil
 	}
 	return b.reuseOrRun(f, generatedPath, map[string][]byte{generatedPath: generated})
