@@ -208,6 +208,7 @@ patches:
 `
 
 // measureFolders plans a new image in a base of 15 objects, for 100 clusters that share an overlay, and for 100 that each have one.
+// It also plans 100 whose overlays annotate every object, and so cannot share the build of the base.
 func measureFolders(ctx context.Context, b *bench) error {
 	const clusters, count = 100, 5
 	files := applications("base", count, "1.0.0")
@@ -217,6 +218,7 @@ func measureFolders(ctx context.Context, b *bench) error {
 	}
 	for n := range clusters {
 		files[fmt.Sprintf("clusters/c%d/kustomization.yaml", n)] = fmt.Sprintf(overlay, n+3)
+		files[fmt.Sprintf("annotated/c%d/kustomization.yaml", n)] = fmt.Sprintf(overlay+"commonAnnotations: {cluster: c%d}\n", n+3, n)
 	}
 	return withRepository(ctx, b, func(repo *lab.Repository) error {
 		if _, err := repo.Push(ctx, files); err != nil {
@@ -230,12 +232,18 @@ func measureFolders(ctx context.Context, b *bench) error {
 		if err != nil {
 			return err
 		}
-		if err := planNewImage(ctx, b, repo, applications("base", count, "1.1.0"), shared, own); err != nil {
+		annotated, err := newPlannedFleet(ctx, b, repo, clusters, "annotated/${cluster_name}")
+		if err != nil {
+			return err
+		}
+		if err := planNewImage(ctx, b, repo, applications("base", count, "1.1.0"), shared, own, annotated); err != nil {
 			return err
 		}
 		shared.cost.showCPU("plan, 100 clusters, one shared folder")
 		own.cost.showCPU("plan, 100 clusters, a folder each")
+		annotated.cost.showCPU("plan, 100 clusters, a folder each, built whole")
 		b.result.addAtMost("plan_folders", own.cost.cpu.median()/shared.cost.cpu.median(), 3)
+		b.result.add("plan_folders_built_whole", annotated.cost.cpu.median()/shared.cost.cpu.median())
 		return nil
 	})
 }
