@@ -3,7 +3,8 @@ package preview
 import (
 	"context"
 	"slices"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/live"
@@ -16,15 +17,6 @@ import (
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
-// earlierRelease is a release that may have written what the cluster runs.
-type earlierRelease struct {
-	resolved *stacks.Resolved
-	// built has each source that follows at the revision that the cluster has fetched. atLatest has its latest one, and
-	// is nil unless that may differ.
-	built    diff.Result
-	atLatest *diff.Result
-}
-
 // check builds the release as Flux would, and checks what applying it would do to the cluster.
 func (in *inspection) check(ctx context.Context) error {
 	installs, controllers, err := in.flux(ctx)
@@ -36,24 +28,26 @@ func (in *inspection) check(ctx context.Context) error {
 		return err
 	}
 	in.fail(failures...)
-	var reading sync.WaitGroup
-	defer reading.Wait()
-	if in.live != nil {
-		managed := input.Managed
-		reading.Go(func() { in.live.PrepareApplied(ctx, managed) })
-	}
-	earlier, err := in.buildEarlier(ctx, diff.Flux{KustomizeController: controllers.KustomizeController})
+	earlier, err := in.resolveEarlier(ctx, diff.Flux{KustomizeController: controllers.KustomizeController})
 	if err != nil {
 		return err
 	}
 	input.Flux = controllers
 	input.Leaving = leaving(input.Managed, earlier)
-	built, err := in.workspace.Kustomize.Build(ctx, input)
-	if err != nil {
+	var built diff.Result
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		built, err = in.workspace.Kustomize.Build(ctx, input)
+		return err
+	})
+	group.Go(func() error { return in.buildEarlier(ctx, earlier) })
+	if in.live != nil {
+		in.live.PrepareApplied(ctx, input.Managed)
+	}
+	if err := group.Wait(); err != nil {
 		return err
 	}
 	in.recordSecretUses(built, earlier)
-	reading.Wait()
 
 	prediction, err := in.predict(ctx, built, earlier, installs, controllers)
 	if err != nil {
@@ -134,65 +128,6 @@ func liveKustomizeController(ctx context.Context, cluster *live.Cluster, r *stac
 		return nil, nil
 	}
 	return deployment, err
-}
-
-// leaving returns the objects that the earlier releases wrote, and that the new one does not have.
-func leaving(managed []*object.Manifest, earlier []earlierRelease) []object.Ref {
-	var refs []object.Ref
-	for _, e := range earlier {
-		for _, old := range e.built.Managed {
-			if !slices.ContainsFunc(managed, func(o *object.Manifest) bool { return object.RefOf(o) == object.RefOf(old) }) {
-				refs = append(refs, object.RefOf(old))
-			}
-		}
-	}
-	return refs
-}
-
-// buildEarlier builds the release that was last written to the cluster and, if that differs, its last healthy one.
-func (in *inspection) buildEarlier(ctx context.Context, controllers diff.Flux) ([]earlierRelease, error) {
-	sources := releases.SourcesFor(in.resolved.Frozen, in.run.Sources)
-	var earlier []earlierRelease
-	for _, target := range in.known.Written() {
-		description, err := in.releases.Description(ctx, target)
-		if err != nil {
-			return nil, err
-		}
-		tree, err := in.releases.Tree(ctx, target.Release)
-		if err != nil {
-			return nil, err
-		}
-		// As in the new release's build, the outputs of Extra count as values that are not known yet.
-		resolved, err := releases.AsWritten(description, target.Release, tree).ResolveAccess(ctx, target.Cluster, sources)
-		if err != nil {
-			return nil, err
-		}
-		resolved.ReuseRenderOf(in.resolved.Resolved)
-		input, failures, err := in.workspace.Input(ctx, resolved, target.Release, in.live)
-		if err != nil {
-			return nil, err
-		}
-		input.Flux = controllers
-		input.AsFetched = true
-		built, err := in.workspace.Kustomize.Build(ctx, input)
-		if err != nil {
-			return nil, err
-		}
-		var atLatest *diff.Result
-		if len(earlier) == 0 && in.live != nil && (len(built.Follows) > 0 || !built.IsComplete) {
-			input.AsFetched = false
-			latest, err := in.workspace.Kustomize.Build(ctx, input)
-			if err != nil {
-				return nil, err
-			}
-			atLatest = &latest
-		}
-		for _, failure := range failures {
-			built.Failures = append(built.Failures, diff.Failure{Text: failure})
-		}
-		earlier = append(earlier, earlierRelease{resolved: resolved, built: built, atLatest: atLatest})
-	}
-	return earlier, nil
 }
 
 // recordSecretUses stores in the target where secrets appear, both in what it writes and in what it replaces.

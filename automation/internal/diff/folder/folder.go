@@ -102,8 +102,6 @@ func (b *Builder) Build(f Folder, kustomization *unstructured.Unstructured) ([]M
 		return nil, err
 	}
 	return b.builds.Get(string(key), func() ([]Manifest, error) {
-		kustomizeMutex.Lock()
-		defer kustomizeMutex.Unlock()
 		return b.build(f, kustomization)
 	})
 }
@@ -120,6 +118,9 @@ func (b *Builder) build(f Folder, kustomization *unstructured.Unstructured) ([]M
 	if err != nil {
 		return nil, buildError(err)
 	}
+	// As in kustomize-controller, the generator runs without the lock.
+	kustomizeMutex.Lock()
+	defer kustomizeMutex.Unlock()
 	if manifests, isBuilt := b.buildInBatches(f, generatedPath, generated); isBuilt {
 		return manifests, nil
 	}

@@ -3,6 +3,7 @@ package folder
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 
@@ -14,10 +15,11 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/await"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
-// kustomizeMutex is held during every call to kustomize, which keeps its schemas in global variables.
+// kustomizeMutex is held during every run of kustomize, which keeps its schemas in global variables.
 var kustomizeMutex sync.Mutex
 
 // runOn runs kustomize in a folder, whose kustomization file has the generated text.
@@ -39,13 +41,15 @@ func (b *Builder) runOn(files *files, dir string, generated []byte) ([]Manifest,
 	if err := settings.Unmarshal(generated); err != nil {
 		return nil, buildError(err)
 	}
+	all := resources.Resources()
+	texts, errs := make([]string, len(all)), make([]error, len(all))
+	await.Each(all, runtime.GOMAXPROCS(0), func(n int, r *resource.Resource) { texts[n], errs[n] = b.textOf(r) })
 	var manifests []Manifest
-	for _, r := range resources.Resources() {
-		text, err := b.textOf(r)
-		if err != nil {
-			return nil, buildError(fmt.Errorf("%s %s: %w", r.GetKind(), r.GetName(), err))
+	for n, r := range all {
+		if errs[n] != nil {
+			return nil, buildError(fmt.Errorf("%s %s: %w", r.GetKind(), r.GetName(), errs[n]))
 		}
-		manifest := Manifest{YAML: text, Hash: hashSuffixOf(r), Namespace: r.GetNamespace(), file: originOf(r)}
+		manifest := Manifest{YAML: texts[n], Hash: hashSuffixOf(r), Namespace: r.GetNamespace(), file: originOf(r)}
 		manifest.header = header{Kind: r.GetKind(), Metadata: metadata{Name: r.GetName(), Namespace: r.GetNamespace()}}
 		id := r.CurId()
 		manifest.id = strings.Join([]string{id.Gvk.String(), id.EffectiveNamespace(), id.Name}, " ")
