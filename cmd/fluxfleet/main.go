@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 
@@ -27,11 +28,18 @@ const (
 	exitWaiting  = 3
 )
 
+// ballastBytes is allocated and never touched. Go collects garbage whenever the heap has doubled, which for a plan's small
+// heap is hundreds of times. With the ballast it collects less often, for at most this much more memory.
+const ballastBytes = 64 << 20
+
 func main() {
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, restoreSignals) // a second signal then ends the process
 	scratch.Sweep()
-	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	ballast := make([]byte, ballastBytes)
+	code := run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+	runtime.KeepAlive(ballast)
+	os.Exit(code)
 }
 
 // app holds the global flags and the streams that the commands share.

@@ -21,14 +21,10 @@ type part struct {
 var parts = []part{
 	{"change", measureChange},
 	{"crds", measureChangeWithCRDs},
-
 	{"install", measureInstall},
-
 	{"objects", measureObjects},
 	{"releases", measureReleases},
-
 	{"git", measureGit},
-
 	{"scale", measureScale},
 	{"clusters", measureManyClusters},
 	{"folders", measureFolders},
@@ -38,11 +34,10 @@ var parts = []part{
 
 // children are the programs that a part starts with bench.child, so that each has its own CPU time and memory.
 var children = map[string]func(ctx context.Context, args []string) error{
-	stock:      asChild(baseline.stock),
-	careful:    asChild(baseline.careful),
-	floor:      asChild(baseline.floor),
-	"simulate": simulateOnce,
-
+	stock:               asChild(baseline.stock),
+	careful:             asChild(baseline.careful),
+	floor:               asChild(baseline.floor),
+	"simulate":          simulateOnce,
 	"roll-out-on-fakes": rollOutOnFakes,
 }
 
