@@ -34,6 +34,7 @@ var parts = []part{
 
 // children are the programs that a part starts with bench.child, so that each has its own CPU time and memory.
 var children = map[string]func(ctx context.Context, args []string) error{
+	"time":              timeCommand,
 	stock:               asChild(baseline.stock),
 	careful:             asChild(baseline.careful),
 	floor:               asChild(baseline.floor),
