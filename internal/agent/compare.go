@@ -18,7 +18,7 @@ import (
 // a resource that an earlier template has yet to create.
 func (p *syncPass) compare(ctx context.Context, deployments []deployment, units []state.Unit) (c state.Comparison, changing []int) {
 	c.Content = contentDigest(units)
-	contentChanges := c.Content != contentDigest(p.Units)
+	contentChanges := !p.matchesStoredPlan(units)
 	var liveSecrets []string
 	if p.Current != nil && contentChanges {
 		current, _, _ := p.loadDeployments(ctx, p.Current.Commit) // reconcile reports the error

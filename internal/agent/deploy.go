@@ -61,7 +61,7 @@ func (p *syncPass) reconcile(ctx context.Context) error {
 		return loadErr
 	}
 	units := p.plan(deployments)
-	if contentDigest(units) != contentDigest(p.Units) {
+	if !p.matchesStoredPlan(units) {
 		if p.Paused() {
 			return p.verify(ctx, nil)
 		}

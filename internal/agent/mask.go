@@ -82,7 +82,7 @@ func (p *syncPass) knowsDeployedSecrets(deployments []deployment) bool {
 		return false
 	}
 	hasSecrets := len(p.SecretPlaces)+len(p.currentPlaces) > 0
-	return !hasSecrets || contentDigest(p.plan(deployments)) == contentDigest(p.Units)
+	return !hasSecrets || p.matchesStoredPlan(p.plan(deployments))
 }
 
 // describeHealth returns an app's health problem with its cause. The cause is Azure's own text, so it is

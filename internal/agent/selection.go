@@ -2,12 +2,7 @@ package agent
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -42,7 +37,7 @@ func (p *syncPass) selectCommit(ctx context.Context) error {
 	}
 
 	units := p.plan(deployments)
-	unchanged := p.Current != nil && contentDigest(units) == contentDigest(p.Units)
+	unchanged := p.Current != nil && p.matchesStoredPlan(units)
 	if p.Current != nil && !p.hasLoadedCurrent {
 		// Record where the current commit put its secrets before it is replaced. reconcile reports the error.
 		_, _, _ = p.loadDeployments(ctx, p.Current.Commit)
@@ -100,33 +95,6 @@ func ensureNext(s *state.State, commit string) *state.Release {
 
 func (p *syncPass) holdBack(ctx context.Context, commit string, phase state.Phase, reason string) error {
 	return p.write(ctx, func(s *state.State) { s.SetPhase(ensureNext(s, commit), phase, reason) })
-}
-
-// plan returns a unit for each deployment. A deployment that has not changed keeps its stored unit, so that
-// it is not sent again.
-func (p *syncPass) plan(deployments []deployment) (units []state.Unit) {
-	for _, d := range deployments {
-		mac := hmac.New(sha256.New, []byte(p.Key))
-		_ = json.NewEncoder(mac).Encode(d.Properties) // cannot fail: the value was decoded from JSON
-		unit := state.Unit{Source: d.Source, Name: d.Name, Subscription: d.Subscription, Fingerprint: fmt.Sprintf("%.16x", mac.Sum(nil))}
-		stored := slices.IndexFunc(p.Units, func(old state.Unit) bool {
-			return old.Source == unit.Source && old.Fingerprint == unit.Fingerprint
-		})
-		if stored >= 0 {
-			unit = p.Units[stored]
-		}
-		units = append(units, unit)
-	}
-	return units
-}
-
-// contentDigest is equal for two plans that deploy the same templates with the same parameters.
-func contentDigest(units []state.Unit) string {
-	sum := sha256.New()
-	for _, unit := range units {
-		fmt.Fprintln(sum, unit.Source, unit.Fingerprint)
-	}
-	return fmt.Sprintf("%.16x", sum.Sum(nil))
 }
 
 func lines(problems problem.List) []string {

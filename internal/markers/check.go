@@ -200,7 +200,7 @@ func (c *checker) checkMarker(d *document, line int, f field) {
 	}
 	c.Markers++
 	warn := func(message string) {
-		c.Warnings = append(c.Warnings, problem.Problem{File: d.file.Path, Line: d.linesBefore + line, Message: message})
+		c.Warnings = append(c.Warnings, d.problemAt(line, message))
 	}
 	switch part := partHeldBy(f); {
 	case n.ShortTag() != "!!str":

@@ -42,6 +42,16 @@ func firstDifference(a, b *yaml.Node) *difference {
 	return nil
 }
 
+// firstDifferenceFromText compares a tree with the YAML text that was written for it. A text that is empty or cannot be
+// parsed differs at the root.
+func firstDifferenceFromText(want *yaml.Node, text string) *difference {
+	got, err := parseYAML(text)
+	if err != nil || got == nil {
+		got = &yaml.Node{}
+	}
+	return firstDifference(want, got)
+}
+
 func firstMapDifference(a, b *yaml.Node) *difference {
 	fieldsA, fieldsB := entries(a), entries(b)
 	if !slices.EqualFunc(fieldsA, fieldsB, func(f, g field) bool { return f.key.Value == g.key.Value }) {

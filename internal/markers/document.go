@@ -60,8 +60,13 @@ func (f *File) documents(problems *problem.List) iter.Seq[*document] {
 	}
 }
 
+// problemAt returns a problem at a line of the body.
+func (d *document) problemAt(line int, message string) problem.Problem {
+	return problem.Problem{File: d.file.Path, Line: d.linesBefore + line, Message: message}
+}
+
 func (d *document) report(line int, format string, args ...any) {
-	*d.problems = append(*d.problems, problem.Problem{File: d.file.Path, Line: d.linesBefore + line, Message: fmt.Sprintf(format, args...)})
+	*d.problems = append(*d.problems, d.problemAt(line, fmt.Sprintf(format, args...)))
 }
 
 var syntaxError = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)

@@ -65,11 +65,7 @@ func mentionsMarkers(text string) bool { return mayDeclare(text) || strings.Cont
 // verifyRewrite parses rewritten text and reports a problem if it differs from want, so that no YAML edge case can
 // silently change data or lose a marker. It returns the text.
 func (d *document) verifyRewrite(text string, want *yaml.Node) string {
-	got, err := parseYAML(text)
-	if err != nil || got == nil {
-		got = &yaml.Node{}
-	}
-	if found := firstDifference(want, got); found != nil {
+	if found := firstDifferenceFromText(want, text); found != nil {
 		object{d, want}.fail(found.node, "%s cannot be rewritten without changing it; write it in plain block style", found)
 	}
 	return text

@@ -119,11 +119,7 @@ func (r renames) verify(d *document, body string, root *yaml.Node, listed []*yam
 		d.report(n.Line, "%s becomes %s, but this kustomization is a symbolic link, which other folders may share; change the entry yourself, and run this again", oldValues[n], n.Value)
 		return
 	}
-	got, err := parseYAML(body)
-	if err != nil || got == nil {
-		got = &yaml.Node{}
-	}
-	if found := firstDifference(root, got); found != nil {
+	if found := firstDifferenceFromText(root, body); found != nil {
 		n := listed[max(slices.Index(listed, resolve(found.node)), 0)]
 		d.report(n.Line, "%s becomes %s, but this entry cannot be rewritten; change it yourself, and run this again", oldValues[n], n.Value)
 		return
@@ -171,7 +167,7 @@ func (r renames) noteUnparsed(d *document) {
 }
 
 func (r renames) note(d *document, line int, message string) {
-	*r.notes = append(*r.notes, problem.Problem{File: d.file.Path, Line: d.linesBefore + line, Message: message})
+	*r.notes = append(*r.notes, d.problemAt(line, message))
 }
 
 // listedIn returns the entries of some fields that name a renamed file, each once and in the text's order.

@@ -45,7 +45,7 @@ func (o object) name() string {
 
 // problem returns a problem at one of the object's nodes. Its message begins with the object's name.
 func (o object) problem(at *yaml.Node, format string, args ...any) problem.Problem {
-	return problem.Problem{File: o.file.Path, Line: o.linesBefore + at.Line, Message: o.name() + ": " + fmt.Sprintf(format, args...)}
+	return o.problemAt(at.Line, o.name()+": "+fmt.Sprintf(format, args...))
 }
 
 func (o object) fail(at *yaml.Node, format string, args ...any) {
