@@ -141,6 +141,21 @@ func (s *scene) urnsOf(stack auto.Stack) []string {
 	return urns
 }
 
+// forgetOutput removes an output from every resource in a stack's state.
+func (s *scene) forgetOutput(stack auto.Stack, name string) {
+	s.t.Helper()
+	exported, err := stack.Export(s.t.Context())
+	require.NoError(s.t, err)
+	var state apitype.DeploymentV3
+	require.NoError(s.t, json.Unmarshal(exported.Deployment, &state))
+	for _, r := range state.Resources {
+		delete(r.Outputs, name)
+	}
+	exported.Deployment, err = json.Marshal(state)
+	require.NoError(s.t, err)
+	require.NoError(s.t, stack.Import(s.t.Context(), exported))
+}
+
 func assertOnlyUpdates(t *testing.T, changes map[string]int) {
 	t.Helper()
 	assert.Subset(t, []string{"same", "update"}, slices.Collect(maps.Keys(changes)))
@@ -294,16 +309,30 @@ func checkTwoClustersInOneStack(s *scene, first, second string) {
 	s.up(stack)
 	assert.Equal(s.t, before, s.kubectl(first, uids), "a renamed provider replaced its objects")
 
+	// Up has no preview, so Pulumi saves the provider of each refused update.
 	const refusal = "its Kubernetes provider would get another clusterIdentifier"
 	ids[first] = pulumi.String("another")
 	_, err := stack.Up(s.t.Context())
 	require.ErrorContains(s.t, err, refusal)
-	// Up has no preview, so Pulumi has saved the provider's new ID. This is the way back that docs/components.md gives.
-	ids[first] = pulumi.String("cluster-" + first)
-	_, err = stack.Up(s.t.Context())
-	require.ErrorContains(s.t, err, refusal)
+	s.up(stack) // Pulumi compares with the saved provider of that name, and so replaces no object
+	require.Equal(s.t, before, s.kubectl(first, uids), "a provider's new clusterIdentifier replaced its objects")
+
+	requireSwitchStaysRefused := func(name string) {
+		prefix, ids[first] = name+"-", pulumi.String(name)
+		for attempt := range 2 {
+			_, err := stack.Up(s.t.Context())
+			assert.ErrorContains(s.t, err, refusal, "%s, attempt %d", name, attempt)
+			require.Equal(s.t, before, s.kubectl(first, uids), "%s, attempt %d: a switch of providers deleted the objects", name, attempt)
+		}
+	}
+	requireSwitchStaysRefused("recorded")
+	s.forgetOutput(stack, "fluxfleetProvider") // as in the state of an earlier release
+	requireSwitchStaysRefused("unrecorded")
+
+	ids[first] = pulumi.String("another")
 	s.up(stack)
-	assert.Equal(s.t, before, s.kubectl(first, uids), "a changed clusterIdentifier replaced the objects")
+	assert.Equal(s.t, before, s.kubectl(first, uids), "restoring the clusterIdentifier replaced the objects")
+	assert.NotContains(s.t, strings.Join(s.urnsOf(stack), " "), "RefusedProvider")
 	_, err = stack.Destroy(s.t.Context())
 	require.NoError(s.t, err)
 }

@@ -1,11 +1,13 @@
 package ownership
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/fluxfleet/fluxfleet/components/internal/program"
 )
@@ -13,8 +15,12 @@ import (
 // RequireSameClusterID refuses a Kubernetes provider with another clusterIdentifier than before, unless it is for another
 // cluster. Pulumi would replace each object: it writes it through the new provider, and then deletes it through the old one.
 // In a nested component it does nothing, because the outermost one chooses the provider.
+//
+// Like Pulumi, it compares with the provider as the state has it now. So once a refused update without a preview has saved
+// a new ID under the provider's old URN, that ID is accepted: Pulumi then sees no change, and replaces no object.
 func (g *Guard) RequireSameClusterID() {
 	if !g.nested {
+		g.writesObjects = true
 		g.Require(g.checkClusterID)
 	}
 }
@@ -24,7 +30,17 @@ func (g *Guard) RequireSameClusterID() {
 func (g *Guard) RequireSameClusterIDUnlessAliased() {
 	if len(g.options.Aliases) == 0 {
 		g.RequireSameClusterID()
+	} else if !g.nested {
+		g.writesObjects = true
 	}
+}
+
+// givenProvider returns the component's Kubernetes provider, or nil if it creates its own.
+func (s *scope) givenProvider() pulumi.ProviderResource {
+	if s.connection != nil {
+		return nil
+	}
+	return s.component.GetProvider(AnyKubernetesType)
 }
 
 func (s *scope) checkClusterID() error {
@@ -45,6 +61,11 @@ func (s *scope) checkClusterID() error {
 	if !isLost {
 		return nil
 	}
+	return errors.Join(s.errAnotherClusterID(now, old), s.markRefusedProvider(previous, former))
+}
+
+// errAnotherClusterID explains the refusal, and how to keep the ID of the old provider.
+func (s *scope) errAnotherClusterID(now provider, old Resource) error {
 	id := fmt.Sprintf("%q", old.ClusterID)
 	if old.ClusterID != old.URN.Name() { // it may be secret
 		id = fmt.Sprintf("the one that `pulumi stack export` shows for the provider %q", old.URN.Name())
@@ -60,13 +81,16 @@ func (s *scope) checkClusterID() error {
 		"%s; if the cluster was recreated, run `pulumi refresh` first", s, remedy)
 }
 
-// formerProviders returns the providers that may have written a component's objects, which the state does not say: its
-// own, or else all that it can have been given. It returns none if the component has no objects.
+// formerProviders returns the providers that may have written a component's objects: its own, or the one that it recorded,
+// or else all that it can have been given. It returns none if the component has no objects.
 func formerProviders(previous []Resource, component resource.URN) []Resource {
 	var own, given []Resource
+	var recorded resource.URN
 	hasObjects := false
 	for _, r := range previous {
 		switch {
+		case r.URN == component:
+			recorded = r.Provider
 		case r.Token() == KubernetesProvider && r.Owner == component:
 			own = append(own, r)
 		case r.Token() == KubernetesProvider && r.Owner == "":
@@ -78,13 +102,16 @@ func formerProviders(previous []Resource, component resource.URN) []Resource {
 			hasObjects = true
 		}
 	}
+	index := slices.IndexFunc(given, func(r Resource) bool { return r.URN == recorded })
 	switch {
 	case !hasObjects:
 		return nil
 	case len(own) > 0:
 		return own
+	case index >= 0:
+		return []Resource{given[index]}
 	default:
-		return given
+		return slices.DeleteFunc(given, func(r Resource) bool { return wasRefused(previous, r.URN) })
 	}
 }
 
@@ -99,7 +126,7 @@ type provider struct {
 }
 
 func (s *scope) presentProvider(hadOwn bool) (p provider, err error) {
-	if given := s.component.GetProvider(AnyKubernetesType); given != nil && s.connection == nil {
+	if given := s.givenProvider(); given != nil {
 		settings, _, err := ProviderSettings(s.ctx, given)
 		kubeconfig, isSet := settings["kubeconfig"]
 		return provider{

@@ -19,6 +19,12 @@ func TestAnotherClusterIDIsRefusedOnlyInTheSameCluster(t *testing.T) {
 	hadOwn := []Resource{object, providerIn(component, "old", "prod"), providerIn("", "new", "dev")}
 	hadGiven := []Resource{object, providerIn("", "dev", "dev"), providerIn("", "old", "prod")}
 	hadInstalls := []Resource{object, providerIn("", "unrelated", "prod"), providerIn("urn:pulumi:s::p::"+InstallToken+"::flux", "flux", "prod")}
+	// A refused update has saved the provider "refused".
+	const recordedURN = "urn:pulumi:s::p::" + KubernetesProvider + "::recorded"
+	hadRecorded := []Resource{
+		object, {URN: component, Owner: component, Provider: recordedURN},
+		providerIn("", "refused", "prod"), {URN: recordedURN, ClusterID: "old", Kubeconfig: "prod"},
+	}
 	own := func(id, kubeconfig string) provider {
 		return provider{isOwn: true, clusterID: id, kubeconfig: kubeconfig, hasConnection: true}
 	}
@@ -50,6 +56,10 @@ func TestAnotherClusterIDIsRefusedOnlyInTheSameCluster(t *testing.T) {
 		"a given provider's new cluster":         {hadGiven, given("new", "next"), plugin, false},
 		"still its install's provider":           {hadInstalls, given("flux", "prod"), nil, false},
 		"from its install's provider to its own": {[]Resource{object, hadInstalls[2]}, provider{isOwn: true, clusterID: "sync"}, nil, true},
+		"to a provider that is already saved":    {hadRecorded, given("refused", "prod"), nil, true},
+		"back to the recorded provider's ID":     {hadRecorded, given("old", "prod"), nil, false},
+		"from the recorded one to a new cluster": {hadRecorded, given("new", "next"), nil, false},
+		"the recorded provider is gone":          {hadRecorded[:3], given("new", "prod"), nil, true},
 		"a kubeconfig that is not yet known":     {[]Resource{object, providerIn(component, "old", "")}, provider{isOwn: true, clusterID: "new"}, nil, false},
 	} {
 		_, isRefused := c.now.deletesThrough(formerProviders(c.state, component), c.remote)

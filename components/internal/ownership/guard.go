@@ -43,9 +43,12 @@ type scope struct {
 	clusterID pulumi.StringInput
 	// connection is set if the component creates its provider from a kubeconfig.
 	connection *connection
-	claims     []Claim
-	required   []func() error
-	finished   []finished
+	// writesObjects says that the component has Kubernetes objects, and so records the provider that it was given.
+	writesObjects bool
+
+	claims   []Claim
+	required []func() error
+	finished []finished
 	// declared starts the checks. It is nil unless the component is waiting for that.
 	declared func(any)
 }
@@ -109,6 +112,9 @@ func (g *Guard) Register(token, componentName string, component Component, opts 
 // Finish replaces RegisterResourceOutputs, which would block until the component is registered. For
 // the outermost component it runs the checks, and returns the first that fails.
 func (g *Guard) Finish(component Component, outputs pulumi.Map) error {
+	if !g.nested {
+		outputs = g.withProviderOutput(outputs)
+	}
 	g.finished = append(g.finished, finished{component, outputs})
 	if g.nested {
 		return nil

@@ -26,6 +26,8 @@ const (
 	ReleasedOutput = "fluxfleetReleased"
 	// InstallOutput is the URN of the install that a component's objects depend on.
 	InstallOutput = "fluxfleetInstall"
+	// providerOutput is the URN of the Kubernetes provider that a component was given.
+	providerOutput = "fluxfleetProvider"
 )
 
 // KubernetesProvider is the type token of a Kubernetes provider.
@@ -51,9 +53,9 @@ type Resource struct {
 	AssociationARN, Namespace, ServiceAccount string
 	// ClusterID, Kubeconfig and Context are the settings of a Kubernetes provider. Kubeconfig is secret.
 	ClusterID, Kubeconfig, Context string
-	// Released and Install are a component's ReleasedOutput and InstallOutput.
-	Released bool
-	Install  resource.URN
+	// Released, Install and Provider are a component's ReleasedOutput, InstallOutput and providerOutput.
+	Released          bool
+	Install, Provider resource.URN
 }
 
 // Token returns the resource's type token.
@@ -95,6 +97,7 @@ type storedResource struct {
 		ServiceAccount any `pulumi:"serviceAccount"`
 		Released       any `pulumi:"fluxfleetReleased"`
 		Install        any `pulumi:"fluxfleetInstall"`
+		Provider       any `pulumi:"fluxfleetProvider"`
 	} `pulumi:"outputs"`
 }
 
@@ -118,7 +121,7 @@ func readState(ctx *pulumi.Context) ([]Resource, error) {
 			URN: resource.URN(urn), ID: text(outputs.ID), Name: text(outputs.Name),
 			ClusterID: text(outputs.ClusterID), Kubeconfig: text(outputs.Kubeconfig), Context: text(outputs.Context),
 			Tags: texts(outputs.Tags), AssociationARN: text(outputs.AssociationARN), Namespace: text(outputs.Namespace), ServiceAccount: text(outputs.ServiceAccount),
-			Released: outputs.Released == true, Install: resource.URN(text(outputs.Install)),
+			Released: outputs.Released == true, Install: resource.URN(text(outputs.Install)), Provider: resource.URN(text(outputs.Provider)),
 		})
 	}
 	components := slices.DeleteFunc(slices.Clone(state), func(r Resource) bool { return !isFluxfleetType(r.Token()) })
