@@ -21,13 +21,14 @@ func TestThePlanOfManyObjectsMissesNothing(t *testing.T) {
 	s := newSceneWithFlux(t, "dev")
 	s.writeFleet(oneCluster(""))
 	s.edit("prune: true}", "prune: true, wait: false}")
-	var configs, policies []string
+	var configs, policies, roles []string
 	for n := range 20 {
 		configs = append(configs, configMap(fmt.Sprint("app-", n), "a: b", "c: d"))
 		policies = append(policies, fmt.Sprintf("{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: app-%d, namespace: default}, "+
 			"spec: {podSelector: {matchLabels: {app: app-%[1]d}}}}\n", n))
+		roles = append(roles, fmt.Sprintf("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: app-%d, namespace: default}}\n", n))
 	}
-	base := s.push("apps/configs.yaml", strings.Join(configs, "---\n"), "apps/policies.yaml", strings.Join(policies, "---\n"))
+	base := s.push("apps/configs.yaml", strings.Join(configs, "---\n"), "apps/policies.yaml", strings.Join(policies, "---\n"), "apps/roles.yaml", strings.Join(roles, "---\n"))
 	s.rollout()
 
 	s.kubectl("dev", "patch configmap app-0 --field-manager operator --patch", `{"data": {"a": "drifted"}}`)
@@ -52,6 +53,10 @@ func TestThePlanOfManyObjectsMissesNothing(t *testing.T) {
 ~ NetworkPolicy default/app-7
     spec.podSelector.matchLabels.app: "app-7" -> (none)`,
 		s.planOf(base, 0, "apps/configs.yaml", strings.Join(configs, "---\n"), "apps/policies.yaml", strings.Join(policies, "---\n")))
+
+	// The server refuses a misspelt field even if it has no value, and so equals what the object has.
+	roles[8] = strings.Replace(roles[8], "kind: Role,", "kind: Role, rule: null,", 1)
+	assert.Contains(t, s.planOf(base, 1, "apps/roles.yaml", strings.Join(roles, "---\n")), "the cluster refuses Role default/app-8")
 
 	// A policy that is newer than an object refuses it, although nothing changes it.
 	s.write("policy.yaml", frozenAppPolicy)

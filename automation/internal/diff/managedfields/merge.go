@@ -88,6 +88,8 @@ func (m merge) keepsField(name string, desired any, parent map[string]any, owned
 	switch {
 	case name == "creationTimestamp" && desired == nil && owned == nil: // normalizing adds it, and the server ignores it
 		return true
+	case desired == nil && owned == nil: // Flux has never applied it, so the schema may have no such field
+		return false
 	case m.isBuiltIn && isMap && len(fields) == 0 && slices.Contains(mergedStructs, name):
 		return len(owned) == 0 && parent[name] != nil
 	case m.isService && name == "targetPort" && desired == int64(0): // normalizing adds it, and the server makes it the port

@@ -84,3 +84,14 @@ func TestAServiceWithoutATargetPortIsProvenOnlyIfThatIsItsPort(t *testing.T) {
 	assert.True(t, isProven(t, service, applied))
 	assert.False(t, isProven(t, service, strings.Replace(applied, "targetPort: 80", "targetPort: 8080", 1)))
 }
+
+// The server refuses a field that the schema lacks, even if it has no value.
+func TestANullIsProvenOnlyIfFluxHasAppliedIt(t *testing.T) {
+	const (
+		cart    = "{apiVersion: example.com/v1, kind: Cart, metadata: {name: web}, spec: {size: 1, items: null}}"
+		applied = `{apiVersion: example.com/v1, kind: Cart, spec: {size: 1}, metadata: {name: web, managedFields: [
+  {manager: kustomize-controller, operation: Apply, apiVersion: example.com/v1, fieldsV1: {"f:metadata": {"f:labels": {}}, "f:spec": {"f:size": {}, "f:items": {}}}}]}}`
+	)
+	assert.True(t, isProven(t, cart, applied))
+	assert.False(t, isProven(t, strings.Replace(cart, "items", "itmes", 1), applied))
+}
