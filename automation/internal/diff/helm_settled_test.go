@@ -37,6 +37,10 @@ func TestOnlyAReleaseThatIsInstalledAsItIsGoesUnrendered(t *testing.T) {
 	}
 	earlier := inGit("values: {tag: v1}", "templates/x.yaml", `{{ fail "it was rendered" }}`)
 	assert.Regexp(t, "it was rendered", plan(t, earlier, revision, onCluster(parseAll(t, installed())...)).Failures)
+
+	const forcing = "name: web, annotations: {reconcile.fluxcd.io/requestedAt: now, reconcile.fluxcd.io/forceAt: now},"
+	forced := revision.with("apps/web.yaml", strings.Replace(revision["apps/web.yaml"], "name: web,", forcing, 1))
+	assert.Regexp(t, "it was rendered", plan(t, revision, forced, onCluster(parseAll(t, installed())...)).Failures, "an upgrade is forced")
 }
 
 func TestAnUnchangedReleaseIsRenderedWhenItsObjectsMatter(t *testing.T) {

@@ -27,6 +27,9 @@ func (r *release) isSettled() bool {
 	if r.live == nil || len(r.after.gaps) > 0 || !r.isUnchanged() {
 		return false
 	}
+	if !reflect.DeepEqual(r.before.release.Object, r.after.release.Object) { // an annotation can force an upgrade
+		return false
+	}
 	status := statusOf(r.live).Status
 	isReady := status.ObservedGeneration == r.live.GetGeneration() && apimeta.IsStatusConditionTrue(status.Conditions, meta.ReadyCondition)
 	if !isReady || len(status.History) == 0 {
