@@ -25,8 +25,8 @@ type Template struct {
 	digest [sha256.Size]byte
 }
 
-// variableName matches the start of an expression, such as ${name:-default} or ${#name}.
-var variableName = regexp.MustCompile(`\$\{\W*?(\w+)`)
+// variableName matches the start of an expression, such as ${name:-default} or ${#name}. Flux reads the letters of any alphabet.
+var variableName = regexp.MustCompile(`\$\{[^\pL\p{Nd}_]*([\pL\p{Nd}_]+)`)
 
 // Parse reads one manifest of a build.
 func Parse(text string) *Template {
