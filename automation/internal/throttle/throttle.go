@@ -33,10 +33,10 @@ type Servers struct {
 	limits sync.Map
 }
 
-// Wrapper returns the function for rest.Config.Wrap that puts a client under the limit of the server at a URL. The client
+// Wrapper returns the function for rest.Config.Wrap that puts a client under the limit of the server with a key. The client
 // gets a 429 only when retrying has not helped. It must have no timeout of its own.
-func (s *Servers) Wrapper(url string) func(http.RoundTripper) http.RoundTripper {
-	shared, _ := s.limits.LoadOrStore(url, newLimit())
+func (s *Servers) Wrapper(key string) func(http.RoundTripper) http.RoundTripper {
+	shared, _ := s.limits.LoadOrStore(key, newLimit())
 	return func(next http.RoundTripper) http.RoundTripper { return &transport{next: next, limit: shared.(*limit)} }
 }
 

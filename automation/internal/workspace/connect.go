@@ -53,7 +53,7 @@ func (w *Workspace) Connect(ctx context.Context, r *stacks.Resolved, known ruleb
 	}
 	access.Live, err = connection.Live()
 	if access.Live != nil {
-		access.Live.Share(w.discoveries)
+		access.Live.Share(w.discoveries, r.Name)
 	}
 	return access, err
 }

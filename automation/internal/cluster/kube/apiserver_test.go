@@ -19,6 +19,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -39,6 +40,8 @@ type apiServer struct {
 	latency    time.Duration
 	// crds is the number of CRDs, each in a group of its own.
 	crds int
+	// writable is the one namespace, if any, in which an access review succeeds.
+	writable string
 
 	mu             sync.Mutex
 	requests       []string
@@ -61,11 +64,13 @@ func (s *apiServer) add(t *testing.T, path, manifest string) {
 }
 
 // description describes the server as a fleet's cluster.
-func (s *apiServer) description(t *testing.T) *stacks.Resolved {
+func (s *apiServer) description(t *testing.T) *stacks.Resolved { return s.describedAs(t, "one") }
+
+func (s *apiServer) describedAs(t *testing.T, name string) *stacks.Resolved {
 	kubeconfig := fmt.Sprintf("{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", s.url)
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	require.NoError(t, os.WriteFile(path, []byte(kubeconfig), 0o600))
-	r, err := stacks.Cluster{Kubernetes: &stacks.Kubernetes{Kubeconfig: pulumi.String(path)}}.Resolve(t.Context(), "one", stacks.Sources{})
+	r, err := stacks.Cluster{Kubernetes: &stacks.Kubernetes{Kubeconfig: pulumi.String(path)}}.Resolve(t.Context(), name, stacks.Sources{})
 	require.NoError(t, err)
 	return r
 }
@@ -101,7 +106,7 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case verb == "patch":
 		answer = s.dryRun(r)
 	case verb == "post":
-		answer = map[string]any{"kind": "SelfSubjectAccessReview", "status": map[string]any{"allowed": false}}
+		answer = s.review(r)
 	case s.objects[r.URL.Path] != nil:
 		answer = s.objects[r.URL.Path]
 	default:
@@ -133,6 +138,13 @@ func (s *apiServer) list(r *http.Request) any {
 		}
 	}
 	return map[string]any{"kind": "List", "items": items}
+}
+
+func (s *apiServer) review(r *http.Request) any {
+	var review authorizationv1.SelfSubjectAccessReview
+	_ = json.NewDecoder(r.Body).Decode(&review)
+	review.Status.Allowed = s.writable != "" && review.Spec.ResourceAttributes.Namespace == s.writable
+	return review
 }
 
 func (s *apiServer) dryRun(r *http.Request) any {

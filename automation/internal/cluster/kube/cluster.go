@@ -43,7 +43,7 @@ func (k Kind) Connect(r *stacks.Resolved, from fleetstack.Kubeconfig) (*Cluster,
 	if err != nil {
 		return nil, err
 	}
-	config.Wrap(k.servers.Wrapper(config.Host))
+	config.Wrap(k.servers.Wrapper(r.Name + " " + config.Host)) // a gateway may have one URL for many clusters
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, unusableKubeconfig(err)

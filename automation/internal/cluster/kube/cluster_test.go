@@ -23,6 +23,7 @@ import (
 	"github.com/fluxfleet/fluxfleet/internal/environ"
 	"github.com/fluxfleet/fluxfleet/internal/fleetstack"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
+	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
 // newFakeCluster returns a cluster on client-go's fake dynamic client, which is a stand-in for an API server.
@@ -112,7 +113,7 @@ func TestConnectReportsKubeconfigErrorsAsProblems(t *testing.T) {
 		`context: the kubeconfig has no context "prd"; did you mean "prod"?`:   {Text: kubeconfig, Context: "prd"},
 		"the kubeconfig cannot be used":                                        {Text: strings.Replace(kubeconfig, "cluster: dev}", "cluster: gone}", 1), Context: "dev"},
 	} {
-		_, err := NewKind(nil).Connect(nil, from)
+		_, err := NewKind(nil).Connect(new(stacks.Resolved), from)
 		require.ErrorIs(t, err, problem.ErrInvalid, want)
 		assert.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "s3cret")
@@ -123,7 +124,7 @@ func TestConnectUsesTheGivenEnvironment(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	require.NoError(t, os.WriteFile(path, []byte(kubeconfig), 0o600))
 
-	k, err := NewKind(environ.Vars{"KUBECONFIG": path, "PROFILE": "given"}).Connect(nil, fleetstack.Kubeconfig{Context: "prod"})
+	k, err := NewKind(environ.Vars{"KUBECONFIG": path, "PROFILE": "given"}).Connect(new(stacks.Resolved), fleetstack.Kubeconfig{Context: "prod"})
 	require.NoError(t, err)
 	assert.Equal(t, "https://127.0.0.1:2", k.config.Host)
 	assert.Equal(t, []clientcmdapi.ExecEnvVar{

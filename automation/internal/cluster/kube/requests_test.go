@@ -1,10 +1,13 @@
 package kube_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -212,6 +215,40 @@ func TestARefusalOfTheSampleGivesEveryObjectItsDryRun(t *testing.T) {
 	assert.Len(t, s.plan(t).Failures, apps)
 }
 
+func TestASampleThatIsNotPermittedStandsOnlyForItsLike(t *testing.T) {
+	s := newScene(t, configMaps)
+	s.writable = "team-1"
+	s.refuse = func(request string) int {
+		switch {
+		case strings.HasPrefix(request, "patch /api/v1/namespaces/team-0"):
+			return http.StatusForbidden
+		case strings.HasPrefix(request, "patch"):
+			return http.StatusUnprocessableEntity
+		default:
+			return 0
+		}
+	}
+	c := s.connect(t, s.workspace(t))
+	var manifests []*object.Manifest
+	for _, b := range s.before.Objects {
+		manifests = append(manifests, live.AsApplied(b).Manifest)
+	}
+	c.Prepare(t.Context(), manifests)
+	for _, o := range manifests[:4] {
+		outcome, err := c.DryRun(t.Context(), o, live.OptionsOf(s.before.Objects[0].By))
+		require.NoError(t, err)
+		assert.Equal(t, o.GetNamespace() == s.writable, outcome.Refusal != nil, o.GetName())
+	}
+	assert.Equal(t, 1, s.count("patch /api/v1/namespaces/team-0"))
+}
+
+func TestNoDryRunIsSkippedIfDiscoveryMissesTheWebhooks(t *testing.T) {
+	s := newScene(t, configMaps)
+	s.refuseWith(http.StatusServiceUnavailable, "get /apis/admissionregistration.k8s.io/v1")
+	s.requireRightPlan(t)
+	assert.Equal(t, apps, s.count("patch"))
+}
+
 func TestFluxObjectsThatAreReadInTurnAreListed(t *testing.T) {
 	s := newScene(t, kindUnderTest{"/apis/kustomize.toolkit.fluxcd.io/v1", "kustomize.toolkit.fluxcd.io/v1", "Kustomization"})
 	findAll := func(name string, wantErr error) {
@@ -243,6 +280,52 @@ func TestACommandPaysForDiscoveryOnce(t *testing.T) {
 	}
 	assert.Equal(t, s.crds, s.count("get /apis/g"))
 	assert.Equal(t, 1, s.count("get /version"))
+}
+
+// A gateway, such as Teleport or GitLab's agent server, has one URL for all clusters, and routes by the credentials.
+func TestClustersAtOneURLDoNotShareTheirDiscovery(t *testing.T) {
+	s := newScene(t, configMaps)
+	w := s.workspace(t)
+	for name, crds := range map[string]int{"without": 0, "with": 1} {
+		s.crds = crds
+		access, err := w.Connect(t.Context(), s.describedAs(t, name), rulebook.Cluster{})
+		require.NoError(t, err)
+		served, err := access.Live.APIs(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, crds > 0, served.APIs["g0.example.com/v1/Cart"], name)
+	}
+}
+
+func TestAClusterThatHangsDoesNotHoldUpAnotherAtItsURL(t *testing.T) {
+	var arrived, clients sync.WaitGroup
+	arrived.Add(throttle.MaxInFlight)
+	var requests atomic.Int32
+	s := newAPIServer(t)
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if requests.Add(1) > throttle.MaxInFlight {
+			s.ServeHTTP(w, r)
+			return
+		}
+		arrived.Done()
+		<-r.Context().Done()
+	}))
+	defer gateway.Close()
+	s.url = gateway.URL
+
+	all, hanging := kinds.All(nil), s.describedAs(t, "hanging")
+	ctx, cancel := context.WithCancel(t.Context())
+	for range throttle.MaxInFlight {
+		clients.Go(func() { _, _ = all.Connect(ctx, hanging, rulebook.Cluster{}) })
+	}
+	defer clients.Wait()
+	defer cancel()
+	arrived.Wait()
+
+	w := workspace.New(nil, all, nil)
+	defer w.Close()
+	access, err := w.Connect(t.Context(), s.describedAs(t, "healthy"), rulebook.Cluster{})
+	require.NoError(t, err)
+	assert.Empty(t, access.WhyNot)
 }
 
 func TestAllConnectionsToAClusterShareOneLimit(t *testing.T) {

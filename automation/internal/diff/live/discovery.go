@@ -33,8 +33,12 @@ func NewDiscoveries() *Discoveries {
 	return &Discoveries{byServer: memo.Cache[*served]{SizeOf: sizeOf, MaxSize: maxSharedKinds}}
 }
 
-// Share makes a connection use the discovery of other connections to its server. Call it before any other method.
-func (c *Cluster) Share(discoveries *Discoveries) { c.shared = discoveries }
+// Share makes a connection use the discovery of other connections to the cluster with a name. The URL does not identify
+// a cluster, since a gateway may route by the credentials. Call it before any other method.
+func (c *Cluster) Share(discoveries *Discoveries, name string) {
+	c.shared = discoveries
+	c.sharedAs = name + " " + c.config.Host
+}
 
 // APIs has the fields of render.Capabilities, which documents them.
 type APIs struct {
@@ -99,7 +103,7 @@ func (c *Cluster) discovered(ctx context.Context) (*served, error) {
 		if c.shared == nil {
 			return c.discover(ctx)
 		}
-		return c.shared.byServer.Get(c.config.Host, func() (*served, error) { return c.discover(ctx) })
+		return c.shared.byServer.Get(c.sharedAs, func() (*served, error) { return c.discover(ctx) })
 	})
 }
 

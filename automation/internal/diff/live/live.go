@@ -29,9 +29,10 @@ type Cluster struct {
 	discovery *discovery.DiscoveryClient
 	overload  overload
 
-	// shared may be nil.
-	shared *Discoveries
-	served memo.Cache[*served]
+	// shared may be nil. sharedAs is the cluster's key in it.
+	shared   *Discoveries
+	sharedAs string
+	served   memo.Cache[*served]
 
 	objects memo.Cache[*object.Manifest]
 	// known holds the objects that a get or a list has returned, by the keys of objects.

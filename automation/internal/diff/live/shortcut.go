@@ -26,12 +26,13 @@ import (
 
 // shortcut is the permission to skip dry runs for the objects of one kind.
 type shortcut struct {
+	resource *resource
 	// schemaChanged is when the kind's CRD last changed. It is zero if no object is older than its schema.
 	schemaChanged time.Time
 
 	// One object gets its dry run anyway, in case the server has rules that its API does not show.
-	sample          sync.Once
-	isSampleAsKnown bool
+	sample                              sync.Once
+	isSampleAccepted, isSampleForbidden bool
 }
 
 // skipsDryRun reports whether it is certain that a dry run would be accepted, and change nothing.
@@ -47,11 +48,15 @@ func (c *Cluster) skipsDryRun(ctx context.Context, desired, live *object.Manifes
 	}
 	s.sample.Do(func() {
 		outcome, err := c.askServer(ctx, desired, live, options)
-		isAccepted := outcome.Refusal == nil && outcome.Action == ""
-		isNotPermitted := outcome.Refusal != nil && outcome.Refusal.Reason == NotPermitted
-		s.isSampleAsKnown = err == nil && (isAccepted || isNotPermitted)
+		s.isSampleAccepted = err == nil && outcome.Refusal == nil && outcome.Action == ""
+		s.isSampleForbidden = err == nil && outcome.Refusal != nil && outcome.Refusal.Reason == NotPermitted
 	})
-	return s.isSampleAsKnown
+	if !s.isSampleForbidden {
+		return s.isSampleAccepted
+	}
+	// That sample has shown nothing, so it stands only for the objects whose dry runs would show nothing either.
+	isAllowed, err := c.may(ctx, "patch", s.resource.GroupVersionResource, desired.GetNamespace())
+	return err == nil && !isAllowed
 }
 
 // mayHaveIgnoredFields is also true for rules that do not compile, which only a dry run reports.
@@ -78,7 +83,7 @@ func (c *Cluster) findShortcuts(ctx context.Context, kinds []*resource) {
 			return
 		}
 		if changed, isKnown := c.lastSchemaChange(ctx, r); isKnown {
-			c.shortcuts.LoadOrStore(r.groupVersionKind(), &shortcut{schemaChanged: changed})
+			c.shortcuts.LoadOrStore(r.groupVersionKind(), &shortcut{resource: r, schemaChanged: changed})
 		}
 	})
 }
@@ -93,6 +98,8 @@ func (c *Cluster) admissionRules(ctx context.Context) ([]admissionv1.RuleWithOpe
 		r, errs[n] = c.resourceOf(ctx, admissionv1.SchemeGroupVersion.WithKind(kind))
 		if r != nil {
 			lists[n], errs[n] = c.listAll(ctx, r, "")
+		} else if strings.HasSuffix(kind, "WebhookConfiguration") { // every server has these, so discovery has failed
+			errs[n] = errUnknownKind
 		}
 	})
 	if err := errors.Join(errs...); err != nil {
