@@ -124,6 +124,7 @@ func (l *Lab) Env() map[string]string {
 	env := map[string]string{
 		release.URLVariable:         l.releases,
 		scratch.CacheVariable:       filepath.Join(l.Dir, "cache"),
+		scratch.KeyVariable:         cacheKey,
 		"PULUMI_HOME":               filepath.Join(l.Dir, "pulumi"),
 		"LAB_PROGRAM_CACHE":         filepath.Join(l.Dir, "cache", "programs"),
 		"PULUMI_SKIP_UPDATE_CHECK":  "true",
