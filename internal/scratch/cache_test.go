@@ -259,3 +259,17 @@ func TestALogThatOutgrowsTheCacheStartsAgain(t *testing.T) {
 	log.Close()
 	assert.Equal(t, []string{"new"}, readLog(t, c, "log"))
 }
+
+func TestALogEndsWhereAPowerFailureLeftZeros(t *testing.T) {
+	c, _ := newCache(t, 10<<20)
+	log, _ := c.OpenLog("log")
+	appendText(log, "first")
+	log.Close()
+	require.NoError(t, os.Truncate(pathOf(t, c, "log"), 1<<20))
+
+	log, records := c.OpenLog("log")
+	require.Equal(t, 1, len(records))
+	appendText(log, "second")
+	log.Close()
+	assert.Equal(t, []string{"first", "second"}, readLog(t, c, "log"))
+}

@@ -83,8 +83,10 @@ func openRecord(file io.ReaderAt, offset, fileSize int64, secret []byte) (*Recor
 	if _, err := file.ReadAt(header, offset); err != nil {
 		return nil, ErrDamaged
 	}
+	// After a power failure, a file may end in zeros. They would pass for millions of empty records.
+	isUnwritten := [headerBytes]byte(header) == [headerBytes]byte{}
 	size := int64(binary.BigEndian.Uint64(header[saltBytes:]))
-	if size < 0 || size > fileSize || offset+sealedSize(size) > fileSize {
+	if isUnwritten || size < 0 || size > fileSize || offset+sealedSize(size) > fileSize {
 		return nil, ErrDamaged
 	}
 	aead, err := newAEAD(secret, header)
