@@ -1,6 +1,7 @@
 package gitsource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -40,6 +41,8 @@ type host struct {
 	listing listing
 	// refusesHashes says that the host has refused a commit that no reference points at.
 	refusesHashes bool
+	// signIn, if set, returns the remote with fresh credentials.
+	signIn func(context.Context) (Remote, error)
 }
 
 var errRefusesHashes = errors.New("the host serves only the commits that references point at")
@@ -51,8 +54,22 @@ func (h *host) supports(c capability.Capability) bool {
 	return h.listing.advertised.Capabilities.Supports(c)
 }
 
-// download writes the packfile for a request, and returns the request as it was sent.
+// download writes the packfile for a request, and returns the request as it was sent. The credentials worked for the listing,
+// so if the host refuses them now, they may have expired. It then signs in again.
 func (h *host) download(ctx context.Context, to io.Writer, r request) (request, error) {
+	sent, err := h.downloadOnce(ctx, to, r)
+	if !errors.Is(err, ErrDenied) || h.signIn == nil {
+		return sent, err
+	}
+	renewed, signInErr := h.signIn(ctx)
+	if signInErr != nil || renewed == h.remote {
+		return sent, cmp.Or(signInErr, err)
+	}
+	h.remote = renewed
+	return h.downloadOnce(ctx, to, r)
+}
+
+func (h *host) downloadOnce(ctx context.Context, to io.Writer, r request) (request, error) {
 	if session := h.listing.statelessSession; session != nil {
 		err := classifyError(r.send(ctx, session, h.listing.advertised, to))
 		if err != nil {
@@ -60,14 +77,14 @@ func (h *host) download(ctx context.Context, to io.Writer, r request) (request, 
 		}
 		return r, err
 	}
-	listed := h.listing.advertised
-	return withSession(ctx, h.remote, func(session transport.UploadPackSession) (request, error) {
+	remote, listed := h.remote, h.listing.advertised // the session may outlive this call
+	return withSession(ctx, remote, func(session transport.UploadPackSession) (request, error) {
 		advertised, err := session.AdvertisedReferencesContext(ctx)
 		if err != nil {
 			return r, err
 		}
 		// Over HTTP, Git serves any commit in a reference's history without announcing that.
-		if r.byHash && !h.remote.isStateless() && !advertised.Capabilities.Supports(capability.AllowReachableSHA1InWant) {
+		if r.byHash && !remote.isStateless() && !advertised.Capabilities.Supports(capability.AllowReachableSHA1InWant) {
 			return r, errRefusesHashes
 		}
 		sent := r

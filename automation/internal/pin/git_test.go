@@ -2,11 +2,19 @@ package pin
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +24,7 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
+	"github.com/fluxfleet/fluxfleet/internal/gitsource"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 	"github.com/fluxfleet/fluxfleet/internal/scratch"
 	"github.com/fluxfleet/fluxfleet/tests/lab"
@@ -296,6 +305,48 @@ func TestTheCacheServesNothingToCredentialsThatTheHostRefuses(t *testing.T) {
 	require.NoError(t, err)
 	_, err = newCheckouts(t).Dir(t.Context(), f.sync(f.private("revoked")), f.third)
 	assert.True(t, HasNoAccess(err), err)
+}
+
+func TestADownloadSignsInAgainOnceTheTokenHasExpired(t *testing.T) {
+	f := newGitFixture(t)
+	target, err := url.Parse(f.server.HTTP)
+	require.NoError(t, err)
+	var hour, signIns atomic.Int64
+	var isRevoked atomic.Bool
+	github := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, token, _ := r.BasicAuth()
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/access_tokens"):
+			signIns.Add(1)
+			w.WriteHeader(http.StatusCreated)
+			fmt.Fprintf(w, `{"token": "%d"}`, hour.Load())
+		case token != fmt.Sprint(hour.Load()) || isRevoked.Load():
+			http.Error(w, "expired", http.StatusUnauthorized)
+		default:
+			httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(github.Close)
+	key, err := rsa.GenerateKey(rand.Reader, 1024)
+	require.NoError(t, err)
+	sync := f.sync(gitops.Git{URL: pulumi.String(github.URL + f.Path), Branch: "main", GitHubApp: &gitops.GitHubApp{
+		AppID: pulumi.String("1"), InstallationID: pulumi.String("2"), BaseURL: pulumi.String(github.URL),
+		PrivateKey: pulumi.String(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})),
+	}})
+	checkouts := newCheckouts(t)
+	_, err = checkouts.Dir(t.Context(), sync, f.third)
+	require.NoError(t, err)
+
+	hour.Add(1)
+	dir, err := checkouts.Dir(t.Context(), sync, f.first)
+	require.NoError(t, err)
+	assert.Equal(t, "first", versionIn(t, dir))
+	assert.EqualValues(t, 2, signIns.Load())
+
+	isRevoked.Store(true)
+	_, err = checkouts.Dir(t.Context(), sync, f.feature)
+	assert.ErrorIs(t, err, gitsource.ErrDenied)
+	assert.EqualValues(t, 3, signIns.Load())
 }
 
 // Over SSH, Git serves only the commits that references point at.
