@@ -51,6 +51,14 @@ func (p *promotion) checkHistory(ctx context.Context, clusterName, syncName stri
 	short, runningShort := health.Short(revision.Hash), health.Short(running.Hash)
 
 	isAhead, err := p.checkouts.Contains(ctx, sync, revision.Hash, running.Hash)
+	var isBehind, runningIsGone bool
+	if err == nil && !isAhead && !running.Hotfix {
+		// This direction may need a download of its own, which can fail too.
+		isBehind, err = p.checkouts.Contains(ctx, sync, running.Hash, revision.Hash)
+		if pin.IsMissing(err) {
+			runningIsGone, err = true, nil
+		}
+	}
 	mayGoUnchecked := err != nil && (pin.IsClusterOnly(sync, revision, err) || p.request.SkipChecks)
 	switch {
 	case err != nil && !mayGoUnchecked:
@@ -63,14 +71,11 @@ func (p *promotion) checkHistory(ctx context.Context, clusterName, syncName stri
 		note := fmt.Sprintf("whether the revision of sync %s is older than the running one", syncName)
 		p.run.Unchecked[clusterName] = append(p.run.Unchecked[clusterName], note)
 		return nil
-	}
-
-	isBehind, err := p.checkouts.Contains(ctx, sync, running.Hash, revision.Hash)
-	if isBehind {
+	case isBehind:
 		return problem.Errorf("%s is older than the running commit %s; add --allow-revert, or use `fluxfleet rollback`", short, runningShort)
 	}
 	// The two have diverged. That is expected after a switch to another branch, and otherwise means a force-push.
-	runningIsLost := err != nil && (running.Given || running.Branch == "")
+	runningIsLost := runningIsGone && (running.Given || running.Branch == "")
 	isSameBranch := running.Branch != "" && running.Branch == revision.Branch && !running.Given && !revision.Given
 	if runningIsLost || isSameBranch {
 		return problem.Errorf("%s does not contain the running commit %s, since the history was rewritten; restore that commit, or add --allow-revert", short, runningShort)
