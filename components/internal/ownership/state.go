@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -101,15 +102,35 @@ type storedResource struct {
 	} `pulumi:"outputs"`
 }
 
+const (
+	readAttempts = 10
+	readPause    = 200 * time.Millisecond
+)
+
+// retryRead repeats a read of the state that fails. This update writes checkpoints meanwhile, and on a file:// backend a
+// read that meets such a write finds an empty file.
+func retryRead(read func() (map[string]storedResource, error)) (map[string]storedResource, error) {
+	for attempt := 1; ; attempt++ {
+		stored, err := read()
+		if err == nil || attempt == readAttempts {
+			return stored, err
+		}
+		time.Sleep(readPause)
+	}
+}
+
 func readState(ctx *pulumi.Context) ([]Resource, error) {
 	if ctx.RunningWithMocks() {
 		return nil, nil
 	}
-	stored, err := readStack(ctx, path.Join(ctx.Organization(), ctx.Project(), ctx.Stack()))
-	if err != nil {
-		// A self-managed backend in the layout without projects takes only the short name.
-		stored, err = readStack(ctx, ctx.Stack())
-	}
+	stored, err := retryRead(func() (map[string]storedResource, error) {
+		stored, err := readStack(ctx, path.Join(ctx.Organization(), ctx.Project(), ctx.Stack()))
+		if err != nil {
+			// A self-managed backend in the layout without projects takes only the short name.
+			return readStack(ctx, ctx.Stack())
+		}
+		return stored, nil
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the state of the stack %s to check that nothing would be deleted: %w; "+
 			"check that `pulumi stack export` works, and try again", ctx.Stack(), err)
