@@ -47,7 +47,7 @@ func (c *Clone) checkout(ctx context.Context, hash plumbing.Hash, dir string) er
 	if !fits {
 		return tooLarge("commit %.12s is over the limit of %d files and folders or %d MiB", hash, MaxCheckoutEntries, MaxCheckoutBytes>>20)
 	}
-	commit, err := object.GetCommit(c.store, hash)
+	commit, err := c.store.commit(hash)
 	if err != nil {
 		return err
 	}

@@ -2,12 +2,10 @@ package gitsource
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
 type commitSet map[plumbing.Hash]bool
@@ -45,15 +43,15 @@ func (g *graph) node(hash plumbing.Hash) *node {
 	}
 	n := new(node)
 	g.nodes[hash] = n
-	commit, err := object.GetCommit(g.store, hash)
+	commit, err := g.store.commit(hash)
 	switch {
 	case err == nil:
 		n.time = commit.Committer.When
 		if !slices.Contains(g.roots, hash) {
 			n.parents = commit.ParentHashes
 		}
-	case g.err == nil && !errors.Is(err, plumbing.ErrObjectNotFound):
-		g.err = fmt.Errorf("reading commit %s: %w", hash, err)
+	case g.err == nil && !errors.Is(err, ErrNoCommit):
+		g.err = err
 	}
 	return n
 }

@@ -1,6 +1,7 @@
 package gitsource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,8 +88,12 @@ func (c *Clone) IsAncestor(ctx context.Context, commit, of string) (isAncestor b
 	err = c.run(func() error {
 		isAncestor = false
 		err := c.require(ctx, newer)
-		if errors.Is(err, ErrNoCommit) && errors.Is(c.require(ctx, older), ErrNoCommit) {
-			return nil
+		if errors.Is(err, ErrNoCommit) {
+			olderErr := c.require(ctx, older)
+			if errors.Is(olderErr, ErrNoCommit) {
+				return nil
+			}
+			return cmp.Or(olderErr, err)
 		}
 		if err != nil {
 			return err

@@ -63,3 +63,35 @@ func TestAHistoryNeedsNoFilesFromAHostThatCanLeaveThemOut(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "Change", commit.Subject)
 }
+
+func TestAFailedDownloadIsNotTakenForAMissingCommit(t *testing.T) {
+	r := newRepository(t)
+	commits := r.importLine(5)
+	lost := commits[4]
+	r.git("", "reset", "--hard", commits[2])
+	tip := r.commit(map[string][]byte{"file": []byte("content")})
+	require.ErrorIs(t, r.cloned().Require(t.Context(), lost), ErrNoCommit) // the cache now knows that
+
+	r.isOverloaded = true
+	unknown := strings.Repeat("1", 40)
+	_, err := r.cloned().IsAncestor(t.Context(), unknown, lost)
+	assert.ErrorContains(t, err, "503")
+	_, err = r.cloned().IsAncestor(t.Context(), unknown, tip)
+	assert.ErrorContains(t, err, "503")
+}
+
+func TestACommitThatCannotBeReadIsNotTakenForAMissingOne(t *testing.T) {
+	r := newRepository(t)
+	r.Uncached = true
+	tip := r.commit(map[string][]byte{"file": []byte("content")})
+	clone := r.cloned()
+	require.NoError(t, clone.Prefetch(t.Context(), tip, ""))
+	require.NoError(t, clone.store.downloads[0].Truncate(0)) // as if the disk had failed
+
+	_, describeErr := clone.Commit(t.Context(), tip)
+	checkoutErr := clone.Checkout(t.Context(), tip, t.TempDir())
+	for _, err := range []error{describeErr, checkoutErr} {
+		assert.ErrorContains(t, err, "reading commit")
+		assert.NotErrorIs(t, err, ErrNoCommit)
+	}
+}

@@ -31,6 +31,8 @@ type repository struct {
 	onlyTips bool
 	// rejectsHaves makes it fail every request that is not that of a new clone.
 	rejectsHaves bool
+	// isOverloaded makes it fail every download.
+	isOverloaded bool
 	// downloads counts the requests for packfiles, and sent the bytes of their answers.
 	downloads, sent atomic.Int64
 }
@@ -66,6 +68,10 @@ func (r *repository) serve(backend http.Handler, w http.ResponseWriter, request 
 		return
 	}
 	r.downloads.Add(1)
+	if r.isOverloaded {
+		http.Error(w, "overloaded", http.StatusServiceUnavailable)
+		return
+	}
 	body, _ := io.ReadAll(request.Body)
 	request.Body = io.NopCloser(bytes.NewReader(body))
 	if r.rejectsHaves && bytes.Contains(body, []byte("have ")) {

@@ -59,9 +59,9 @@ func (c *Clone) fits(ctx context.Context, hash plumbing.Hash, entries int, bytes
 	if err := c.fetchFiles(ctx, hash); err != nil {
 		return false, err
 	}
-	commit, err := object.GetCommit(c.store, hash)
+	commit, err := c.store.commit(hash)
 	if err != nil {
-		return false, ErrNoCommit
+		return false, err
 	}
 	for folders := []plumbing.Hash{commit.TreeHash}; len(folders) > 0; folders = folders[1:] {
 		tree, err := object.GetTree(c.store, folders[0])

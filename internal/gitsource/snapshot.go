@@ -93,7 +93,7 @@ func (s *store) lacksFilesOf(hash plumbing.Hash) bool {
 	if s.objects[hash] == nil {
 		return true
 	}
-	commit, err := object.GetCommit(s, hash)
+	commit, err := s.commit(hash)
 	return err == nil && s.lacksPartOf(commit.TreeHash)
 }
 

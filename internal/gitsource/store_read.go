@@ -3,11 +3,13 @@ package gitsource
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
+	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
 const (
@@ -37,6 +39,18 @@ func (s *store) EncodedObject(kind plumbing.ObjectType, hash plumbing.Hash) (plu
 	encoded := new(plumbing.MemoryObject)
 	encoded.SetType(o.kind)
 	return encoded, s.Copy(encoded, hash)
+}
+
+// commit reads a commit. It fails with ErrNoCommit only if the store lacks the object, or has one of another kind.
+func (s *store) commit(hash plumbing.Hash) (*object.Commit, error) {
+	commit, err := object.GetCommit(s, hash)
+	if errors.Is(err, plumbing.ErrObjectNotFound) {
+		return nil, ErrNoCommit
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading commit %s: %w", hash, err)
+	}
+	return commit, nil
 }
 
 // Copy streams an object's content.
