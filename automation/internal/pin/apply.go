@@ -38,6 +38,14 @@ func Apply(c stacks.Cluster, revisions map[string]desired.Revision) stacks.Clust
 	return c
 }
 
+// ForCluster keeps the branch in the pin of a cluster that accepts a commit only with one.
+func ForCluster(c stacks.Cluster, revision desired.Revision) desired.Revision {
+	if c.Traits().PinNeedsBranch {
+		revision.AnyBranch = false
+	}
+	return revision
+}
+
 // Placeholders returns revisions of all zeros for the syncs that a run would resolve.
 func Placeholders(c stacks.Cluster) map[string]desired.Revision {
 	revisions := map[string]desired.Revision{}

@@ -2,9 +2,11 @@ package pin
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/gitsource"
@@ -81,4 +83,18 @@ func (c *Checkouts) Locate(ctx context.Context, sync gitops.Sync, revision desir
 		return revision, nil
 	}
 	return revision, gitsource.ErrNoCommit
+}
+
+// LocateFailure words an error of Locate as a failed pre-check. It returns "" for nil, and for a source that this machine has
+// no access to, because the check of the revision's download decides whether that is expected.
+func LocateFailure(syncName string, revision desired.Revision, err error) string {
+	short := health.Short(revision.Hash)
+	switch {
+	case err == nil, HasNoAccess(err):
+		return ""
+	case IsMissing(err):
+		return fmt.Sprintf("sync %s: %s is on no branch or tag, so Flux could not fetch it; push it to a branch", syncName, short)
+	default:
+		return fmt.Sprintf("sync %s: cannot read the history to find a branch that has %s: %v; try again, or add --skip-checks", syncName, short, err)
+	}
 }

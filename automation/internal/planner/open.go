@@ -89,6 +89,14 @@ func (r *Run) openRunWith(clusterName, piece string) *OpenRun {
 	return nil
 }
 
+// pendingRelease returns the release that a rollout has yet to write to a cluster, or the zero Release.
+func (o *OpenRun) pendingRelease(clusterName string) desired.Release {
+	if !o.HasAhead(clusterName) || o.Plan.Rollback || o.Steps[clusterName].State == rulebook.Skipped {
+		return desired.Release{}
+	}
+	return o.Planned(clusterName).Release
+}
+
 // differingPieces returns the pieces of the open run's scope in which a target differs from that run's, as far as its plan can tell.
 func (o *OpenRun) differingPieces(target *rulebook.Target) []string {
 	common := target.Scope.Within(o.Plan.Scope)

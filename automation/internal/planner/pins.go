@@ -4,11 +4,12 @@ import (
 	"context"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/pinning"
+	"github.com/fluxfleet/fluxfleet/automation/internal/promotion"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook"
 )
 
 // pinRules returns how a rollout chooses its pins.
-func (p *Planner) pinRules(ctx context.Context, run *Run, request Request, isSelected func(string) bool) (pinning.Rules, error) {
+func (p *Planner) pinRules(ctx context.Context, run *Run, request Request, promoter *promotion.Promoter) (pinning.Rules, error) {
 	rules := pinning.Rules{
 		Run: run.Number, From: request.From, Held: p.Held,
 		Hotfix: request.Hotfix, AllowRevert: request.AllowRevert, RolledBack: run.rolledBack,
@@ -16,11 +17,22 @@ func (p *Planner) pinRules(ctx context.Context, run *Run, request Request, isSel
 		KeepsAll: request.KeepRevisions || request.Hotfix && len(request.Revisions) > 0,
 	}
 	err := p.Record.Read(ctx, func(s *rulebook.State) {
-		for _, members := range p.Fleet.Members() {
-			rules.Waves = append(rules.Waves, pinning.NewWave(members, s, run.Known, isSelected))
+		for _, members := range promoter.Waves() {
+			rules.Waves = append(rules.Waves, pinning.NewWave(members, s, run.Known, promoter.IsSelected))
 		}
 	})
 	return rules, err
+}
+
+// checkOpenPins makes the run supersede, as it starts, each open run that has yet to write a newer pin than a target's.
+func (r *Run) checkOpenPins(target *rulebook.Target) {
+	for _, open := range r.Open {
+		for name, pending := range open.pendingRelease(target.Cluster).Pins {
+			if own, isPinned := target.Pins[name]; isPinned && own.Hash != pending.Hash && own.Run < pending.Run {
+				r.Ends[open.Number] = open.Writes
+			}
+		}
+	}
 }
 
 // PinNested completes the targets of some jobs, and keeps what else the jobs found.

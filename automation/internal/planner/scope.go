@@ -102,7 +102,7 @@ func CheckFits(ctx context.Context, f *fleet.Fleet, current *rulebook.Target, wr
 
 // checkLeftOut refuses a run in which a whole wave is left out, since the later waves would get what it has not verified.
 func (d *draft) checkLeftOut() error {
-	for _, wave := range d.promotion.waves {
+	for _, wave := range d.promoter.Waves() {
 		hasTarget := slices.ContainsFunc(wave.Clusters, func(name string) bool { return d.targets[name] != nil })
 		hasLeftOut := slices.ContainsFunc(wave.Clusters, func(name string) bool { return slices.Contains(d.leftOut, name) })
 		if hasLeftOut && !hasTarget {

@@ -267,8 +267,8 @@ func (r *restorer) checkRights(ctx context.Context, wanted *stacks.Resolved, kno
 	return nil
 }
 
-// locate returns the earlier revisions, each with a branch or tag through which Flux can still fetch it. A source
-// that cannot be read, and an OCI artifact that is gone, are left for the pre-checks to report.
+// locate returns the earlier revisions, each with a branch or tag through which Flux can still fetch it. A history
+// that cannot be read fails the pre-checks, as does an OCI artifact that is gone.
 func (r *restorer) locate(ctx context.Context, resolved *stacks.Resolved, before, current map[string]desired.Revision) (map[string]desired.Revision, error) {
 	revisions, syncs := maps.Clone(before), resolved.Syncs()
 	for _, name := range slices.Sorted(maps.Keys(before)) {
@@ -284,7 +284,10 @@ func (r *restorer) locate(ctx context.Context, resolved *stacks.Resolved, before
 			return nil, planner.Conflict(fmt.Errorf("the earlier revision %s of sync %s is on no branch or tag, so Flux could not fetch it; "+
 				"push it to a branch, or roll another revision out", health.Short(located.Hash), name))
 		}
-		revisions[name] = planner.PinFor(resolved.Frozen, located)
+		if failure := pin.LocateFailure(name, before[name], err); failure != "" {
+			r.run.Failures[resolved.Name] = append(r.run.Failures[resolved.Name], failure)
+		}
+		revisions[name] = pin.ForCluster(resolved.Frozen, located)
 	}
 	return revisions, nil
 }
