@@ -11,6 +11,10 @@ import (
 
 // These only make a cluster's first install faster. Whatever fails in them, the updates meet and report.
 
+// installSkipsCheckpoints reports whether a cluster's first install stores its state only at the end. Each checkpoint would
+// hold all of Flux's CRDs. But a cloud resource must reach the state as soon as it exists.
+func installSkipsCheckpoints(r *stacks.Resolved) bool { return !r.Frozen.Traits().HasCloudResources }
+
 // precreate creates the flux stack and Flux's CRDs, and starts to create the sync stack. The caller must wait for that.
 func (s *step) precreate(ctx context.Context, r *stacks.Resolved) (wait func()) {
 	var tasks sync.WaitGroup

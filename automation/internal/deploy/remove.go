@@ -60,7 +60,7 @@ func (d *Deployer) Uninstall(ctx context.Context, session Session, stateID strin
 // checkInstallIsInState fails if Pulumi was killed during the first install, which stores no checkpoints. Emptying the
 // stack would then leave the controllers running. Any update that ends by itself stores at least the stack's own resource.
 func checkInstallIsInState(ctx context.Context, session Session, r *releases.Resolved, known rulebook.Cluster) error {
-	if known.Fingerprints[fluxStack] != "" || r.Frozen.Traits().HasCloudResources || !r.Frozen.Flux.Managed() {
+	if known.Fingerprints[fluxStack] != "" || !installSkipsCheckpoints(r.Resolved) || !r.Frozen.Flux.Managed() {
 		return nil
 	}
 	resources, err := session.Engine.Resources(ctx, state.StackName(r.Name, fleetstack.Flux))

@@ -137,6 +137,10 @@ func (s *step) writeAndVerify(ctx context.Context) error {
 	if err := s.updateFluxStack(ctx, s.earlier...); err != nil {
 		return err
 	}
+	if s.known.Target == nil {
+		stop := s.hastenNewObjects(ctx)
+		defer stop() // Pulumi may end before Flux has seen the last object
+	}
 	if err := s.updateSyncStack(ctx); err != nil {
 		return err
 	}

@@ -87,10 +87,7 @@ func (s *step) updateSyncStack(ctx context.Context) error {
 		return err
 	}
 	s.progress("writing values and sources")
-	if s.known.Target == nil {
-		stop := s.hastenNewObjects(ctx)
-		defer stop()
-	}
+	// A failure of the hold is not the stack's, so it is reported without the stack's name and log.
 	var holdErr error
 	hold := sync.OnceValue(func() error {
 		holdErr = s.hold(ctx)
@@ -133,15 +130,14 @@ func (s *step) updateStack(ctx context.Context, r *stacks.Resolved, part fleetst
 	}
 
 	update := engine.Update{
-		Program: r.Program(fleet),
-		Prepare: hold,
-		Exclude: others.urns,
-		Create:  true,
-		Recover: s.known.Target != nil && s.known.Fingerprints[string(part)] == "",
-		Timeout: s.writeTimeout(part),
-		Warn:    func(warning string) { s.warn(s.resolved.Message(warning)) },
-		// Each checkpoint holds all of Flux's CRDs. A cloud resource must reach the state as soon as it exists.
-		SkipCheckpoints: isFirstInstall && !r.Frozen.Traits().HasCloudResources,
+		Program:         r.Program(fleet),
+		Prepare:         hold,
+		Exclude:         others.urns,
+		Create:          true,
+		Recover:         s.known.Target != nil && s.known.Fingerprints[string(part)] == "",
+		Timeout:         s.writeTimeout(part),
+		Warn:            func(warning string) { s.warn(s.resolved.Message(warning)) },
+		SkipCheckpoints: isFirstInstall && installSkipsCheckpoints(r),
 	}
 	refresh := s.refresh
 	if update.Recover && part == fleetstack.Sync && s.sharesStack() {

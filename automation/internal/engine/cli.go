@@ -49,8 +49,7 @@ func Tuning() map[string]string {
 	return map[string]string{
 		// After each new CRD, the provider fetches the cluster's whole OpenAPI document again for the next resource
 		// that it starts. So an install is fastest if all resources start at once.
-		"PULUMI_PARALLEL":          "64",
-		"PULUMI_SKIP_UPDATE_CHECK": "true",
+		"PULUMI_PARALLEL": "64",
 		// Pulumi and its providers live for seconds, and keep most of what they allocate.
 		"GOGC": "200",
 	}
@@ -76,6 +75,7 @@ func environment(config Config) []string {
 		"PULUMI_BACKEND_URL="+config.Backend,
 		ownerVariable+"="+config.Owner,
 		"PULUMI_AUTOMATION_API=true",
+		"PULUMI_SKIP_UPDATE_CHECK=true",
 		// The stack's settings file is deleted with each workspace, so its secrets provider must come from the state.
 		"PULUMI_FALLBACK_TO_STATE_SECRETS_MANAGER=true")
 }

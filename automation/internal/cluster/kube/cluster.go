@@ -23,7 +23,7 @@ import (
 // ErrRejected means that the API server did not accept the credentials.
 var ErrRejected = errors.New("the API server rejected the credentials; sign in again")
 
-// fluxClient provides a Cluster's HealthCheck, Hold, LiftHold and Suspend.
+// fluxClient provides a Cluster's HealthCheck, Hold, LiftHold, Suspend and HastenNewObjects.
 type fluxClient = fluxclient.Client
 
 // Cluster implements cluster.Cluster.

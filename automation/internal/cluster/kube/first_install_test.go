@@ -4,18 +4,14 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/yaml"
 
-	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/stacks"
 )
 
@@ -52,24 +48,4 @@ func TestOnlyMissingCRDsArePrecreated(t *testing.T) {
 	k = newFakeCluster(errForbidden)
 	k.PrecreateCRDs(t.Context(), description.Unresolved("dev", ""))
 	assert.Empty(t, patched(k), "a CRD that cannot be read may exist")
-}
-
-func TestANewObjectIsHastenedOnceItHasItsFinalizer(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const kustomization = "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {namespace: flux-system, "
-		objects := []runtime.Object{
-			parseObject(t, "{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {namespace: flux-system, name: source, finalizers: [flux]}}"),
-			parseObject(t, kustomization+"name: unseen}}"),
-			parseObject(t, kustomization+"name: reconciled, finalizers: [flux]}, status: {conditions: []}}"),
-			parseObject(t, kustomization+"name: foreign, finalizers: [flux]}}"),
-		}
-		k := newFakeCluster(nil, objects...)
-		start := time.Now()
-		k.HastenNewObjects(t.Context(), gitops.Syncs{"app": {
-			Namespace: "flux-system", ObjectName: "source", Git: &gitops.Git{},
-			Kustomizations: map[string]gitops.Kustomization{"a": {ObjectName: "unseen"}, "b": {ObjectName: "reconciled"}},
-		}})
-		assert.Equal(t, []string{"source"}, patched(k))
-		assert.Less(t, time.Since(start), time.Minute)
-	})
 }

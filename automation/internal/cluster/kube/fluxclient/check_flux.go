@@ -146,6 +146,9 @@ func (p *pass) unrecordedInputs(r ref, o *fluxObject) string {
 		inputs = source.Version()
 	}
 	for _, from := range o.Spec.PostBuild.SubstituteFrom {
+		if slices.Contains(p.ownValues, r.resolve(from)) {
+			continue
+		}
 		object, err := p.getValues(r.resolve(from))
 		if err == nil && object.GetLabels()[fluxapi.KustomizationNameLabel] != "" {
 			inputs += " " + object.GetResourceVersion()

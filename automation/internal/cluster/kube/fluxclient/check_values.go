@@ -27,6 +27,7 @@ func (p *pass) checkValues(name string, sync gitops.Sync) *finding {
 			return nil
 		}
 		objects = append(objects, live)
+		p.ownValues = append(p.ownValues, refOf(object))
 	}
 	if changed := syncvalues.FindChanged(sync, token, objects); changed != nil {
 		return p.drift(ref{changed.GetKind(), changed.GetNamespace(), changed.GetName()}, changedByHand)

@@ -84,6 +84,8 @@ type pass struct {
 	snapshot *snapshot.Snapshot
 	// checked holds the result for each Kustomization, HelmRelease and source that the pass has reached.
 	checked map[ref]*finding
+	// ownValues holds the ConfigMaps and Secrets that checkValues has found to be those that fluxfleet writes.
+	ownValues []ref
 	// hasPendingInputs says that a Kustomization has yet to apply its manifests, or a source to make its artifact.
 	hasPendingInputs bool
 	// isAboutToApply says that a Kustomization is waiting only for its source, or for Flux to notice that it may start.

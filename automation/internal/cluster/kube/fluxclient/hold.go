@@ -59,7 +59,7 @@ func (p *pass) hold(syncName string, r ref, o *fluxObject) error {
 	if r.Kind != fluxapi.Kustomization || o.DeletionTimestamp != nil || p.hasRequested(r) {
 		return nil
 	}
-	_, err := p.client.applySuspension(p.ctx, forHold, r, o.UID, syncName)
+	err := p.client.suspendable(r, o.UID).Hold(p.ctx, syncName)
 	if isGone(err) {
 		return nil
 	}
@@ -114,7 +114,7 @@ func (c Client) LiftHold(ctx context.Context, want health.Want) (stillHeld []str
 			stillHeld = append(stillHeld, o.GetLabels()[fluxapi.HeldLabel])
 			continue
 		}
-		if _, err := c.applySuspension(ctx, forHold, r, o.GetUID(), ""); err != nil && !isGone(err) {
+		if err := c.suspendable(r, o.GetUID()).LiftHold(ctx); err != nil && !isGone(err) {
 			return nil, fmt.Errorf("cannot resume %s: %w", r, err)
 		}
 	}

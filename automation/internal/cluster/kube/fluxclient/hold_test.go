@@ -217,7 +217,7 @@ func TestWhatIsSuspendedAnywayLeavesTheHoldAtOnce(t *testing.T) {
 		c.set(r, "metadata.finalizers", []any{})
 	}
 	c.want.Nested = map[string]health.Nested{nested.String(): {Parent: apps.String()}}
-	_, err := c.applySuspension(t.Context(), forIncident, nested, c.get(nested).GetUID(), "true")
+	err := c.suspendable(nested, c.get(nested).GetUID()).Suspend(t.Context())
 	require.NoError(t, err)
 	require.NoError(t, c.Hold(t.Context(), 0, c.want.Syncs))
 	assert.Empty(t, c.liftHold())

@@ -1,0 +1,73 @@
+// Package suspension sets and lifts spec.suspend on one of Flux's objects, for one of several reasons.
+//
+// Each reason has its own field manager, and spec.suspend stays set while any manager sets it. So lifting one suspension
+// leaves the others, and that of the fleet file, in place.
+package suspension
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
+)
+
+// Object is a Kustomization or a HelmRelease that has been read.
+type Object struct {
+	// API is that of the object's kind in its namespace.
+	API        dynamic.ResourceInterface
+	Kind, Name string
+	// UID keeps a write from creating the object again, if it was deleted in the meantime.
+	UID types.UID
+}
+
+// Hold suspends the object for a write of a sync.
+func (o Object) Hold(ctx context.Context, syncName string) error {
+	_, err := o.apply(ctx, fluxapi.HoldFieldManager, map[string]string{fluxapi.HeldLabel: syncName})
+	return err
+}
+
+// LiftHold undoes Hold.
+func (o Object) LiftHold(ctx context.Context) error {
+	_, err := o.apply(ctx, fluxapi.HoldFieldManager, nil)
+	return err
+}
+
+// Suspend suspends the object for an incident.
+func (o Object) Suspend(ctx context.Context) error {
+	_, err := o.apply(ctx, fluxapi.SuspendFieldManager, map[string]string{fluxapi.SuspendedLabel: "true"})
+	return err
+}
+
+// Resume undoes Suspend.
+func (o Object) Resume(ctx context.Context) error {
+	resumed, err := o.apply(ctx, fluxapi.SuspendFieldManager, nil)
+	if err != nil {
+		return err
+	}
+	if resumed.GetLabels()[fluxapi.SuspendedLabel] == "" {
+		return nil
+	}
+	// The first release of fluxfleet suspended with a merge patch, which only another merge patch can undo.
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null}},"spec":{"suspend":null}}`, fluxapi.SuspendedLabel)
+	_, err = o.API.Patch(ctx, o.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fluxapi.FieldManager})
+	return err
+}
+
+// apply has a field manager set spec.suspend and some labels. Without labels, it gives up both.
+func (o Object) apply(ctx context.Context, manager string, labels map[string]string) (*unstructured.Unstructured, error) {
+	applied := new(unstructured.Unstructured)
+	applied.SetAPIVersion(fluxapi.APIVersion(o.Kind))
+	applied.SetKind(o.Kind)
+	applied.SetName(o.Name)
+	applied.SetUID(o.UID)
+	if labels != nil {
+		applied.SetLabels(labels)
+		applied.Object["spec"] = map[string]any{"suspend": true}
+	}
+	return o.API.Apply(ctx, o.Name, applied, metav1.ApplyOptions{FieldManager: manager, Force: true})
+}
