@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube/fluxstatus"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
@@ -348,6 +349,24 @@ func TestHealthCheckFindsValuesThatAreMissingOrChangedByHand(t *testing.T) {
 			assert.Equal(t, tc.message != "", report.Verdict == health.Unhealthy)
 		})
 	}
+}
+
+func TestAPassReadsASyncsOwnValuesOnce(t *testing.T) {
+	c := newFakeCluster(t)
+	c.editSync(func(s *gitops.Sync) { s.Values = pulumi.Map{"colour": pulumi.String("blue")} })
+	c.add(ref{"ConfigMap", namespace, "platform-values"}, fields{})
+	c.add(ref{"Secret", namespace, "platform-secrets"}, fields{})
+	c.set(apps, "spec.postBuild.substituteFrom", []any{fields{"kind": "Secret", "name": "platform-secrets"}, fields{"kind": "Secret", "name": "from-git"}})
+	c.want.AllowWrites = true
+	c.newObserver(c.want).checkPass(t.Context())
+
+	var read []string
+	for _, action := range c.fake.Actions() {
+		if action.Matches("get", "secrets") {
+			read = append(read, action.(clienttesting.GetAction).GetName())
+		}
+	}
+	assert.Equal(t, []string{"platform-secrets", "from-git"}, read)
 }
 
 func TestHelmValuesAloneNeedTheBuiltInValuesOnlyIfTheyWereWrittenWithThem(t *testing.T) {

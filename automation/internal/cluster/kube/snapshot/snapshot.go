@@ -7,8 +7,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/pager"
 )
 
 // Snapshot holds the lists that have been read so far. They are from different moments. It is not safe for concurrent use.
@@ -40,19 +42,31 @@ func (s *Snapshot) List(ctx context.Context, resource schema.GroupVersionResourc
 	if result, isListed := s.lists[key]; isListed {
 		return result.objects, result.err
 	}
-	result := list{objects: Objects{}}
-	listed, err := s.api.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	objects, err := s.listPages(ctx, resource, namespace)
 	if apierrors.IsNotFound(err) && resource.Resource == "ocirepositories" { // Flux 2.5 serves only the beta version
 		resource.Version = "v1beta2"
-		listed, err = s.api.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
+		objects, err = s.listPages(ctx, resource, namespace)
 	}
-	if err == nil {
-		for i, item := range listed.Items {
-			result.objects[item.GetName()] = &listed.Items[i]
-		}
-	} else if !apierrors.IsNotFound(err) {
-		result.err = err
+	if apierrors.IsNotFound(err) {
+		err = nil
 	}
-	s.lists[key] = result
-	return result.objects, result.err
+	s.lists[key] = list{objects, err}
+	return objects, err
+}
+
+// listPages reads a list in pages of 500, so that no request runs into its timeout. With an error, it returns no objects.
+func (s *Snapshot) listPages(ctx context.Context, resource schema.GroupVersionResource, namespace string) (Objects, error) {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return s.api.Resource(resource).Namespace(namespace).List(ctx, options)
+	})
+	objects := Objects{}
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		object := item.(*unstructured.Unstructured)
+		objects[object.GetName()] = object
+		return nil
+	})
+	if err != nil {
+		return Objects{}, err
+	}
+	return objects, nil
 }
