@@ -243,7 +243,7 @@ func measureFolders(ctx context.Context, b *bench) error {
 		own.cost.showCPU("plan, 100 clusters, a folder each")
 		annotated.cost.showCPU("plan, 100 clusters, a folder each, built whole")
 		b.result.addAtMost("plan_folders", own.cost.cpu.median()/shared.cost.cpu.median(), 3)
-		b.result.add("plan_folders_built_whole", annotated.cost.cpu.median()/shared.cost.cpu.median())
+		b.result.addAtMost("plan_folders_built_whole", annotated.cost.cpu.median()/shared.cost.cpu.median(), 3)
 		return nil
 	})
 }

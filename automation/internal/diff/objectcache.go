@@ -2,8 +2,10 @@ package diff
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/await"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/folder"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/sops"
@@ -72,9 +74,9 @@ func applyValues(t *substitute.Template, bytes int, values *substitute.Values, u
 // parseAll returns the manifests of a build, parsed.
 func (c *objectCache) parseAll(manifests []folder.Manifest) []*parsedManifest {
 	all, _ := c.builds.Get(fmt.Sprintf("%p %d", manifests, len(manifests)), func() (parsedBuild, error) {
-		all := parsedBuild{source: manifests}
+		all := parsedBuild{source: manifests, parsed: make([]*parsedManifest, len(manifests))}
+		await.Each(manifests, runtime.GOMAXPROCS(0), func(n int, manifest folder.Manifest) { all.parsed[n] = c.parse(manifest.YAML) })
 		for _, manifest := range manifests {
-			all.parsed = append(all.parsed, c.parse(manifest.YAML))
 			all.bytes += len(manifest.YAML)
 		}
 		return all, nil

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/fluxcd/pkg/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/memo"
@@ -30,7 +29,7 @@ func (f Folder) dir() string { return filepath.Join(f.Root, filepath.Clean("/"+f
 
 // Manifest is one object of a build, before variable substitution.
 type Manifest struct {
-	// YAML is its text.
+	// YAML is its text. If that has a $, it is exactly the text in which Flux substitutes. Otherwise it may be JSON.
 	YAML string
 	// Hash is the suffix that a generator has added to its name, if it has one.
 	Hash string
@@ -58,14 +57,19 @@ const (
 	errEncryptedPatch = UnpredictableError("does not build without decrypting one of its patches")
 )
 
-// maxCachedBytes bounds the text of the manifests in each of a Builder's caches.
-const maxCachedBytes = 256 << 20
+const (
+	// maxCachedBytes bounds the text of the manifests in each of a Builder's caches.
+	maxCachedBytes = 256 << 20
+	// bytesPerEntry is about what a cache needs for a document or a path, apart from its text.
+	bytesPerEntry = 200
+)
 
 // Builder builds folders, and caches the results. It is safe for concurrent use.
 type Builder struct {
 	builds memo.Cache[[]Manifest]
 	runs   pastRuns
-	bases  memo.Cache[base]
+	// resources holds the pieces of each file or base, by its location on disk.
+	resources memo.Cache[[]splitFile]
 	// texts holds the YAML of each object by its fingerprint. Most are the same in every overlay of a base, and in every revision.
 	texts memo.Cache[string]
 	// searches holds what Search has found, and documents the parsed files in which Locate has looked.
@@ -77,7 +81,7 @@ type Builder struct {
 func NewBuilder() *Builder {
 	return &Builder{
 		builds:    memo.Cache[[]Manifest]{MaxSize: maxCachedBytes, SizeOf: sizeOfBuild},
-		bases:     memo.Cache[base]{MaxSize: maxCachedBytes, SizeOf: func(b base) int { return 2 * sizeOfBuild(b.manifests) }},
+		resources: memo.Cache[[]splitFile]{MaxSize: maxCachedBytes, SizeOf: sizeOfFiles},
 		texts:     memo.Cache[string]{MaxSize: maxCachedBytes, SizeOf: func(text string) int { return len(text) }},
 		searches:  memo.Cache[Place]{MaxSize: maxCachedSearches, SizeOf: func(Place) int { return 1 }},
 		documents: memo.Cache[parsedFile]{MaxSize: maxScannedBytes, SizeOf: func(file parsedFile) int { return file.bytes }},
@@ -114,18 +118,29 @@ func (b *Builder) build(f Folder, kustomization *unstructured.Unstructured) ([]M
 	if err := checkAliasesIn(dir); err != nil {
 		return nil, err
 	}
-	generated, generatedPath, _, err := kustomize.NewGenerator(f.Root, *kustomization).GenerateManifest(dir)
+	hasKustomizationFile := len(kustomizationFilesIn(dir)) > 0
+	if !hasKustomizationFile {
+		if unparsed, err := generateUnparsed(f, kustomization); err == nil {
+			if manifests, err := b.buildSeparately(f, unparsed); err == nil {
+				return manifests, nil
+			}
+		}
+	}
+	generated, err := generate(f.Root, dir, kustomization)
 	if err != nil {
 		return nil, buildError(err)
 	}
-	// As in kustomize-controller, the generator runs without the lock.
+	if hasKustomizationFile {
+		if manifests, err := b.buildSeparately(f, generated); err == nil {
+			return manifests, nil
+		}
+	}
+	return b.buildWhole(f, generated)
+}
+
+// buildWhole runs kustomize on all of a folder.
+func (b *Builder) buildWhole(f Folder, generated kustomizationFile) ([]Manifest, error) {
 	kustomizeMutex.Lock()
 	defer kustomizeMutex.Unlock()
-	if manifests, isBuilt := b.buildInBatches(f, generatedPath, generated); isBuilt {
-		return manifests, nil
-	}
-	if manifests, isBuilt := b.buildOverlay(f, generatedPath, generated); isBuilt {
-		return manifests, nil
-	}
-	return b.reuseOrRun(f, generatedPath, map[string][]byte{generatedPath: generated})
+	return b.reuseOrRun(f, generated.path, map[string][]byte{generated.path: generated.text})
 }

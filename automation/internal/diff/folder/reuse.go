@@ -39,7 +39,8 @@ func (r pastRun) holdsIn(root string) bool {
 	return true
 }
 
-// pastRuns holds the latest run for each folder and its given files. It is guarded by kustomizeMutex.
+// pastRuns holds the latest run for each folder and its given files, and the result of each piece with its settings.
+// It is guarded by kustomizeMutex.
 type pastRuns struct {
 	byKey map[digest]pastRun
 	bytes int
@@ -49,9 +50,8 @@ func (p *pastRuns) add(key digest, r pastRun) {
 	if p.byKey == nil || p.bytes > maxCachedBytes {
 		*p = pastRuns{byKey: map[digest]pastRun{}}
 	}
-	const bytesPerRead = 200
 	p.byKey[key] = r
-	p.bytes += sizeOfBuild(r.manifests) + bytesPerRead*len(r.reads)
+	p.bytes += sizeOfBuild(r.manifests) + bytesPerEntry*(1+len(r.reads))
 }
 
 // reuseOrRun returns what kustomize makes of a folder. contents takes the place of some files, by their paths, among
@@ -65,13 +65,10 @@ func (b *Builder) reuseOrRun(f Folder, generatedPath string, contents map[string
 	if past, exists := b.runs.byKey[key]; exists && past.holdsIn(f.Root) {
 		return past.manifests, nil
 	}
-	files, err := newFiles(f, contents)
+	result, err := b.runWith(f, generatedPath, contents)
 	if err != nil {
 		return nil, err
 	}
-	manifests, err := b.runOn(files, f.dir(), contents[generatedPath])
-	if err == nil {
-		b.runs.add(key, pastRun{reads: files.reads, manifests: manifests})
-	}
-	return manifests, err
+	b.runs.add(key, result)
+	return result.manifests, nil
 }

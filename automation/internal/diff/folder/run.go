@@ -22,26 +22,35 @@ import (
 // kustomizeMutex is held during every run of kustomize, which keeps its schemas in global variables.
 var kustomizeMutex sync.Mutex
 
-// runOn runs kustomize in a folder, whose kustomization file has the generated text.
-func (b *Builder) runOn(files *files, dir string, generated []byte) ([]Manifest, error) {
-	resources, err := run(files, dir)
+// runWith runs kustomize in a folder. contents takes the place of some files, by their paths, among them the kustomization file.
+func (b *Builder) runWith(f Folder, generatedPath string, contents map[string][]byte) (pastRun, error) {
+	files, err := newFiles(f, contents)
+	if err != nil {
+		return pastRun{}, err
+	}
+	resources, err := run(files, f.dir())
 	if files.foundOwnSchema {
 		files.allowsOwnSchema = true
-		resources, err = kustomize.Build(files, dir)
+		resources, err = kustomize.Build(files, f.dir())
 	}
 	switch {
 	case files.foundRemoteBase:
-		return nil, errRemoteBase
+		return pastRun{}, errRemoteBase
 	case err != nil && files.foundEncryptedPatch:
-		return nil, errEncryptedPatch
+		return pastRun{}, errEncryptedPatch
 	case err != nil:
-		return nil, buildError(err)
+		return pastRun{}, buildError(err)
 	}
 	var settings types.Kustomization
-	if err := settings.Unmarshal(generated); err != nil {
-		return nil, buildError(err)
+	if err := settings.Unmarshal(contents[generatedPath]); err != nil {
+		return pastRun{}, buildError(err)
 	}
-	all := resources.Resources()
+	manifests, err := b.manifestsOf(resources.Resources(), settings)
+	return pastRun{reads: files.reads, manifests: manifests}, err
+}
+
+// manifestsOf describes the objects that a kustomization has built.
+func (b *Builder) manifestsOf(all []*resource.Resource, settings types.Kustomization) ([]Manifest, error) {
 	texts, errs := make([]string, len(all)), make([]error, len(all))
 	await.Each(all, runtime.GOMAXPROCS(0), func(n int, r *resource.Resource) { texts[n], errs[n] = b.textOf(r) })
 	var manifests []Manifest

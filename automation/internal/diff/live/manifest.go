@@ -61,8 +61,11 @@ func withoutStringData(b object.Built) object.Built {
 // WithLiveValues returns an object in which each unknown field has its live value, so that a dry run finds no
 // difference there. existing may be nil.
 func WithLiveValues(b object.Built, existing *object.Manifest) *object.Manifest {
+	if len(b.Unknown) == 0 {
+		return b.DeepCopy()
+	}
 	var liveLeaves map[string]any
-	if existing != nil && len(b.Unknown) > 0 {
+	if existing != nil {
 		liveLeaves = object.Flatten(existing.Object)
 	}
 	return &object.Manifest{Object: object.Transform(b.Object, func(path string, leaf any) any {

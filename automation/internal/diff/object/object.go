@@ -167,6 +167,9 @@ func IsWellKnownClusterScoped(kind string) bool {
 // Parse reads one YAML document.
 func Parse(text string) (*Manifest, error) {
 	o := new(Manifest)
+	if strings.HasPrefix(text, `{"`) && o.UnmarshalJSON([]byte(text)) == nil { // JSON is read several times faster
+		return o, nil
+	}
 	data, err := yaml.YAMLToJSON([]byte(text))
 	if err != nil {
 		return o, err

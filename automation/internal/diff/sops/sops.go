@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
@@ -128,7 +129,26 @@ func Leftover(o *object.Manifest, isDecrypted bool) string {
 }
 
 // Touches reports whether Decrypt or Leftover may have anything to do with an object.
-func Touches(o *object.Manifest) bool { return hasMetadata(o) || len(textsOf(o)) > 0 }
+func Touches(o *object.Manifest) bool {
+	return hasMetadata(o) || mayHaveCiphertext(o.Object) || object.IsCore(o, "Secret") && len(textsOf(o)) > 0
+}
+
+// mayHaveCiphertext searches the strings below a node. Unlike textsOf, it makes no paths and decodes nothing.
+func mayHaveCiphertext(node any) bool {
+	switch node := node.(type) {
+	case string:
+		return strings.Contains(node, "ENC[")
+	case []any:
+		return slices.ContainsFunc(node, mayHaveCiphertext)
+	case map[string]any:
+		for _, child := range node {
+			if mayHaveCiphertext(child) {
+				return true
+			}
+		}
+	}
+	return false
+}
 
 func hasMetadata(o *object.Manifest) bool {
 	metadata, _ := o.Object[metadataKey].(map[string]any)

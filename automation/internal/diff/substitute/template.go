@@ -47,8 +47,11 @@ func Parse(text string) *Template {
 	return t
 }
 
-// hasNothingToReplace asks Flux's library, since a text without ${ can still change: $$ becomes $.
+// hasNothingToReplace asks Flux's library about a text with a $ but no ${, since that can still change: $$ becomes $.
 func hasNothingToReplace(text string) bool {
+	if !strings.Contains(text, "$") {
+		return true
+	}
 	if strings.Contains(text, "${") {
 		return false
 	}
