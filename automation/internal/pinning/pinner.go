@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/await"
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster"
@@ -89,11 +88,11 @@ type Job struct {
 	unresolved []nested.Subject
 }
 
-// PinNested does some jobs. An error means that the context has ended, or that the record cannot be read.
+// PinNested runs some jobs. An error means that the context has ended, or that the record cannot be read.
 func (p *Pinner) PinNested(ctx context.Context, jobs []*Job) error {
 	for pending := jobs; len(pending) > 0; {
 		errs := make([]error, len(pending))
-		await.Each(pending, cluster.MaxConcurrentReads, func(n int, job *Job) { errs[n] = p.do(ctx, job) })
+		await.Each(pending, cluster.MaxConcurrentReads, func(n int, job *Job) { errs[n] = p.runJob(ctx, job) })
 		if err := cmp.Or(ctx.Err(), cmp.Or(errs...)); err != nil {
 			return err
 		}
@@ -105,12 +104,12 @@ func (p *Pinner) PinNested(ctx context.Context, jobs []*Job) error {
 	return nil
 }
 
-func (p *Pinner) do(ctx context.Context, job *Job) error {
+func (p *Pinner) runJob(ctx context.Context, job *Job) error {
 	target, current := job.Target, job.Known.LastWritten()
 	chooser := p.chooserFor(target.Cluster, job.Known)
 	if job.Restored != nil {
 		current = *job.Restored
-		chooser.current = filter(chooser.current, false)
+		chooser.current = objectPins(chooser.current)
 		maps.Copy(chooser.current, current.Pins)
 	}
 	earlier, err := p.catalog.Tree(ctx, current)
@@ -122,7 +121,7 @@ func (p *Pinner) do(ctx context.Context, job *Job) error {
 		return err
 	}
 
-	result, err := p.pin(ctx, r, job, nested.Input{Choose: chooser.choose, Earlier: earlier, EarlierPins: current.Pins})
+	result, err := p.buildAndPin(ctx, r, job, nested.Input{Choose: chooser.choose, Earlier: earlier, EarlierPins: current.Pins})
 	if err == nil {
 		target.Patches, err = result.Tree.Digests()
 	}
@@ -130,20 +129,20 @@ func (p *Pinner) do(ctx context.Context, job *Job) error {
 	job.Failure = ""
 	if err != nil {
 		job.Failure = "cannot pin the nested sources: " + r.Redact(err.Error())
-		result = nested.Result{Tree: earlier, Pins: filter(current.Pins, false)}
+		result = nested.Result{Tree: earlier, Pins: objectPins(current.Pins)}
 		target.Patches = current.Patches
 	}
 
 	job.Tree = result.Tree
 	job.Warnings = result.Warnings
 	target.Nested = result.Tree.Key()
-	target.Pins = filter(target.Pins, true)
+	target.Pins = valuePins(target.Pins)
 	maps.Copy(target.Pins, result.Pins)
 	return nil
 }
 
-// pin completes an input, and runs it.
-func (p *Pinner) pin(ctx context.Context, r *stacks.Resolved, job *Job, in nested.Input) (nested.Result, error) {
+// buildAndPin builds a job's syncs, and pins what is nested in them. It sets the fields of in that come from the build.
+func (p *Pinner) buildAndPin(ctx context.Context, r *stacks.Resolved, job *Job, in nested.Input) (nested.Result, error) {
 	// The pre-checks report a cluster that is not the recorded one, and a revision that cannot be downloaded.
 	access, _ := p.workspace.Connect(ctx, r, job.Known)
 	build, _, err := p.workspace.Input(ctx, r, job.Target.Release, access.Live)
@@ -164,15 +163,4 @@ func (p *Pinner) pin(ctx context.Context, r *stacks.Resolved, job *Job, in neste
 		result.Warnings[i] = r.Redact(warning)
 	}
 	return result, err
-}
-
-// filter returns a copy of some pins with only those of values, or only those of objects.
-func filter(pins map[string]desired.Pin, ofValues bool) map[string]desired.Pin {
-	kept := map[string]desired.Pin{}
-	for name, pinned := range pins {
-		if strings.HasPrefix(name, valuePrefix) == ofValues {
-			kept[name] = pinned
-		}
-	}
-	return kept
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/nested"
@@ -16,6 +17,20 @@ import (
 
 // valuePrefix begins the name of a value's pin.
 const valuePrefix = "value "
+
+// valuePins returns a copy of some pins with only those of values, and objectPins one with all the others. Neither is nil.
+func valuePins(pins map[string]desired.Pin) map[string]desired.Pin  { return pinsOfKind(pins, true) }
+func objectPins(pins map[string]desired.Pin) map[string]desired.Pin { return pinsOfKind(pins, false) }
+
+func pinsOfKind(pins map[string]desired.Pin, ofValues bool) map[string]desired.Pin {
+	kept := map[string]desired.Pin{}
+	for name, pinned := range pins {
+		if strings.HasPrefix(name, valuePrefix) == ofValues {
+			kept[name] = pinned
+		}
+	}
+	return kept
+}
 
 // Values are the pins of one cluster's values.
 type Values struct {

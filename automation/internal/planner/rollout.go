@@ -48,18 +48,7 @@ func (p *Planner) Rollout(ctx context.Context, request Request, w *workspace.Wor
 		run: run, targets: map[string]*rulebook.Target{}, namesByAddress: map[string]string{},
 	}
 
-	backendProblems := p.Backend.Check(len(run.Known) > 0)
-	var encryptionProblems error
-	if backendProblems == nil {
-		d.key, d.outage = p.Backend.FingerprintKey(ctx)
-		err := p.Backend.CheckSecretsProvider(ctx, run.Plan.SecretsProvider, slices.Sorted(maps.Keys(run.Known)))
-		if errors.Is(err, problem.ErrInvalid) {
-			encryptionProblems = err
-		} else if d.outage == nil {
-			d.outage = err
-		}
-	}
-
+	backendProblems := d.openBackend(ctx)
 	problems := p.Fleet.Each(p.Fleet.Names(), func(name string, c stacks.Cluster) error {
 		switch {
 		case !promoter.IsSelected(name):
@@ -69,7 +58,7 @@ func (p *Planner) Rollout(ctx context.Context, request Request, w *workspace.Wor
 		default:
 			return d.addCluster(ctx, name, c)
 		}
-	}, backendProblems, encryptionProblems, p.Fleet.CheckOverrides(run.hasReached))
+	}, backendProblems, p.Fleet.CheckOverrides(run.hasReached))
 	if err := cmp.Or(ctx.Err(), problems, d.outage, d.checkLeftOut()); err != nil {
 		return nil, err
 	}
@@ -78,6 +67,23 @@ func (p *Planner) Rollout(ctx context.Context, request Request, w *workspace.Wor
 	}
 	d.finish()
 	return run, nil
+}
+
+// openBackend reads the fingerprint key, and returns the problems in the backend's settings.
+func (d *draft) openBackend(ctx context.Context) error {
+	backend, run := d.planner.Backend, d.run
+	if err := backend.Check(len(run.Known) > 0); err != nil {
+		return err
+	}
+	d.key, d.outage = backend.FingerprintKey(ctx)
+	err := backend.CheckSecretsProvider(ctx, run.Plan.SecretsProvider, slices.Sorted(maps.Keys(run.Known)))
+	if errors.Is(err, problem.ErrInvalid) {
+		return err
+	}
+	if d.outage == nil {
+		d.outage = err
+	}
+	return nil
 }
 
 // finish makes the run's plan from the targets.

@@ -25,9 +25,10 @@ type Run struct {
 	// if one of them has written to another cluster since.
 	Ends map[int]int
 	// Known is what the record holds of each cluster within the run's scope, with digests in the releases of the plan's clusters.
-	// Whole is what it holds of each as a whole.
-	Known, Whole map[string]rulebook.Cluster
-	// Migrated is for the event that starts the run.
+	Known map[string]rulebook.Cluster
+	// Whole is what the record holds of each cluster, whatever the scope.
+	Whole map[string]rulebook.Cluster
+	// Migrated holds the clusters that the record has in its first format, with digests added. The event that starts the run stores them.
 	Migrated map[string]rulebook.Cluster
 	// NamesByIdentity holds the name under which the record has each cluster.
 	NamesByIdentity map[string]string

@@ -119,12 +119,12 @@ func (b *Backend) engineConfig() engine.Config {
 // inUse says that the fleet has been rolled out before.
 func (b *Backend) Check(inUse bool) error {
 	var problems problem.List
-	inCI := b.checkCI()
+	ciProblems := b.checkCI()
 	switch {
 	case strings.ContainsAny(b.stateDir, "?#%"):
 		problems.Add(problem.Path{"backend"}, "Pulumi cannot keep state in %s, whose path holds ?, # or %%; name another folder, as file://PATH", b.stateDir)
-	case inCI != nil:
-		return inCI
+	case ciProblems != nil:
+		return ciProblems
 	case !b.lacksPassphrase():
 	case b.stateDir == "":
 		problems.Add(problem.Path{"backend"}, "nothing encrypts the secrets in this backend; give secretsProvider, or set PULUMI_CONFIG_PASSPHRASE")

@@ -23,9 +23,11 @@ var jobFolderVariables = []string{
 // CI=false overrides the others.
 func (b *Backend) ciVariable() string {
 	for _, name := range ciVariables {
-		if value := strings.ToLower(b.env.Get(name)); value == "0" || value == "false" {
+		switch strings.ToLower(b.env.Get(name)) {
+		case "":
+		case "0", "false":
 			return ""
-		} else if value != "" {
+		default:
 			return name
 		}
 	}
