@@ -236,7 +236,7 @@ func TestKilledWritersLeaveACacheThatIsWholeBoundedAndUnlocked(t *testing.T) {
 			assert.Equal(t, 100_000, strings.Count(text, "x"))
 		}
 		assert.LessOrEqual(t, folderSize(t, dir), c.MaxBytes)
-		c.Put(fmt.Sprint("round ", round), nil)
+		c.Put(fmt.Sprint("round ", round), make([]byte, c.MaxBytes/2)) // it fits only if eviction still works
 		assert.True(t, has(c, fmt.Sprint("round ", round)))
 	}
 }
