@@ -60,15 +60,12 @@ func (d *decision) checkHistory(ctx context.Context, running desired.Revision) e
 		}
 	}
 	switch {
-	case err != nil && !d.mayGoUnchecked(err):
-		return d.errHistory("the running commit", err)
-	case err == nil && isAhead:
+	case err != nil:
+		return d.checkWithoutHistory(running, err)
+	case isAhead:
 		return nil
 	case running.Hotfix:
 		return errLacksHotfix(revision, running)
-	case err != nil:
-		d.Unchecked = append(d.Unchecked, fmt.Sprintf("whether the revision of sync %s is older than the running one", d.Name))
-		return nil
 	case isBehind:
 		return problem.Errorf("%s is older than the running commit %s; add --allow-revert, or use `fluxfleet rollback`", short, runningShort)
 	}
@@ -78,6 +75,18 @@ func (d *decision) checkHistory(ctx context.Context, running desired.Revision) e
 	if runningIsLost || isSameBranch {
 		return problem.Errorf("%s does not contain the running commit %s, since the history was rewritten; restore that commit, or add --allow-revert", short, runningShort)
 	}
+	return nil
+}
+
+// checkWithoutHistory is checkHistory for a history that could not be read.
+func (d *decision) checkWithoutHistory(running desired.Revision, cause error) error {
+	if !d.mayGoUnchecked(cause) {
+		return d.errHistory("the running commit", cause)
+	}
+	if running.Hotfix {
+		return errLacksHotfix(d.Revision, running)
+	}
+	d.Unchecked = append(d.Unchecked, fmt.Sprintf("whether the revision of sync %s is older than the running one", d.Name))
 	return nil
 }
 
