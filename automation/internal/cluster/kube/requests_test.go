@@ -63,7 +63,27 @@ func newScene(t *testing.T, kind kindUnderTest) *scene {
 		s.after.Objects = append(s.after.Objects, built(namespace, name, "old"))
 	}
 	s.after.Objects[0] = built("team-0", "app-0", "new")
+	if kind.name != "Kustomization" {
+		s.addKustomization(t, "apps", isReady, s.inventory()...)
+	}
 	return s
+}
+
+const isReady = `spec: {}, status: {observedGeneration: 2, conditions: [{type: Ready, status: "True"}]`
+
+// addKustomization adds one whose state ends within its status.
+func (s *scene) addKustomization(t *testing.T, name, state string, ids ...string) *object.Manifest {
+	path := "/apis/kustomize.toolkit.fluxcd.io/v1/namespaces/flux/kustomizations/" + name
+	s.add(t, path, "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: "+name+", namespace: flux, generation: 2}, "+
+		state+", inventory: {entries: [{v: v1, id: "+strings.Join(ids, "}, {v: v1, id: ")+"}]}}}")
+	return s.objects[path]
+}
+
+func (s *scene) inventory() (ids []string) {
+	for _, b := range s.before.Objects {
+		ids = append(ids, strings.Join([]string{b.GetNamespace(), b.GetName(), b.GroupVersionKind().Group, b.GetKind()}, "_"))
+	}
+	return ids
 }
 
 func (s *scene) pathOf(namespace, name string) string {
@@ -129,18 +149,9 @@ func TestAPlanListsItsObjectsAndSkipsNeedlessDryRuns(t *testing.T) {
 
 func TestWhatFluxHasAppliedIsReadAheadOnce(t *testing.T) {
 	s := newScene(t, configMaps)
-	kustomization := func(name string, ids ...string) *object.Manifest {
-		path := "/apis/kustomize.toolkit.fluxcd.io/v1/namespaces/flux/kustomizations/" + name
-		s.add(t, path, "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: "+name+", namespace: flux}, "+
-			"status: {inventory: {entries: [{v: v1, id: "+strings.Join(ids, "}, {v: v1, id: ")+"}]}}}")
-		return s.objects[path]
-	}
-	ids := []string{"flux_root_kustomize.toolkit.fluxcd.io_Kustomization"} // a cycle
-	for _, b := range s.before.Objects {
-		ids = append(ids, b.GetNamespace()+"_"+b.GetName()+"__ConfigMap")
-	}
-	kustomization("apps", ids...)
-	root := kustomization("root", "flux_apps_kustomize.toolkit.fluxcd.io_Kustomization")
+	const cycle = "flux_root_kustomize.toolkit.fluxcd.io_Kustomization"
+	s.addKustomization(t, "apps", isReady, append(s.inventory(), cycle)...)
+	root := s.addKustomization(t, "root", isReady, "flux_apps_kustomize.toolkit.fluxcd.io_Kustomization")
 
 	c := s.connect(t, s.workspace(t))
 	c.PrepareApplied(t.Context(), []*object.Manifest{root})
@@ -206,6 +217,35 @@ func TestACustomResourceThatIsOlderThanItsSchemaGetsItsDryRun(t *testing.T) {
 		}
 		s.requireRightPlan(t)
 		assert.Equal(t, want, s.count("patch"), metadata)
+	}
+}
+
+func TestACustomResourceWithATransitionRuleGetsItsDryRun(t *testing.T) {
+	for rule, want := range map[string]int{"self.size() > 0": 2, "self == oldSelf": 2, "self > oldSelf": apps, "self == oldSelf && self != 'a'": apps} {
+		s := newScene(t, carts)
+		s.add(t, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/carts.g1.example.com", fmt.Sprintf("{kind: CustomResourceDefinition, metadata: {generation: 1}, "+
+			"spec: {versions: [{schema: {openAPIV3Schema: {properties: {data: {x-kubernetes-validations: [{rule: %q}]}}}}}]}}", rule))
+		s.requireRightPlan(t)
+		assert.Equal(t, want, s.count("patch"), rule)
+	}
+}
+
+// The server refuses one unchanged object, for a reason that its API does not show.
+func TestAnObjectGetsItsDryRunUnlessFluxsOwnHasPassed(t *testing.T) {
+	for name, c := range map[string]struct {
+		state   string
+		applied int
+	}{
+		"not ready":            {strings.Replace(isReady, "True", "False", 1), apps},
+		"still reconciling":    {strings.Replace(isReady, "True", "Unknown", 1), apps},
+		"an older generation":  {strings.Replace(isReady, "2", "1", 1), apps},
+		"suspended":            {strings.Replace(isReady, "{}", "{suspend: true}", 1), apps},
+		"not in its inventory": {isReady, apps - 1},
+	} {
+		s := newScene(t, configMaps)
+		s.addKustomization(t, "apps", c.state, s.inventory()[:c.applied]...)
+		s.refuseWith(http.StatusUnprocessableEntity, "patch "+s.pathOf("team-1", fmt.Sprint("app-", apps-1)))
+		assert.Len(t, s.plan(t).Failures, 1, name)
 	}
 }
 

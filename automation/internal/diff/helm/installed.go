@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
@@ -22,9 +21,7 @@ import (
 // releaseStatus holds the fields of a live HelmRelease that say what is installed.
 type releaseStatus struct {
 	Status struct {
-		ObservedGeneration int64              `json:"observedGeneration"`
-		Conditions         []metav1.Condition `json:"conditions"`
-		StorageNamespace   string             `json:"storageNamespace"`
+		StorageNamespace string `json:"storageNamespace"`
 		// LastAttemptedRevision is the version of the chart that was last tried.
 		LastAttemptedRevision string `json:"lastAttemptedRevision"`
 		// History has the latest version first.

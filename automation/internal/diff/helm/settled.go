@@ -4,13 +4,12 @@ import (
 	"context"
 	"reflect"
 
-	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/fluxcd/pkg/chartutil"
 	godigest "github.com/opencontainers/go-digest"
-	apimeta "k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/await"
 	"github.com/fluxfleet/fluxfleet/automation/internal/diff/helm/render"
+	"github.com/fluxfleet/fluxfleet/automation/internal/diff/object"
 )
 
 // helm-controller renders a release only when its chart, its values or its post-renderers differ from those that it
@@ -31,8 +30,7 @@ func (r *release) isSettled() bool {
 		return false
 	}
 	status := statusOf(r.live).Status
-	isReady := status.ObservedGeneration == r.live.GetGeneration() && apimeta.IsStatusConditionTrue(status.Conditions, meta.ReadyCondition)
-	if !isReady || len(status.History) == 0 {
+	if !object.IsReady(r.live) || len(status.History) == 0 {
 		return false
 	}
 	latest := status.History[0]

@@ -44,6 +44,8 @@ type Cluster struct {
 	// shortcuts holds a *shortcut for each schema.GroupVersionKind whose objects may do without a dry run.
 	shortcuts sync.Map
 	admission memo.Cache[[]admissionv1.RuleWithOperations]
+	// passed holds, for each Kustomization, the IDs of the objects whose latest dry runs by Flux have passed.
+	passed memo.Cache[map[string]bool]
 }
 
 // New returns a connection. It does not use the network. The config must limit and retry the requests, as package

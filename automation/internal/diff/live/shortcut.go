@@ -46,6 +46,9 @@ func (c *Cluster) skipsDryRun(ctx context.Context, desired, live *object.Manifes
 	if !isSame || !applied.After(s.schemaChanged) || live.GetDeletionTimestamp() != nil || object.SkipsUpdate(desired, live) {
 		return false
 	}
+	if !c.hasPassedFluxsDryRun(ctx, live) {
+		return false
+	}
 	s.sample.Do(func() {
 		outcome, err := c.askServer(ctx, desired, live, options)
 		s.isSampleAccepted = err == nil && outcome.Refusal == nil && outcome.Action == ""
@@ -57,6 +60,24 @@ func (c *Cluster) skipsDryRun(ctx context.Context, desired, live *object.Manifes
 	// That sample has shown nothing, so it stands only for the objects whose dry runs would show nothing either.
 	isAllowed, err := c.may(ctx, "patch", s.resource.GroupVersionResource, desired.GetNamespace())
 	return err == nil && !isAllowed
+}
+
+// hasPassedFluxsDryRun reports whether an object is in the inventory of a Kustomization that is ready and not suspended. Flux
+// makes a dry run of each of those at every reconciliation, which meets even the admission that the API does not show.
+func (c *Cluster) hasPassedFluxsDryRun(ctx context.Context, live *object.Manifest) bool {
+	owner := object.OwnerOf(live)
+	passed, _ := c.passed.Get(owner.String(), func() (map[string]bool, error) {
+		k, err := c.Find(ctx, owner)
+		if err != nil || !object.IsReady(k) || object.KustomizationSpecOf(k).Suspend {
+			return nil, err
+		}
+		ids := map[string]bool{}
+		for _, entry := range Inventory(k) {
+			ids[object.IDOf(entry)] = true
+		}
+		return ids, nil
+	})
+	return passed[object.IDOf(live)]
 }
 
 // mayHaveIgnoredFields is also true for rules that do not compile, which only a dry run reports.
@@ -140,14 +161,14 @@ func (r *resource) isUpdateMatchedBy(rule admissionv1.RuleWithOperations) bool {
 }
 
 // lastSchemaChange returns when a kind's validation may have become stricter. Kubernetes keeps the stored objects of its own
-// kinds valid. Nothing is known of a kind that an extension server has.
+// kinds valid. Nothing is known of a kind that an extension server has, or that has a transition rule.
 func (c *Cluster) lastSchemaChange(ctx context.Context, r *resource) (changed time.Time, isKnown bool) {
 	if object.IsBuiltIn(r.Group) {
 		return time.Time{}, true
 	}
 	crdKind := schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
 	crd, err := c.get(ctx, crdKind, "", r.GroupResource().String())
-	if err != nil {
+	if err != nil || hasTransitionRule(crd.Object["spec"]) {
 		return time.Time{}, false
 	}
 	if crd.GetGeneration() == 1 {
@@ -155,4 +176,24 @@ func (c *Cluster) lastSchemaChange(ctx context.Context, r *resource) (changed ti
 	}
 	changed = managedfields.LastChange(crd)
 	return changed, !changed.IsZero()
+}
+
+// hasTransitionRule reports whether part of a CRD has a rule that reads oldSelf. Such a rule can accept an object's creation or
+// change, and then refuse it unchanged. The usual rule for an immutable field cannot, and so does not count.
+func hasTransitionRule(node any) bool {
+	switch node := node.(type) {
+	case []any:
+		return slices.ContainsFunc(node, hasTransitionRule)
+	case map[string]any:
+		rule, _ := node["rule"].(string)
+		if strings.Contains(rule, "oldSelf") && rule != "self == oldSelf" {
+			return true
+		}
+		for _, child := range node {
+			if hasTransitionRule(child) {
+				return true
+			}
+		}
+	}
+	return false
 }

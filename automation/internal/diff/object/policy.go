@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/fluxcd/pkg/ssa/utils"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -63,6 +64,17 @@ func IsSuspendedByHand(desired, live *Manifest) bool {
 		fields, _ := json.Marshal(entry.FieldsV1)
 		isUndone := isAppliedByFlux && strings.HasPrefix(entry.Manager, "kubectl")
 		return entry.Operation == metav1.ManagedFieldsOperationUpdate && !isUndone && strings.Contains(string(fields), `"f:suspend"`)
+	})
+}
+
+// IsReady reports whether a live Flux object's controller has reconciled its present spec, with success.
+func IsReady(live *Manifest) bool {
+	status, _ := live.Object["status"].(map[string]any)
+	observed, _ := status["observedGeneration"].(int64)
+	conditions, _ := status["conditions"].([]any)
+	return observed == live.GetGeneration() && slices.ContainsFunc(conditions, func(item any) bool {
+		condition, _ := item.(map[string]any)
+		return condition["type"] == meta.ReadyCondition && condition["status"] == string(metav1.ConditionTrue)
 	})
 }
 
