@@ -126,17 +126,7 @@ func (r *Resolved) Message(text string) string {
 }
 
 // MaskError returns an error with the Message of another, which errors.Is and errors.As still see through.
-func (r *Resolved) MaskError(err error) error {
-	return maskedError{message: r.Message(err.Error()), cause: err}
-}
-
-type maskedError struct {
-	message string
-	cause   error
-}
-
-func (e maskedError) Error() string { return e.message }
-func (e maskedError) Unwrap() error { return e.cause }
+func (r *Resolved) MaskError(err error) error { return redact.Error(err, r.Message) }
 
 // Mask hides the cluster's secrets in a text: in the names of objects, in values derived from them, and verbatim.
 func (r *Resolved) Mask(text string) string { return r.MaskValues(r.secretUses().MaskNames(text)) }

@@ -118,8 +118,8 @@ func (b *Backend) checkStacksExist(ctx context.Context) error {
 	return problems
 }
 
-// EnsureFingerprintKey returns the fingerprint key, and creates it and its local copy if they are missing. Only
-// the holder of the fleet lock may call it, one call at a time.
+// EnsureFingerprintKey returns the fingerprint key, and creates it and its local copy if they are missing. Calls
+// must not overlap. While the backend has no key, only the holder of the fleet lock may call it.
 func (b *Backend) EnsureFingerprintKey(ctx context.Context, writer engine.Engine) ([]byte, error) {
 	key, err := b.FingerprintKey(ctx)
 	if err != nil {
