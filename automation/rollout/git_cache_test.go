@@ -96,6 +96,7 @@ func TestAFailedDownloadSupersedesNoRun(t *testing.T) {
 
 	_, err := planWithOneDownload(request{})
 	require.ErrorContains(t, err, "cannot read the history to compare")
+	assert.ErrorContains(t, err, "roll out with --skip-checks", "`plan` has no such flag")
 	assert.NotErrorIs(t, err, fleet.ErrInvalid)
 
 	plan, err := planWithOneDownload(request{SkipChecks: true})
@@ -109,6 +110,63 @@ func TestAFailedDownloadSupersedesNoRun(t *testing.T) {
 	assert.NotContains(t, strings.Join(plan.Notes, "\n"), supersedes)
 }
 
+func TestAFailedComparisonWithAHotfixNamesAWayOutThatWorks(t *testing.T) {
+	w := fleettest.New(t, []int{1}, "approval: true")
+	downloadsLeft, _ := limitDownloads(t, w)
+	rollOutWithOneDownload := func(r request) error {
+		t.Setenv(scratch.CacheVariable, t.TempDir())
+		downloadsLeft.Store(1)
+		defer downloadsLeft.Store(enoughDownloads)
+		_, err := w.Open().Rollout(t.Context(), r)
+		return err
+	}
+	hotfix := request{Hotfix: true, Reason: "outage"}
+
+	w.Rollout(hotfix, rollout.ErrWaiting)
+	w.Push()
+	w.Push()
+	assert.ErrorContains(t, rollOutWithOneDownload(request{}), "try again, or abort that run")
+	require.NoError(t, w.Open().Abort(t.Context()))
+	require.ErrorIs(t, rollOutWithOneDownload(request{}), rollout.ErrWaiting)
+
+	w.Ship(hotfix)
+	w.Push()
+	w.Push()
+	assert.ErrorContains(t, rollOutWithOneDownload(request{}), "try again, or add --allow-revert")
+	assert.ErrorIs(t, rollOutWithOneDownload(request{SkipChecks: true}), fleet.ErrInvalid)
+	// The pre-checks need downloads of their own.
+	assert.ErrorIs(t, rollOutWithOneDownload(request{AllowRevert: true, SkipChecks: true}), rollout.ErrWaiting)
+}
+
+func TestAnOpenRunDoesNotHoldUpASourceThatOnlyWorkersMayRead(t *testing.T) {
+	t.Parallel()
+	w := fleettest.New(t, []int{1}, "approval: true")
+	repository, err := url.Parse(w.RepositoryURL())
+	require.NoError(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: repository.Scheme, Host: repository.Host})
+	var deniesAccess atomic.Bool
+	host := httptest.NewServer(http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
+		if deniesAccess.Load() {
+			http.Error(response, "sign in", http.StatusUnauthorized)
+			return
+		}
+		proxy.ServeHTTP(response, r)
+	}))
+	t.Cleanup(host.Close)
+	w.Edit(w.RepositoryURL(), host.URL+repository.Path)
+	w.Edit("a1: {", "a1: {taskQueue: factory, ")
+	w.Ship(request{})
+	w.Push()
+	w.Rollout(request{}, rollout.ErrWaiting)
+
+	deniesAccess.Store(true)
+	w.Edit("colour: red", "colour: blue")
+	plan, err := w.Open().Plan(t.Context(), request{KeepRevisions: true})
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(plan.Notes, "\n"), "supersedes run 2 as it starts")
+	assert.Contains(t, strings.Join(plan.Waves[0].Clusters[0].Notes, "\n"), "contains that of run 2")
+}
+
 // rewriteMain replaces the last commits of main with a new one.
 func rewriteMain(w *fleettest.World, commits int) {
 	w.Git("reset", "--hard", fmt.Sprint("HEAD~", commits))
@@ -116,7 +174,7 @@ func rewriteMain(w *fleettest.World, commits int) {
 	w.Git("push", "--force", "origin", "main")
 }
 
-// In these two tests, the cache has the commit's files. Only the search for its branch needs a download.
+// In these three tests, the cache has the commit's files. Only the search for its branch needs a download.
 
 func TestAFailedDownloadPromotesNoCommitThroughABranchThatLostIt(t *testing.T) {
 	t.Parallel()
@@ -131,6 +189,7 @@ func TestAFailedDownloadPromotesNoCommitThroughABranchThatLostIt(t *testing.T) {
 	downloadsLeft.Store(0)
 	_, err := w.Open().Rollout(t.Context(), request{From: "a"})
 	require.ErrorContains(t, err, "cannot read the history to find a branch")
+	assert.ErrorContains(t, err, "roll out with --skip-checks")
 	assert.Empty(t, w.Written())
 
 	downloadsLeft.Store(enoughDownloads)
@@ -160,6 +219,32 @@ func TestAFailedDownloadRollsBackToNoBranchThatLostTheCommit(t *testing.T) {
 	downloadsLeft.Store(enoughDownloads)
 	rollBack(t, w, nil)
 	assert.Empty(t, notesOfFirstCluster(t, w), "Flux can fetch it")
+}
+
+func TestARollbackCanSkipTheSearchForABranch(t *testing.T) {
+	t.Parallel()
+	w := fleettest.New(t, []int{1})
+	downloadsLeft, proxyURL := limitDownloads(t, w)
+	w.Edit(strconv.Quote(proxyURL), "{env: REPOSITORY}")
+	w.Edit("  values:", "  secrets: {repository: {env: REPOSITORY}}\n  values:")
+	w.Options.Env["REPOSITORY"] = proxyURL
+	for range 2 {
+		w.Push()
+		w.Rollout(request{}, nil)
+	}
+	w.Git("push", "origin", "main:refs/heads/old")
+	w.Push()
+
+	downloadsLeft.Store(0)
+	_, err := w.Open().PlanRollback(t.Context(), rollout.RollbackRequest{})
+	require.ErrorContains(t, err, "roll back with --skip-checks", "the flag does not change a plan")
+	assert.NotContains(t, err.Error(), proxyURL)
+
+	status, err := w.Open().RollbackWith(t.Context(), rollout.RollbackRequest{SkipChecks: true})
+	require.NoError(t, err)
+	notes := strings.Join(status.Run.Notes, "\n")
+	assert.Contains(t, notes, "unchecked: sync app: cannot read the history to find a branch")
+	assert.NotContains(t, notes, proxyURL)
 }
 
 func TestACommitThatOnlyATagsHistoryHasIsNotRolledOut(t *testing.T) {

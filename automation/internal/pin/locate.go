@@ -52,8 +52,9 @@ func (c *Checkouts) Locate(ctx context.Context, sync gitops.Sync, revision desir
 }
 
 // LocateFailure words an error of Locate as a failed pre-check. It returns "" for nil, and for a source that this machine has
-// no access to, because the check of the revision's download decides whether that is expected.
-func LocateFailure(syncName string, revision desired.Revision, err error) string {
+// no access to, because the check of the revision's download decides whether that is expected. action is "roll out"
+// or "roll back".
+func LocateFailure(action, syncName string, revision desired.Revision, err error) string {
 	short := health.Short(revision.Hash)
 	switch {
 	case err == nil, HasNoAccess(err):
@@ -61,7 +62,7 @@ func LocateFailure(syncName string, revision desired.Revision, err error) string
 	case IsMissing(err):
 		return fmt.Sprintf("sync %s: %s is on no branch or tag, so Flux could not fetch it; push it to a branch", syncName, short)
 	default:
-		return fmt.Sprintf("sync %s: cannot read the history to find a branch that has %s: %v; try again, or add --skip-checks", syncName, short, err)
+		return fmt.Sprintf("sync %s: cannot read the history to find a branch that has %s: %v; try again, or %s with --skip-checks", syncName, short, err, action)
 	}
 }
 

@@ -70,7 +70,7 @@ func (d *decision) locate(ctx context.Context, revision desired.Revision) desire
 	if pin.IsMissing(err) && d.isMissing(ctx, revision) {
 		return located // the pre-checks report that
 	}
-	if failure := pin.LocateFailure(d.Name, revision, err); failure != "" {
+	if failure := pin.LocateFailure("roll out", d.Name, revision, err); failure != "" {
 		d.Failures = append(d.Failures, failure)
 	}
 	return located

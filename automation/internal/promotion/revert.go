@@ -7,10 +7,14 @@ import (
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/automation/internal/pin"
+	"github.com/fluxfleet/fluxfleet/automation/internal/releases"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/desired"
 	"github.com/fluxfleet/fluxfleet/automation/internal/rulebook/rejection"
 	"github.com/fluxfleet/fluxfleet/internal/problem"
 )
+
+// skipChecks is the usual way past a history that cannot be read. It names the action, since `plan` has no such flag.
+const skipChecks = "roll out with --skip-checks"
 
 // checkRevert refuses a revision that would undo a change without --allow-revert: one that was rolled back, one
 // that is older than the running one, one that lacks a running hotfix, and one on a branch whose history no longer
@@ -80,11 +84,14 @@ func (d *decision) checkHistory(ctx context.Context, running desired.Revision) e
 
 // checkWithoutHistory is checkHistory for a history that could not be read.
 func (d *decision) checkWithoutHistory(running desired.Revision, cause error) error {
-	if !d.mayGoUnchecked(cause) {
-		return d.errHistory("the running commit", cause)
-	}
-	if running.Hotfix {
+	mayGoUnchecked := d.mayGoUnchecked(cause)
+	switch {
+	case running.Hotfix && mayGoUnchecked:
 		return errLacksHotfix(d.Revision, running)
+	case running.Hotfix:
+		return d.errHistory("the running hotfix", cause, "add --allow-revert")
+	case !mayGoUnchecked:
+		return d.errHistory("the running commit", cause, skipChecks)
 	}
 	d.Unchecked = append(d.Unchecked, fmt.Sprintf("whether the revision of sync %s is older than the running one", d.Name))
 	return nil
@@ -105,13 +112,18 @@ func (d *decision) checkOpenRuns(ctx context.Context, isLatest bool) error {
 		if isContained {
 			continue
 		}
-		if pending.Hotfix && !d.rules.Hotfix && !d.rules.AllowRevert {
+		if d.mustContain(pending) {
 			return d.refuse("%s is not known to contain the hotfix %s, which run %d is rolling out; merge that first, or abort that run",
 				health.Short(d.Revision.Hash), health.Short(pending.Hash), pending.Run)
 		}
 		d.Supersedes = append(d.Supersedes, pending.Run)
 	}
 	return nil
+}
+
+// mustContain reports whether the run is refused if it lacks a pending revision, instead of superseding that run.
+func (d *decision) mustContain(pending Pending) bool {
+	return pending.Hotfix && !d.rules.Hotfix && !d.rules.AllowRevert
 }
 
 // containsPending reports whether the revision is known to contain one that an open run has yet to write.
@@ -121,16 +133,20 @@ func (d *decision) containsPending(ctx context.Context, pending Pending, isLates
 		return isLatest && !pending.Given, nil
 	}
 	isContained, err := d.checkouts.Contains(ctx, d.Sync, d.Revision.Hash, pending.Hash)
+	// As in the pre-checks, this machine need not have access to the sources of a cluster that only workers reach.
+	isLeftToWorkers := pin.HasNoAccess(err) && !releases.ReachableLocally(d.fleet.Clusters[d.Cluster])
 	switch {
 	case err == nil:
 		return isContained, nil
 	case pin.IsMissing(err): // the pre-checks report that
 		return false, nil
-	case d.mayGoUnchecked(err):
+	case d.mayGoUnchecked(err), isLeftToWorkers:
 		d.Unchecked = append(d.Unchecked, fmt.Sprintf("whether the revision of sync %s contains that of run %d", d.Name, pending.Run))
 		return false, nil
+	case d.mustContain(pending):
+		return false, d.errHistory(fmt.Sprintf("the hotfix of run %d", pending.Run), err, "abort that run")
 	default:
-		return false, d.errHistory(fmt.Sprintf("the commit of run %d", pending.Run), err)
+		return false, d.errHistory(fmt.Sprintf("the commit of run %d", pending.Run), err, skipChecks)
 	}
 }
 
@@ -139,9 +155,9 @@ func (d *decision) mayGoUnchecked(err error) bool {
 	return d.rules.SkipChecks || pin.IsClusterOnly(d.Sync, d.Revision, err)
 }
 
-func (d *decision) errHistory(other string, cause error) error {
-	return fmt.Errorf("sync %s: cannot read the history to compare %s with %s: %w; try again, or add --skip-checks",
-		d.Name, health.Short(d.Revision.Hash), other, cause)
+func (d *decision) errHistory(other string, cause error, wayOut string) error {
+	return fmt.Errorf("sync %s: cannot read the history to compare %s with %s: %w; try again, or %s",
+		d.Name, health.Short(d.Revision.Hash), other, cause, wayOut)
 }
 
 func errLacksHotfix(revision, hotfix desired.Revision) error {

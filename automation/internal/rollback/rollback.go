@@ -284,7 +284,7 @@ func (r *restorer) locate(ctx context.Context, resolved *stacks.Resolved, before
 			return nil, planner.Conflict(fmt.Errorf("the earlier revision %s of sync %s is on no branch or tag, so Flux could not fetch it; "+
 				"push it to a branch, or roll another revision out", health.Short(located.Hash), name))
 		}
-		if failure := pin.LocateFailure(name, before[name], err); failure != "" {
+		if failure := pin.LocateFailure("roll back", name, before[name], err); failure != "" {
 			r.run.Failures[resolved.Name] = append(r.run.Failures[resolved.Name], failure)
 		}
 		revisions[name] = pin.ForCluster(resolved.Frozen, located)
