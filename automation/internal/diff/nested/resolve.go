@@ -69,7 +69,7 @@ func latestCommit(ctx context.Context, sources source.Reader, b object.Built, re
 	case found.Branch != "":
 		latest.Revision = repository.Head(found.Branch)
 	case found.Commit == current.Hash && repository.Refs.Branches[current.Branch] != "":
-		latest.Revision = current.Revision // finding a tag's branch takes the whole history
+		latest.Revision = current.Revision // finding a tag's branch takes a download
 	default:
 		latest.Revision, err = repository.Locate(ctx, found.Commit, found.Tag)
 	}
