@@ -3,7 +3,6 @@ package fluxclient
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -201,13 +200,9 @@ func (p *pass) explainNotReady(r ref, o *fluxObject) *finding {
 func failureOf(r ref, o *fluxObject) *finding {
 	ready := o.Condition(fluxstatus.Ready)
 	f := newFinding(r, "failed ("+ready.Reason+")")
-	f.detail = health.DetailOf(ready.Reason, ready.Message)
+	f.detail = health.DetailOf(ready.Reason, ready.Message) + fluxstatus.Remedy(ready.Message)
 	f.failed = ready.Reason != fluxstatus.ReasonSourceNotReady
 	f.final = o.IsFinalFailure()
-	f.refused = invalidManifest.MatchString(ready.Message) || missingParent.MatchString(ready.Message)
-	if strings.Contains(ready.Message, "strict mode") {
-		f.detail += "; give the variable a value or, if it is not meant for Flux, write it as $${…} or annotate the object with " +
-			fluxapi.SubstitutePolicy + ": " + fluxapi.Disabled
-	}
+	f.refused = fluxstatus.IsRefusal(ready.Message)
 	return f
 }

@@ -1,13 +1,6 @@
 package fluxclient
 
-import "regexp"
-
-// The API server may refuse a manifest only because another Kustomization or a chart has yet to bring its CRD or its
-// Namespace. Flux would retry after its retryInterval, which by default is its whole interval.
-var (
-	invalidManifest = regexp.MustCompile(`\(Invalid\)|failed to create typed patch`)
-	missingParent   = regexp.MustCompile(`namespaces "[^"]*" not found|no matches for kind`)
-)
+import "github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube/fluxstatus"
 
 // settleRefusals asks each refused Kustomization to try again, once nothing else is being applied. If Flux then
 // repeats that a manifest is invalid, it makes that finding final.
@@ -28,7 +21,7 @@ func (p *pass) settleRefusals(worst *finding) *finding {
 		}
 		isRetrying = isRetrying || p.retried[r] && !f.failed
 	}
-	if isRetrying || worst == nil || !worst.refused || !invalidManifest.MatchString(worst.detail) {
+	if isRetrying || worst == nil || !worst.refused || !fluxstatus.IsInvalidManifest(worst.detail) {
 		return worst
 	}
 	settled := *worst

@@ -1,15 +1,10 @@
 package fluxclient
 
 import (
-	"slices"
-	"strings"
-
-	"github.com/fluxcd/pkg/apis/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube/fluxstatus"
 	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube/holdorder"
-	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
@@ -53,8 +48,7 @@ func (p *pass) holdStateOf(r ref, o *fluxObject) holdorder.Kustomization {
 	for _, dependency := range o.Spec.DependsOn {
 		k.DependsOn = append(k.DependsOn, r.resolve(dependency).String())
 	}
-	pins := slices.DeleteFunc(slices.Clone(o.Spec.Patches), func(patch kustomize.Patch) bool { return !strings.HasPrefix(patch.Patch, fluxapi.PinPatchHeader) })
-	k.HasWantedPins = slices.EqualFunc(pins, p.want.Nested[r.String()].Pins, func(a kustomize.Patch, b gitops.Patch) bool { return a.Patch == b.Patch })
+	k.HasWantedPins = o.HasPins(p.want.Nested[r.String()].Pins)
 	return k
 }
 

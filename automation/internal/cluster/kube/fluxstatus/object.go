@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
 )
 
@@ -97,6 +98,12 @@ func (o *Object) Is(conditionType string) bool {
 
 // IsHeld reports whether a rollout has suspended the object for a write.
 func (o *Object) IsHeld() bool { return o.Spec.Suspend && o.Labels[fluxapi.HeldLabel] != "" }
+
+// HasPins reports whether the patches with which a Kustomization pins what is nested in it are exactly the given ones.
+func (o *Object) HasPins(wanted []gitops.Patch) bool {
+	pins := slices.DeleteFunc(slices.Clone(o.Spec.Patches), func(patch kustomize.Patch) bool { return !strings.HasPrefix(patch.Patch, fluxapi.PinPatchHeader) })
+	return slices.EqualFunc(pins, wanted, func(a kustomize.Patch, b gitops.Patch) bool { return a.Patch == b.Patch })
+}
 
 // IsRunningHealthChecks reports whether a reconcile, of any generation, is running Flux's own health checks.
 func (o *Object) IsRunningHealthChecks() bool {
