@@ -25,7 +25,7 @@ func patchedNames(f Folder, patches []types.Patch) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if patch.Target != nil || patch.Options != nil || bytes.Contains(text, ownAnnotation) || sops.ContainsCiphertext(string(text)) {
+		if patch.Target != nil || patch.Options != nil || mayHaveOwnAnnotation(text) || sops.ContainsCiphertext(string(text)) {
 			return nil, errNoShortcut
 		}
 		if err := checkAliases(patch.Path, text); err != nil {

@@ -1,12 +1,12 @@
 package folder
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"os"
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/konfig"
@@ -18,8 +18,6 @@ var (
 	documentSeparator = regexp.MustCompile(`\n---.*\n`)
 	// blankDocument matches only comments, empty lines and separators.
 	blankDocument = regexp.MustCompile(`\A((---)? *(#[[:print:]]*)?(\r?\n|\z))*\z`)
-	// listKind matches a List, whose items kustomize puts after the other documents of its file.
-	listKind = regexp.MustCompile(`kind["']?\s*:\s*["']?\w*List\b`)
 )
 
 // piece is one YAML document of a kustomization's resources with the separator after it, or a whole file that has a List.
@@ -36,9 +34,9 @@ type piece struct {
 
 // piecesOf returns the pieces of a folder's resources, in kustomize's order. It fails unless those are distinct files in the
 // artifact, or bases that only list such files.
-func (b *Builder) piecesOf(f Folder, resources []string) ([]piece, error) {
+func (b *Builder) piecesOf(f Folder, generatedPath string, resources []string) ([]piece, error) {
 	var pieces []piece
-	seen := map[string]bool{}
+	seen := map[string]bool{generatedPath: true} // Flux rewrites that file, so the disk does not have what kustomize reads
 	for _, resource := range resources {
 		path, err := localPath(f, f.dir(), resource)
 		if err != nil {
@@ -169,21 +167,30 @@ func split(path string) ([]piece, error) {
 	if err := checkAliases(path, content); err != nil {
 		return nil, err
 	}
-	if bytes.Contains(content, ownAnnotation) {
+	if mayHaveOwnAnnotation(content) {
 		return nil, errNoShortcut
 	}
-	if bytes.Contains(content, []byte("List")) && listKind.Match(content) { // the first test is much quicker
+	documents := documentsOf(content)
+	if slices.ContainsFunc(documents, mayBeList) {
 		return []piece{{text: content, digest: sha256.Sum256(content), hasList: true}}, nil
 	}
 	var pieces []piece
+	for _, text := range documents {
+		pieces = append(pieces, piece{text: text, digest: sha256.Sum256(text), isBlank: blankDocument.Match(text)})
+	}
+	return pieces, nil
+}
+
+// documentsOf divides a file where kustomize does. Each document has the separator after it.
+func documentsOf(content []byte) [][]byte {
+	var documents [][]byte
 	for len(content) > 0 {
 		end := len(content)
 		if separator := documentSeparator.FindIndex(content); separator != nil {
 			end = separator[1]
 		}
-		text := content[:end]
-		pieces = append(pieces, piece{text: text, digest: sha256.Sum256(text), isBlank: blankDocument.Match(text)})
+		documents = append(documents, content[:end])
 		content = content[end:]
 	}
-	return pieces, nil
+	return documents
 }

@@ -1,7 +1,6 @@
 package folder
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -9,6 +8,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/kustomize/api/types"
 )
@@ -21,15 +21,15 @@ import (
 // batchSize is the most documents that one run of kustomize gets.
 const batchSize = 24
 
-// ownAnnotation is part of the annotations with which a manifest can ask kustomize to rename or drop it.
-var ownAnnotation = []byte("config.kubernetes.io/")
-
 // errNoShortcut is the error for a folder whose objects may affect each other.
 var errNoShortcut = errors.New("the folder must be built as a whole")
 
 // buildSeparately builds a folder document by document. Its error is not for the user: after any error the folder is
 // built as a whole, so that the user sees the one that Flux gets.
 func (b *Builder) buildSeparately(f Folder, generated kustomizationFile) ([]Manifest, error) {
+	if len(kustomizationFilesIn(f.dir())) > 1 { // kustomize refuses that, but does not run if every piece is cached
+		return nil, errNoShortcut
+	}
 	var k types.Kustomization
 	if err := k.Unmarshal(generated.text); err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func (b *Builder) buildSeparately(f Folder, generated kustomizationFile) ([]Mani
 	if err != nil {
 		return nil, err
 	}
-	pieces, err := b.piecesOf(f, k.Resources)
+	pieces, err := b.piecesOf(f, generated.path, k.Resources)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func treatsObjectsSeparately(k types.Kustomization) bool {
 		harmless.BuildMetadata = k.BuildMetadata
 	}
 	for key := range k.CommonAnnotations {
-		if bytes.Contains([]byte(key), ownAnnotation) {
+		if strings.Contains(key, ownAnnotation) {
 			return false
 		}
 	}

@@ -188,3 +188,17 @@ func TestARunIsReusedOnlyIfEverythingThatItReadIsTheSame(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, edited[0].YAML, `"settings":"two"`)
 }
+
+func TestASecondKustomizationFileFailsAFolderThatWasBuiltBefore(t *testing.T) {
+	contents, b := map[string]string{"apps/kustomization.yaml": "resources: [a.yaml]", "apps/a.yaml": oneConfigMap}, NewBuilder()
+	requireBuildsAsForFlux(t, b, contents)
+	contents["apps/kustomization.yml"] = "resources: [a.yaml]"
+	_, err := b.Build(writeArtifact(t, contents), plainKustomization())
+	assert.ErrorContains(t, err, "multiple kustomization files")
+}
+
+func TestAKustomizationFileThatListsItselfIsBuiltAsFluxWritesIt(t *testing.T) {
+	contents := manyDocuments()
+	contents["apps/kustomization.yaml"] = "metadata: {name: itself}\nresources: [configs.yaml, pods.yaml, kustomization.yaml]"
+	requireBuildsAsForFlux(t, NewBuilder(), contents)
+}
