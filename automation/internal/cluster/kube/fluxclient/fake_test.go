@@ -2,6 +2,7 @@ package fluxclient
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -75,6 +76,7 @@ func newFakeCluster(t *testing.T) *fakeCluster {
 	fake := dynamicfake.NewSimpleDynamicClientWithCustomListKinds(scheme, listKinds)
 	tracker := clienttesting.NewFieldManagedObjectTracker(scheme, unstructured.UnstructuredJSONScheme, managedfields.NewDeducedTypeConverter())
 	fake.PrependReactor("*", "*", clienttesting.ObjectReaction(tracker))
+	fake.PrependWatchReactor("*", clienttesting.DefaultWatchReactor(nil, errors.New("this account may not watch")))
 
 	c := &fakeCluster{Client: New(fake, mapper), t: t, fake: fake, tracker: tracker, want: health.Want{
 		Namespace:   namespace,

@@ -1,6 +1,7 @@
 package fluxclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fluxfleet/fluxfleet/automation/internal/cluster/kube/suspension"
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
 	"github.com/fluxfleet/fluxfleet/components/gitops"
 	"github.com/fluxfleet/fluxfleet/internal/fluxapi"
@@ -60,7 +62,7 @@ func (p *pass) hold(syncName string, r ref, o *fluxObject) error {
 		return nil
 	}
 	err := p.client.suspendable(r, o.UID).Hold(p.ctx, syncName)
-	if isGone(err) {
+	if suspension.IsGone(err) {
 		return nil
 	}
 	if err != nil {
@@ -91,22 +93,21 @@ func (p *pass) checkRequestsHandled(start time.Time) health.Report {
 	return health.Report{Verdict: health.Healthy}
 }
 
-// isGone reports whether a write failed because the object was deleted or recreated after it was read.
-func isGone(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
-
 // LiftHold lifts the hold from each Kustomization whose turn has come, in a sync whose source has fetched the wanted
-// revision or for which no revision is wanted. It returns the syncs that still have some on hold.
+// revision or for which no revision is wanted. It returns the syncs that still have some on hold. After lifting the last,
+// it gives Flux a moment to reconcile.
 func (c Client) LiftHold(ctx context.Context, want health.Want) (stillHeld []string, err error) {
-	held, err := c.listHeld(ctx, want)
-	if err != nil || len(held) == 0 {
-		return nil, err
-	}
 	want.AllowWrites = false
 	p := c.newObserver(want).newPass(ctx)
+	held := p.listHeld()
+	if len(held) == 0 {
+		return nil, p.err
+	}
 	state := p.holdState(held)
 	if p.err != nil {
 		return nil, p.err
 	}
+	var latest *suspension.Resumed
 	// Nested Kustomizations come first, because Flux orphans the workloads of one that is pruned while suspended.
 	for _, o := range slices.Backward(held) {
 		r := ref{fluxapi.Kustomization, o.GetNamespace(), o.GetName()}
@@ -114,9 +115,14 @@ func (c Client) LiftHold(ctx context.Context, want health.Want) (stillHeld []str
 			stillHeld = append(stillHeld, o.GetLabels()[fluxapi.HeldLabel])
 			continue
 		}
-		if err := c.suspendable(r, o.GetUID()).LiftHold(ctx); err != nil && !isGone(err) {
+		resumed, err := c.suspendable(r, o.GetUID()).LiftHold(ctx)
+		if err != nil && !suspension.IsGone(err) {
 			return nil, fmt.Errorf("cannot resume %s: %w", r, err)
 		}
+		latest = cmp.Or(resumed, latest)
+	}
+	if latest != nil && len(stillHeld) == 0 {
+		latest.AwaitReconcile(ctx)
 	}
 	slices.Sort(stillHeld)
 	return slices.Compact(stillHeld), nil
@@ -134,25 +140,23 @@ func (p *pass) canLiftHold(syncName string) bool {
 
 // listHeld returns the Kustomizations that are on hold, each before those that are nested in it. It searches by
 // label as well as from the syncs, because the parent of one may have been removed from the fleet file.
-func (c Client) listHeld(ctx context.Context, want health.Want) ([]unstructured.Unstructured, error) {
+func (p *pass) listHeld() []unstructured.Unstructured {
 	var labelled []unstructured.Unstructured
-	list, err := c.resourceFor(ref{Kind: fluxapi.Kustomization}).List(ctx, metav1.ListOptions{LabelSelector: fluxapi.HeldLabel})
+	list, err := p.client.resourceFor(ref{Kind: fluxapi.Kustomization}).List(p.ctx, metav1.ListOptions{LabelSelector: fluxapi.HeldLabel})
 	switch {
 	case apierrors.IsNotFound(err): // the CRD is not installed
-		return nil, nil
+		return nil
 	case apierrors.IsForbidden(err): // the account may not list across namespaces, so only the walk finds them
-	case err != nil:
-		return nil, err
-	case len(list.Items) == 0:
-		return nil, nil
+	case err != nil || len(list.Items) == 0:
+		p.recordError(err)
+		return nil
 	default:
 		labelled = list.Items
 	}
 
-	p := c.newObserver(want).newPass(ctx)
 	var ordered []unstructured.Unstructured
-	for _, name := range slices.Sorted(maps.Keys(want.Syncs)) {
-		p.walk(want.Syncs[name], func(r ref, o *fluxObject) {
+	for _, name := range slices.Sorted(maps.Keys(p.want.Syncs)) {
+		p.walk(p.want.Syncs[name], func(r ref, o *fluxObject) {
 			if o.Labels[fluxapi.HeldLabel] != "" {
 				ordered = append(ordered, *p.get(r))
 			}
@@ -160,11 +164,11 @@ func (c Client) listHeld(ctx context.Context, want health.Want) ([]unstructured.
 	}
 	for _, o := range labelled {
 		wasWalked := slices.ContainsFunc(ordered, func(other unstructured.Unstructured) bool { return other.GetUID() == o.GetUID() })
-		if !wasWalked && want.Scope.Has(o.GetLabels()[fluxapi.HeldLabel]) {
+		if !wasWalked && p.want.Scope.Has(o.GetLabels()[fluxapi.HeldLabel]) {
 			ordered = append(ordered, o)
 		}
 	}
-	return ordered, p.err
+	return ordered
 }
 
 // checkHeld returns the finding for a Kustomization that waits for its turn to leave the hold. Its source may be the cause.

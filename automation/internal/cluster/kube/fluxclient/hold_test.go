@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/fluxfleet/fluxfleet/automation/internal/health"
@@ -61,6 +62,39 @@ func TestHoldWaitsForTheReconcilesInProgress(t *testing.T) {
 		c.handleRequests(nested)
 		assert.NoError(t, <-done)
 	})
+}
+
+func TestLiftingTheLastHoldWaitsBrieflyForTheReconcile(t *testing.T) {
+	reconciling := condition{conditionReconciling, "True", "Progressing", ""}
+	const step = 100 * time.Millisecond
+	for name, tc := range map[string]struct {
+		// statuses are what Flux reports, one at each step.
+		statuses [][]condition
+		waits    time.Duration
+	}{
+		"a success":    {[][]condition{{reconciling}, {ready, reconciling}, {ready}}, 3 * step},
+		"a failure":    {[][]condition{{reconciling}, {failed("BuildFailed", "")}}, 2 * step},
+		"no end of it": {[][]condition{{reconciling}}, time.Second / 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := newHeldCluster(t)
+				events := watch.NewRaceFreeFake()
+				c.fake.PrependWatchReactor("kustomizations", clienttesting.DefaultWatchReactor(events, nil))
+				for i, conditions := range tc.statuses {
+					c.setConditions(apps, conditions...)
+					reported := c.get(apps)
+					time.AfterFunc(time.Duration(i+1)*step, func() { events.Modify(reported) })
+				}
+				c.setConditions(apps, ready)
+
+				start := time.Now()
+				assert.Empty(t, c.liftHold())
+				assert.Equal(t, tc.waits, time.Since(start))
+				assert.True(t, events.IsStopped())
+			})
+		})
+	}
 }
 
 func TestHoldWaitsOnlyBrieflyForFluxsHealthChecks(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -31,10 +32,16 @@ func (o Object) Hold(ctx context.Context, syncName string) error {
 	return err
 }
 
-// LiftHold undoes Hold.
-func (o Object) LiftHold(ctx context.Context) error {
-	_, err := o.apply(ctx, fluxapi.HoldFieldManager, nil)
-	return err
+// LiftHold undoes Hold. The result is nil if the object stays suspended for another reason, or with an error.
+func (o Object) LiftHold(ctx context.Context) (*Resumed, error) {
+	live, err := o.apply(ctx, fluxapi.HoldFieldManager, nil)
+	if err != nil {
+		return nil, err
+	}
+	if isSuspended, _, _ := unstructured.NestedBool(live.Object, "spec", "suspend"); isSuspended {
+		return nil, nil
+	}
+	return &Resumed{api: o.API, resourceVersion: live.GetResourceVersion()}, nil
 }
 
 // Suspend suspends the object for an incident.
@@ -57,6 +64,9 @@ func (o Object) Resume(ctx context.Context) error {
 	_, err = o.API.Patch(ctx, o.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fluxapi.FieldManager})
 	return err
 }
+
+// IsGone reports whether a write failed because the object was deleted or recreated after it was read.
+func IsGone(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
 
 // apply has a field manager set spec.suspend and some labels. Without labels, it gives up both.
 func (o Object) apply(ctx context.Context, manager string, labels map[string]string) (*unstructured.Unstructured, error) {
