@@ -75,3 +75,6 @@ const (
 	// HoldFieldManager owns HeldLabel and the spec.suspend that goes with it.
 	HoldFieldManager = "fluxfleet-hold"
 )
+
+// NewRequestToken returns a value for RequestedAtAnnotation that differs from earlier ones, as `flux reconcile` makes it.
+func NewRequestToken() string { return time.Now().UTC().Format(time.RFC3339Nano) }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -184,7 +183,7 @@ func (p *pass) requestReconcile(r ref) {
 	if !p.want.AllowWrites || p.err != nil {
 		return
 	}
-	token := time.Now().UTC().Format(time.RFC3339Nano)
+	token := fluxapi.NewRequestToken()
 	if p.annotate(r, fluxapi.RequestedAtAnnotation, token) {
 		p.requests[r] = token
 	}

@@ -31,7 +31,7 @@ const healthCheckGrace = 3 * time.Second
 // Suspending does not stop a reconcile that is in progress. But Flux handles a reconcile request only after that
 // has ended, so Hold makes a request for each Kustomization, and waits until it has been handled.
 func (c Client) Hold(ctx context.Context, timeout time.Duration, syncs ...gitops.Syncs) error {
-	observer := c.newObserver(health.Want{AllowWrites: true})
+	observer := c.newObserver(health.Want{})
 	p := observer.newPass(ctx)
 	var errs []error
 	for _, group := range syncs {
@@ -61,16 +61,16 @@ func (p *pass) hold(syncName string, r ref, o *fluxObject) error {
 	if r.Kind != fluxapi.Kustomization || o.DeletionTimestamp != nil || p.hasRequested(r) {
 		return nil
 	}
-	err := p.client.suspendable(r, o.UID).Hold(p.ctx, syncName)
+	token := fluxapi.NewRequestToken()
+	err := p.client.suspendable(r, o.UID).Hold(p.ctx, syncName, token)
 	if suspension.IsGone(err) {
 		return nil
 	}
 	if err != nil {
 		return fmt.Errorf("cannot suspend %s: %w", r, err)
 	}
-	// Without a finalizer, no controller has started to reconcile it.
-	if len(o.Finalizers) > 0 {
-		p.requestReconcile(r)
+	if len(o.Finalizers) > 0 { // without one, no controller has started a reconcile to wait for
+		p.requests[r] = token
 	}
 	return nil
 }

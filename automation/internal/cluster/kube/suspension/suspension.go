@@ -26,15 +26,17 @@ type Object struct {
 	UID types.UID
 }
 
-// Hold suspends the object for a write of a sync.
-func (o Object) Hold(ctx context.Context, syncName string) error {
-	_, err := o.apply(ctx, fluxapi.HoldFieldManager, map[string]string{fluxapi.HeldLabel: syncName})
+// Hold suspends the object for a write of a sync. In the same write, it requests a reconcile with a token.
+func (o Object) Hold(ctx context.Context, syncName, token string) error {
+	held := o.suspended(fluxapi.HeldLabel, syncName)
+	held.SetAnnotations(map[string]string{fluxapi.RequestedAtAnnotation: token})
+	_, err := o.apply(ctx, fluxapi.HoldFieldManager, held)
 	return err
 }
 
 // LiftHold undoes Hold. The result is nil if the object stays suspended for another reason, or with an error.
 func (o Object) LiftHold(ctx context.Context) (*Resumed, error) {
-	live, err := o.apply(ctx, fluxapi.HoldFieldManager, nil)
+	live, err := o.apply(ctx, fluxapi.HoldFieldManager, o.empty())
 	if err != nil {
 		return nil, err
 	}
@@ -46,13 +48,13 @@ func (o Object) LiftHold(ctx context.Context) (*Resumed, error) {
 
 // Suspend suspends the object for an incident.
 func (o Object) Suspend(ctx context.Context) error {
-	_, err := o.apply(ctx, fluxapi.SuspendFieldManager, map[string]string{fluxapi.SuspendedLabel: "true"})
+	_, err := o.apply(ctx, fluxapi.SuspendFieldManager, o.suspended(fluxapi.SuspendedLabel, "true"))
 	return err
 }
 
 // Resume undoes Suspend.
 func (o Object) Resume(ctx context.Context) error {
-	resumed, err := o.apply(ctx, fluxapi.SuspendFieldManager, nil)
+	resumed, err := o.apply(ctx, fluxapi.SuspendFieldManager, o.empty())
 	if err != nil {
 		return err
 	}
@@ -68,16 +70,24 @@ func (o Object) Resume(ctx context.Context) error {
 // IsGone reports whether a write failed because the object was deleted or recreated after it was read.
 func IsGone(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
 
-// apply has a field manager set spec.suspend and some labels. Without labels, it gives up both.
-func (o Object) apply(ctx context.Context, manager string, labels map[string]string) (*unstructured.Unstructured, error) {
-	applied := new(unstructured.Unstructured)
-	applied.SetAPIVersion(fluxapi.APIVersion(o.Kind))
-	applied.SetKind(o.Kind)
-	applied.SetName(o.Name)
-	applied.SetUID(o.UID)
-	if labels != nil {
-		applied.SetLabels(labels)
-		applied.Object["spec"] = map[string]any{"suspend": true}
-	}
-	return o.API.Apply(ctx, o.Name, applied, metav1.ApplyOptions{FieldManager: manager, Force: true})
+// empty returns the manifest with which a field manager gives up all its fields.
+func (o Object) empty() *unstructured.Unstructured {
+	manifest := new(unstructured.Unstructured)
+	manifest.SetAPIVersion(fluxapi.APIVersion(o.Kind))
+	manifest.SetKind(o.Kind)
+	manifest.SetName(o.Name)
+	manifest.SetUID(o.UID)
+	return manifest
+}
+
+// suspended returns the manifest that sets spec.suspend, and a label that tells why.
+func (o Object) suspended(label, value string) *unstructured.Unstructured {
+	manifest := o.empty()
+	manifest.SetLabels(map[string]string{label: value})
+	manifest.Object["spec"] = map[string]any{"suspend": true}
+	return manifest
+}
+
+func (o Object) apply(ctx context.Context, manager string, manifest *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return o.API.Apply(ctx, o.Name, manifest, metav1.ApplyOptions{FieldManager: manager, Force: true})
 }
