@@ -71,7 +71,8 @@ type reconciler struct {
 }
 
 func (r reconciler) hasPendingRequest() bool {
-	return r.Annotations[reconcileRequest] != r.Status.LastHandledReconcileAt
+	request := r.Annotations[reconcileRequest]
+	return request != "" && request != r.Status.LastHandledReconcileAt
 }
 
 // isInactive says that no controller reconciles the object. A HelmRepository of type oci is only data.

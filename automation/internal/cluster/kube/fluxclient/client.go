@@ -225,6 +225,7 @@ func (o *observer) hasPendingRequest(r ref, object *fluxObject) bool {
 	if !o.hasRequested(r) || handled == o.requests[r] {
 		return false
 	}
-	// If someone else has made a later request, it is enough that Flux has handled theirs.
-	return handled != object.Annotations[fluxapi.RequestedAtAnnotation]
+	// If someone else has made a later request, it is enough that Flux has handled theirs. That of a hold goes with the hold.
+	latest := object.Annotations[fluxapi.RequestedAtAnnotation]
+	return latest != "" && handled != latest
 }

@@ -97,6 +97,23 @@ func TestLiftingTheLastHoldWaitsBrieflyForTheReconcile(t *testing.T) {
 	}
 }
 
+func TestARequestThatAHoldReplacedIsNotAwaitedAfterIt(t *testing.T) {
+	c := newFakeCluster(t)
+	c.set(nested, "metadata.finalizers", []any{})
+	c.want.AllowWrites = true
+	c.want.ValuesChanged = true
+	check := c.HealthCheck(c.want)
+	require.Contains(t, check(t.Context()).Message, "has not reconciled with the new values yet")
+
+	held := c.suspendable(nested, c.get(nested).GetUID())
+	require.NoError(t, held.Hold(t.Context(), "other", "later"))
+	c.handleRequests(nested)
+	_, err := held.LiftHold(t.Context())
+	require.NoError(t, err)
+	require.Empty(t, c.get(nested).GetAnnotations())
+	assert.Equal(t, health.Healthy, check(t.Context()).Verdict)
+}
+
 func TestHoldWaitsOnlyBrieflyForFluxsHealthChecks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newFakeCluster(t)
