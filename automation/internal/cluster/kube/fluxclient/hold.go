@@ -31,7 +31,7 @@ const healthCheckGrace = 3 * time.Second
 // Suspending does not stop a reconcile that is in progress. But Flux handles a reconcile request only after that
 // has ended, so Hold makes a request for each Kustomization, and waits until it has been handled.
 func (c Client) Hold(ctx context.Context, timeout time.Duration, syncs ...gitops.Syncs) error {
-	observer := c.newObserver(health.Want{})
+	observer := c.newObserver(health.Want{AllowWrites: true})
 	p := observer.newPass(ctx)
 	var errs []error
 	for _, group := range syncs {
@@ -41,8 +41,7 @@ func (c Client) Hold(ctx context.Context, timeout time.Duration, syncs ...gitops
 			})
 		}
 	}
-	errs = append(errs, p.err)
-	if err := errors.Join(errs...); err != nil {
+	if err := errors.Join(append(errs, p.err)...); err != nil {
 		return err
 	}
 
@@ -77,12 +76,13 @@ func (p *pass) hold(syncName string, r ref, o *fluxObject) error {
 
 // checkRequestsHandled reports Healthy once Flux has handled the reconcile requests that were made before start.
 func (p *pass) checkRequestsHandled(start time.Time) health.Report {
-	for r := range p.requests {
+	for r, token := range p.requests {
 		o := p.getFlux(r)
-		if o == nil || !p.hasPendingRequest(r, o) {
+		if o == nil || o.Status.LastHandledReconcileAt == token || o.IsRunningHealthChecks() && time.Since(start) >= healthCheckGrace {
 			continue
 		}
-		if o.IsRunningHealthChecks() && time.Since(start) >= healthCheckGrace {
+		// A parent's last apply may remove the request, or put back an old one from Git. So one that is gone is repeated once.
+		if !p.hasPendingRequest(r, o) && !p.requestOnce(r, "hold") {
 			continue
 		}
 		return health.Report{Verdict: health.Progressing, Message: r.String() + " has not handled a reconcile request"}

@@ -64,6 +64,34 @@ func TestHoldWaitsForTheReconcilesInProgress(t *testing.T) {
 	})
 }
 
+func TestHoldRepeatsARequestThatAParentHasUndone(t *testing.T) {
+	for name, annotations := range map[string]fields{
+		"removed":              {},
+		"reset to that in Git": {fluxapi.RequestedAtAnnotation: "long ago"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := newFakeCluster(t)
+				c.set(nested, "status.lastHandledReconcileAt", "long ago")
+				done := make(chan error, 1)
+				go func() { done <- c.Hold(t.Context(), time.Hour, c.want.Syncs) }()
+				synctest.Wait()
+
+				c.set(nested, "metadata.annotations", annotations)
+				c.handleRequests(infra, apps)
+				time.Sleep(time.Minute)
+				synctest.Wait()
+				require.Empty(t, done, "the nested Kustomization is still being applied")
+
+				// Later requests by others do not keep Hold waiting.
+				c.set(nested, "metadata.annotations", fields{fluxapi.RequestedAtAnnotation: "later"})
+				c.handleRequests(nested)
+				assert.NoError(t, <-done)
+			})
+		})
+	}
+}
+
 func TestLiftingTheLastHoldWaitsBrieflyForTheReconcile(t *testing.T) {
 	reconciling := condition{conditionReconciling, "True", "Progressing", ""}
 	const step = 100 * time.Millisecond
