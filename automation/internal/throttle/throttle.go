@@ -82,7 +82,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
-// attempt sends a request once. It counts as in flight until the response's body is closed.
+// attempt sends a request once. It counts as in flight until the response's body is closed, or its context ends.
 func (t *transport) attempt(request *http.Request) (*http.Response, error) {
 	if err := t.limit.acquire(request.Context()); err != nil {
 		return nil, err
@@ -98,6 +98,7 @@ func (t *transport) attempt(request *http.Request) (*http.Response, error) {
 		finish()
 		return nil, err
 	}
+	context.AfterFunc(ctx, finish) // client-go does not close the body of a watch that it cannot decode
 	response.Body = finishingBody{response.Body, finish}
 	return response, nil
 }

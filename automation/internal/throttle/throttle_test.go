@@ -150,3 +150,15 @@ func TestARequestThatIsNotAnsweredEndsAndFreesItsPlace(t *testing.T) {
 		}
 	})
 }
+
+func TestAResponseThatIsNeverClosedGivesUpItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		transport := new(throttle.Servers).Wrapper("one")(&server{capacity: 1})
+		for range throttle.MaxInFlight + 1 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			_, err := transport.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, "/", http.NoBody)) //nolint:bodyclose // as client-go
+			cancel()
+			require.NoError(t, err)
+		}
+	})
+}
