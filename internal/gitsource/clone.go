@@ -44,14 +44,6 @@ func (r Remote) Clone(refs Refs, tips []string) *Clone {
 	return c
 }
 
-// RenewWith sets how the clone gets fresh credentials. Its downloads may be far apart, and a CodeCommit password lasts only
-// 15 minutes.
-func (c *Clone) RenewWith(signIn func(context.Context) (Remote, error)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.host.signIn = signIn
-}
-
 // Close removes the clone's temporary files.
 func (c *Clone) Close() {
 	c.mu.Lock()

@@ -1,7 +1,6 @@
 package gitsource
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -41,8 +40,6 @@ type host struct {
 	listing listing
 	// refusesHashes says that the host has refused a commit that no reference points at.
 	refusesHashes bool
-	// signIn, if set, returns the remote with fresh credentials.
-	signIn func(context.Context) (Remote, error)
 }
 
 var errRefusesHashes = errors.New("the host serves only the commits that references point at")
@@ -58,12 +55,15 @@ func (h *host) supports(c capability.Capability) bool {
 // so if the host refuses them now, they may have expired. It then signs in again.
 func (h *host) download(ctx context.Context, to io.Writer, r request) (request, error) {
 	sent, err := h.downloadOnce(ctx, to, r)
-	if !errors.Is(err, ErrDenied) || h.signIn == nil {
+	if !errors.Is(err, ErrDenied) || h.remote.Renew == nil {
 		return sent, err
 	}
-	renewed, signInErr := h.signIn(ctx)
-	if signInErr != nil || renewed == h.remote {
-		return sent, cmp.Or(signInErr, err)
+	renewed, renewErr := h.remote.Renew(ctx)
+	if renewErr != nil {
+		return sent, renewErr
+	}
+	if renewed.Password == h.remote.Password && renewed.Bearer == h.remote.Bearer {
+		return sent, err
 	}
 	h.remote = renewed
 	return h.downloadOnce(ctx, to, r)

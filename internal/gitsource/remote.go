@@ -35,6 +35,10 @@ type Remote struct {
 
 	SSHKey, KnownHosts string
 
+	// Renew, if set, returns the remote with fresh credentials. Downloads may be far apart, and a CodeCommit password lasts
+	// only 15 minutes.
+	Renew func(context.Context) (Remote, error)
+
 	// Uncached keeps the repository out of the cache directory.
 	Uncached bool
 }

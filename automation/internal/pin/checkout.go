@@ -42,8 +42,6 @@ type Checkouts struct {
 type listing struct {
 	remote gitsource.Remote
 	refs   gitsource.Refs
-	// signIn returns that remote with fresh credentials.
-	signIn func(context.Context) (gitsource.Remote, error)
 }
 
 func (c *Checkouts) list(ctx context.Context, sync gitops.Sync) (listing, error) {
@@ -53,10 +51,7 @@ func (c *Checkouts) list(ctx context.Context, sync gitops.Sync) (listing, error)
 	return c.listings.get(sync, key, func() (listing, error) {
 		ctx, cancel := context.WithTimeout(ctx, sync.Timeout+timeoutMargin)
 		defer cancel()
-		signIn := func(ctx context.Context) (gitsource.Remote, error) {
-			return GitRemote(ctx, c.Env, sync.ReadAs, *sync.Git)
-		}
-		remote, err := signIn(ctx)
+		remote, err := GitRemote(ctx, c.Env, sync.ReadAs, *sync.Git)
 		if err != nil {
 			return listing{}, markNoAccess(err)
 		}
@@ -64,7 +59,7 @@ func (c *Checkouts) list(ctx context.Context, sync gitops.Sync) (listing, error)
 		if errors.Is(err, context.DeadlineExceeded) { // for example, behind a firewall that drops packets
 			return listing{}, fmt.Errorf("%w: %w", errNoAccess, err)
 		}
-		return listing{remote, refs, signIn}, markNoAccess(err)
+		return listing{remote, refs}, markNoAccess(err)
 	})
 }
 
@@ -81,7 +76,6 @@ func (c *Checkouts) clone(ctx context.Context, sync gitops.Sync) (*gitsource.Clo
 			}
 		}
 		clone := listed.remote.Clone(listed.refs, tips)
-		clone.RenewWith(listed.signIn)
 		c.cleanups = append(c.cleanups, clone.Close)
 		return clone, nil
 	})

@@ -107,6 +107,7 @@ func GitRemote(ctx context.Context, env environ.Vars, access amazon.Access, g gi
 	remote := gitsource.Remote{
 		URL: url, Username: text(g.Username), Password: text(g.Password), CA: text(g.CA),
 		SSHKey: text(g.SSHKey), KnownHosts: text(g.KnownHosts),
+		Renew: func(ctx context.Context) (gitsource.Remote, error) { return GitRemote(ctx, env, access, g) },
 	}
 	if g.GitHubApp != nil {
 		app := gitsource.GitHubApp{

@@ -336,17 +336,26 @@ func TestADownloadSignsInAgainOnceTheTokenHasExpired(t *testing.T) {
 	checkouts := newCheckouts(t)
 	_, err = checkouts.Dir(t.Context(), sync, f.third)
 	require.NoError(t, err)
+	remote, err := GitRemote(t.Context(), nil, sync.ReadAs, *sync.Git)
+	require.NoError(t, err)
+	nested, err := new(Repositories).Open(t.Context(), remote)
+	require.NoError(t, err)
 
 	hour.Add(1)
 	dir, err := checkouts.Dir(t.Context(), sync, f.first)
 	require.NoError(t, err)
 	assert.Equal(t, "first", versionIn(t, dir))
-	assert.EqualValues(t, 2, signIns.Load())
+	assert.EqualValues(t, 3, signIns.Load())
+
+	dir = t.TempDir()
+	require.NoError(t, nested.Checkout(t.Context(), f.tagOnly, "", dir))
+	assert.Equal(t, "tagOnly", versionIn(t, dir))
+	assert.EqualValues(t, 4, signIns.Load())
 
 	isRevoked.Store(true)
 	_, err = checkouts.Dir(t.Context(), sync, f.feature)
 	assert.ErrorIs(t, err, gitsource.ErrDenied)
-	assert.EqualValues(t, 3, signIns.Load())
+	assert.EqualValues(t, 5, signIns.Load())
 }
 
 // Over SSH, Git serves only the commits that references point at.
