@@ -28,8 +28,9 @@ demo: build
 	bash examples/fleet/demo.sh
 
 ## test: run all tests, on real local clusters
-# lint runs go vet, so go test does not repeat it.
+# lint runs go vet, so go test does not repeat it. One test uses the module cache as a proxy, and needs more of it than a build fetches.
 test: build tools
+	go mod download
 	go test -vet=off -timeout 70m ./...
 
 ## acceptance: check on a real AKS or EKS cluster what fluxfleet assumes of the cloud. CLUSTER names it, and FLAGS=--help lists the options
